@@ -1,0 +1,128 @@
+//! Descriptive statistics.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stat {
+    pub n: u64,
+    pub mean: f64,
+    /// Divides by n−1, so one sample has none.
+    pub stddev: Option<f64>,
+    pub min: f64,
+    pub median: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+    pub launch_means: Vec<f64>,
+}
+
+/// A metric's measured values, launch by launch.
+#[derive(Debug, Clone, Default)]
+pub struct Series {
+    values: Vec<f64>,
+    launch_means: Vec<f64>,
+}
+
+impl Series {
+    pub fn add_launch(&mut self, values: &[f64]) {
+        self.launch_means.extend(mean(values));
+        self.values.extend(values);
+    }
+
+    pub fn stat(&self) -> Option<Stat> {
+        let mut sorted = self.values.clone();
+        sorted.sort_unstable_by(f64::total_cmp);
+        Some(Stat {
+            n: sorted.len() as u64,
+            mean: mean(&self.values)?,
+            stddev: sample_stddev(&self.values),
+            min: *sorted.first()?,
+            median: percentile(&sorted, 0.5)?,
+            p95: percentile(&sorted, 0.95)?,
+            p99: percentile(&sorted, 0.99)?,
+            max: *sorted.last()?,
+            launch_means: self.launch_means.clone(),
+        })
+    }
+}
+
+impl Stat {
+    /// The first figure that differs by more than rounding can explain, with this value and the other.
+    pub fn difference(&self, other: &Self) -> Option<(&'static str, Option<f64>, Option<f64>)> {
+        let figures = |stat: &Self| {
+            let named = [
+                ("n", Some(stat.n as f64)),
+                ("mean", Some(stat.mean)),
+                ("stddev", stat.stddev),
+                ("min", Some(stat.min)),
+                ("median", Some(stat.median)),
+                ("p95", Some(stat.p95)),
+                ("p99", Some(stat.p99)),
+                ("max", Some(stat.max)),
+                ("number of launch_means", Some(stat.launch_means.len() as f64)),
+            ];
+            named
+                .into_iter()
+                .chain(stat.launch_means.iter().map(|mean| ("launch_means", Some(*mean))))
+                .collect::<Vec<_>>()
+        };
+        let close = |a: Option<f64>, b: Option<f64>| {
+            a.zip(b).map_or(a == b, |(a, b)| (a - b).abs() <= 1e-9 * a.abs().max(b.abs()))
+        };
+        figures(self)
+            .into_iter()
+            .zip(figures(other))
+            .map(|((name, a), (_, b))| (name, a, b))
+            .find(|(_, a, b)| !close(*a, *b))
+    }
+}
+
+pub fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+pub fn sample_stddev(values: &[f64]) -> Option<f64> {
+    let mean = mean(values).filter(|_| values.len() > 1)?;
+    Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+}
+
+/// Interpolates linearly between ranks, as NumPy does by default.
+pub fn percentile(sorted: &[f64], share: f64) -> Option<f64> {
+    let rank = share * sorted.len().checked_sub(1)? as f64;
+    let (low, high) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    Some(low + (high - low) * rank.fract())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statistics_match_values_worked_by_hand() {
+        let mut series = Series::default();
+        series.add_launch(&[4.0, 1.0, 7.0]);
+        series.add_launch(&[]);
+        series.add_launch(&[8.0]);
+        let expected = Stat {
+            n: 4,
+            mean: 5.0,
+            stddev: Some(10_f64.sqrt()),
+            min: 1.0,
+            median: 5.5,
+            p95: 7.85,
+            p99: 7.97,
+            max: 8.0,
+            launch_means: vec![4.0, 8.0],
+        };
+        assert_eq!(series.stat().unwrap().difference(&expected), None);
+        assert_eq!(series.stat().unwrap().difference(&Stat { p95: 7.8501, ..expected }).unwrap().0, "p95");
+    }
+
+    #[test]
+    fn one_sample_has_no_deviation_and_none_has_no_statistics() {
+        let mut series = Series::default();
+        assert_eq!(series.stat(), None);
+        series.add_launch(&[2.0]);
+        assert_eq!(series.stat().unwrap().stddev, None);
+    }
+}

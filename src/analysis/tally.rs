@@ -1,0 +1,110 @@
+//! Adding up a case's launches into its status and figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::rates;
+use super::stats::{Series, Stat};
+use crate::domain::{CaseOutcome, Observed, Sample, Status, Warning};
+
+/// One case's share of a launch that has ended.
+pub struct LaunchData<'a> {
+    pub outcome: &'a CaseOutcome,
+    pub samples: &'a [Sample],
+    pub observed: &'a Observed,
+    pub load_ns: Option<u64>,
+    pub peak_rss_bytes: Option<u64>,
+}
+
+/// Measured model calls: no warm-ups, probes or bench repetitions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Requests {
+    pub ok: u64,
+    pub failed: u64,
+}
+
+/// What a summary record states, and `verify` computes again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    pub status: Status,
+    pub requests: Requests,
+    pub metrics: BTreeMap<String, Stat>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Tally {
+    series: BTreeMap<String, Series>,
+    requests: Requests,
+    launches: u32,
+    failed_launches: u32,
+    mismatched: bool,
+    skipped: bool,
+    warnings: BTreeSet<Warning>,
+    observed: Option<Observed>,
+}
+
+impl Tally {
+    pub fn skip(&mut self, reason: &str) {
+        self.skipped = true;
+        self.warnings.insert(Warning::new("skipped", reason));
+    }
+
+    pub fn is_skipped(&self) -> bool {
+        self.skipped
+    }
+
+    pub fn launches(&self) -> u32 {
+        self.launches
+    }
+
+    pub fn add(&mut self, launch: &LaunchData<'_>) {
+        let outcome = launch.outcome;
+        self.launches += 1;
+        self.mismatched |= !outcome.mismatches.is_empty();
+        self.warnings.extend(outcome.warnings.iter().cloned());
+        self.warnings.extend(outcome.mismatches.iter().map(|mismatch| Warning::new("mismatch", mismatch.to_string())));
+        // The first launch that worked speaks for the case; failing that, the last.
+        let none_worked = self.failed_launches + 1 == self.launches;
+        if none_worked {
+            self.observed = Some(launch.observed.clone());
+        }
+        if let Some(failure) = &outcome.failure {
+            self.failed_launches += 1;
+            self.warnings.insert(Warning::new("launch-failed", failure.to_string()));
+        } else if self.observed.as_ref() != Some(launch.observed) {
+            self.warnings
+                .insert(Warning::new("observed-varies", "launches differ in what was observed; the first is shown"));
+        }
+        for (metric, values) in rates::of_launch(launch).0 {
+            self.series.entry(metric.name().to_owned()).or_default().add_launch(&values);
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        if self.skipped {
+            Status::Skipped
+        } else if self.failed_launches == self.launches || (self.requests.ok == 0 && self.requests.failed > 0) {
+            Status::Failed
+        } else if self.mismatched {
+            Status::Mismatch
+        } else if self.failed_launches > 0 || self.requests.failed > 0 {
+            Status::Partial
+        } else {
+            Status::Ok
+        }
+    }
+
+    pub fn figures(&self) -> Figures {
+        let metrics = self.series.iter().filter_map(|(name, series)| Some((name.clone(), series.stat()?))).collect();
+        Figures { status: self.status(), requests: self.requests, metrics }
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings.iter().cloned().collect()
+    }
+
+    pub fn observed(&self) -> Observed {
+        self.observed.clone().unwrap_or_default()
+    }
+}

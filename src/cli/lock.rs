@@ -1,0 +1,66 @@
+//! `plan lock`
+
+use super::display::Display;
+use super::output;
+use super::project::{PlanArgs, Project};
+use crate::domain::{Error, Exit, Result, text};
+use crate::host::Host;
+use crate::manifest::{self, Item, Locker, Store};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    plan: PlanArgs,
+    /// Resolve NAME afresh; with no name, resolve everything and drop pins that the plan no longer declares
+    #[arg(long, value_name = "NAME", num_args = 0..=1, action = clap::ArgAction::Append)]
+    update: Option<Vec<String>>,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let project = Project::load(&args.plan)?;
+    project.check_language()?;
+    let host = Host::detect()?;
+    let declared = project.survey(&host).declared();
+    let names: Vec<&str> = declared.iter().map(Item::name).collect();
+    if let Some(unknown) = args.update.iter().flatten().find(|name| !names.contains(&name.as_str())) {
+        return Err(Error::invalid(format!("the plan declares nothing named `{unknown}`"))
+            .help(text::suggest_or_list(unknown, &names)));
+    }
+
+    let display = Display::new();
+    let mut store = Store::new(&project.cache, &project.inputs, &host.platform, &display);
+    let mut locker = Locker::new(&project.plan, &mut store, project.manifest.clone());
+    if let Some(names) = &args.update {
+        locker.update = declared
+            .iter()
+            .filter(|item| names.is_empty() || names.iter().any(|name| name == item.name()))
+            .cloned()
+            .collect();
+        locker.manifest.retain(|item| !names.is_empty() || declared.contains(item));
+    }
+    let wanted = |item: &&Item| project.survey(&host).gap(item) != Some(manifest::Gap::Unwanted);
+    let locked = declared.iter().filter(wanted).try_for_each(|item| locker.ensure(item));
+    display.clear();
+    // What was resolved before a failure is kept, so that a second try starts from there.
+    let changed = project.save(&locker.manifest)?;
+    locked?;
+    if !project.manifest_path.exists() {
+        manifest::write(&project.manifest_path, &locker.manifest)?;
+    }
+
+    let (old, new) = (&project.manifest, &locker.manifest);
+    for item in old.items().into_iter().chain(new.items()).collect::<std::collections::BTreeSet<_>>() {
+        match (old.digest(&item), new.digest(&item)) {
+            (None, _) => output::say(&format!("pinned {item}")),
+            (_, None) => output::say(&format!("dropped {item}")),
+            (before, after) if before != after => output::say(&format!("updated {item}")),
+            _ => {}
+        }
+    }
+    output::say(&format!(
+        "{} {}",
+        project.manifest_path.display(),
+        if changed { "is written" } else { "is up to date" }
+    ));
+    Ok(Exit::Ok)
+}

@@ -1,0 +1,66 @@
+//! The command line: one file for each command. Data goes to stdout, all else to stderr.
+
+mod check;
+mod display;
+mod host;
+mod lock;
+mod output;
+mod project;
+mod report;
+mod run;
+mod settings;
+mod verify;
+
+use clap::{Parser, Subcommand};
+
+use crate::domain::{Error, Exit, Result};
+use crate::process::stop;
+
+/// Benchmark LLM inference from a declarative plan, and keep a record that anyone can verify.
+#[derive(Parser)]
+#[command(name = "plan", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 all well, 1 a finding, 2 bad usage or input, 3 not decided, 130 and 143 stopped by a signal.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print this machine as a host file
+    Host,
+    /// Resolve a plan's inputs to pins in its manifest
+    Lock(lock::Args),
+    /// Compile a plan and show every command; writes and starts nothing
+    Check(check::Args),
+    /// Run a plan, locking what has no pin yet
+    Run(run::Args),
+    /// Check a run's chain, attachments, counts and summaries
+    Verify(verify::Args),
+    /// Show a run's results
+    Report(report::Args),
+    /// List every setting that a plan can have
+    Settings,
+}
+
+pub fn main() -> Exit {
+    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+        output::error(&error);
+        error.exit
+    })
+}
+
+fn dispatch(command: Command) -> Result<Exit> {
+    stop::install().map_err(|cause| Error::invalid(format!("cannot handle signals: {cause}")))?;
+    match command {
+        Command::Host => host::run(),
+        Command::Lock(args) => lock::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Settings => settings::run(),
+    }
+}

@@ -1,0 +1,48 @@
+//! Writing to the two streams, without panics on a closed pipe or control codes from foreign text.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
+
+use crate::domain::{Context, Error, Result, files, text};
+
+pub fn data(content: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(content.as_bytes()).and_then(|()| stdout.flush()) {
+        // The reader has all that it wants, as with `| head`.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.cannot("write to", "standard output"),
+    }
+}
+
+pub fn data_to(file: Option<&Path>, content: &str) -> Result<()> {
+    match file {
+        // A device or a pipe cannot be replaced.
+        Some(path) if path.exists() && !path.is_file() => std::fs::write(path, content).cannot("write", path),
+        Some(path) => files::write_atomically(path, content.as_bytes()),
+        None => data(content),
+    }
+}
+
+/// For text that is already safe to show.
+pub fn raw(content: &str) {
+    let _ = std::io::stderr().write_all(content.as_bytes());
+}
+
+pub fn say(line: &str) {
+    raw(&format!("{}\n", text::printable(line)));
+}
+
+pub fn warn(message: &str) {
+    say(&format!("warning: {message}"));
+}
+
+pub fn error(error: &Error) {
+    say(&format!("error: {}", error.message));
+    if let Some(help) = &error.help {
+        say(&format!("help: {}", help.replace('\n', "\n      ")));
+    }
+}
+
+pub fn colour() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

@@ -1,0 +1,126 @@
+//! `Plan` + pins + `Host` to `Graph`. Pure: no I/O and no clock, so equal inputs give equal bytes.
+
+mod case;
+mod expand;
+mod identity;
+mod schedule;
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::domain::{FORMAT, Sha256};
+use crate::graph::{self, Case, Graph, Unpinned};
+use crate::host::Host;
+use crate::language::{Diagnostic, Diagnostics, Plan};
+use crate::manifest::{Item, Pins, needs};
+
+const MAX_CASES: u64 = 200_000;
+const MAX_LAUNCHES: u64 = 2_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    pub plan: &'a Plan,
+    /// Those that hold, for the host's platform. Anything else is compiled as unpinned.
+    pub pins: &'a Pins,
+    pub host: &'a Host,
+    /// Makes a case that the host cannot place a skip instead of an error.
+    pub skip_unfit: bool,
+}
+
+/// The graph is whole only if no error was added to `diagnostics`.
+pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
+    let plan = sources.plan;
+    let mut cases = Vec::new();
+    if within_limits(plan, diagnostics) {
+        let mut builder = case::Builder::new(sources);
+        for phase in &plan.phases {
+            let built = expand::phase(plan, phase, diagnostics)
+                .into_iter()
+                .filter_map(|draft| builder.build(phase, draft, diagnostics))
+                .collect();
+            cases.extend(without_repeats(built, phase, diagnostics));
+        }
+        expand::unused_defaults(plan, diagnostics);
+    }
+    if plan.phases.is_empty() && diagnostics.errors() == 0 {
+        diagnostics.push(
+            Diagnostic::error(None, "the plan has no phase, so there is nothing to measure")
+                .help("add phase \"name\" { workload \"bench\"; engine \"…\"; model \"…\" }"),
+        );
+    }
+
+    let used: BTreeSet<Item> =
+        cases.iter().filter(|case| case.skipped.is_none()).flat_map(|case| case.config.items()).collect();
+    let mut items = Vec::new();
+    used.iter().for_each(|item| inputs_first(plan, item, &mut items));
+    let mut pins = sources.pins.clone();
+    pins.retain(|item| items.contains(item));
+    let engine = |item: &Item| match item {
+        Item::Engine(name) => Some((name.clone(), graph::Engine { kind: plan.engines.get(name)?.kind.clone() })),
+        _ => None,
+    };
+    let unpinned = |item: &Item| Unpinned { item: item.clone(), declared: identity::declaration(plan, item) };
+    Graph {
+        format: FORMAT,
+        campaign: plan.name.clone(),
+        seed: plan.seed,
+        platform: sources.host.platform.clone(),
+        notes: plan.notes.clone(),
+        engines: items.iter().filter_map(engine).collect(),
+        unpinned: items.iter().filter(|item| pins.digest(item).is_none()).map(unpinned).collect(),
+        pins,
+        steps: schedule::steps(plan, &items, &cases),
+        cases,
+    }
+}
+
+fn inputs_first(plan: &Plan, item: &Item, order: &mut Vec<Item>) {
+    if !order.contains(item) {
+        needs(plan, item).iter().for_each(|need| inputs_first(plan, need, order));
+        order.push(item.clone());
+    }
+}
+
+/// Counts before anything is built, so that a huge plan is refused at once.
+fn within_limits(plan: &Plan, diagnostics: &mut Diagnostics) -> bool {
+    let (mut cases, mut launches) = (0_u64, 0_u64);
+    for phase in &plan.phases {
+        let (more_cases, more_launches) = expand::size(plan, phase);
+        (cases, launches) = (cases.saturating_add(more_cases), launches.saturating_add(more_launches));
+        if cases > MAX_CASES || launches > MAX_LAUNCHES {
+            let message = format!(
+                "with this phase the plan has {cases} cases and {launches} launches; the limits are {MAX_CASES} and {MAX_LAUNCHES}"
+            );
+            diagnostics
+                .push(Diagnostic::error(phase.span, message).help("axes multiply: shorten some, or split the plan"));
+            return false;
+        }
+    }
+    true
+}
+
+/// Two cases with one key could not be told apart in a diff.
+fn without_repeats(
+    built: Vec<case::Built>,
+    phase: &crate::language::Phase,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Case> {
+    let mut seen: HashMap<Sha256, usize> = HashMap::new();
+    let mut cases: Vec<Case> = Vec::new();
+    for case::Built { case, dropped_a_default } in built {
+        let position = *seen.entry(Sha256::of_json(&case.key)).or_insert(cases.len());
+        match cases.get(position) {
+            None => cases.push(case),
+            // An axis in `defaults` that this engine lacks collapses to one case, and has been warned of.
+            Some(_) if dropped_a_default || phase.variants.values().any(|layer| layer.flawed) => {}
+            Some(first) => {
+                let error = Diagnostic::error(
+                    phase.span,
+                    format!("cases `{}` and `{}` have the same settings", first.name, case.name),
+                );
+                diagnostics.push(error.help("remove one; to measure a case more often, raise `launches`"));
+                break;
+            }
+        }
+    }
+    cases
+}

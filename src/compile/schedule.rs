@@ -1,0 +1,95 @@
+//! The graph's steps: preparation, then each phase's launches in seeded, shuffled blocks.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::domain::{Seeded, Setting};
+use crate::graph::{Action, Case, Step};
+use crate::language::{EngineSource, ModelSource, Plan};
+use crate::manifest::{Item, needs};
+
+struct Schedule {
+    steps: Vec<Step>,
+    /// The integrity step of each item.
+    checked: BTreeMap<Item, usize>,
+    launches: u32,
+}
+
+/// `items` has inputs before what is made from them.
+pub fn steps(plan: &Plan, items: &[Item], cases: &[Case]) -> Vec<Step> {
+    let mut schedule = Schedule { steps: Vec::new(), checked: BTreeMap::new(), launches: 0 };
+    items.iter().for_each(|item| schedule.prepare(plan, item));
+    let runnable: Vec<&Case> = cases.iter().filter(|case| case.skipped.is_none()).collect();
+    for phase in runnable.chunk_by(|a, b| a.key.phase == b.key.phase) {
+        let by_model = phase[0].config.settings.text(Setting::Order) == Some("by-model");
+        for stretch in grouped(phase, |case| by_model.then(|| case.config.model())) {
+            schedule.blocks(plan.seed, &stretch);
+        }
+    }
+    schedule.steps
+}
+
+/// Groups in the order of their first members.
+fn grouped<'c, K: std::hash::Hash + Eq>(cases: &[&'c Case], key: impl Fn(&'c Case) -> K) -> Vec<Vec<&'c Case>> {
+    let (mut groups, mut positions) = (Vec::<Vec<&Case>>::new(), HashMap::new());
+    for case in cases {
+        let position = *positions.entry(key(case)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(case);
+    }
+    groups
+}
+
+impl Schedule {
+    fn push(&mut self, action: Action, needs: Vec<usize>) -> usize {
+        self.steps.push(Step { action, needs });
+        self.steps.len() - 1
+    }
+
+    fn integrity_of(&self, items: &[Item]) -> Vec<usize> {
+        items.iter().filter_map(|item| self.checked.get(item).copied()).collect()
+    }
+
+    fn prepare(&mut self, plan: &Plan, item: &Item) {
+        let fetched = match item {
+            Item::Engine(name) => {
+                plan.engines.get(name).is_some_and(|engine| matches!(engine.source, EngineSource::Conda(_)))
+            }
+            Item::Model(name) => {
+                plan.models.get(name).is_some_and(|model| matches!(model.source, ModelSource::Hub { .. }))
+            }
+        };
+        let inputs = self.integrity_of(&needs(plan, item));
+        let obtained = match (fetched, inputs.is_empty()) {
+            (true, _) => vec![self.push(Action::Fetch { item: item.clone() }, inputs)],
+            (false, false) => vec![self.push(Action::Derive { item: item.clone() }, inputs)],
+            (false, true) => Vec::new(),
+        };
+        let checked = self.push(Action::Integrity { item: item.clone() }, obtained);
+        self.checked.insert(item.clone(), checked);
+    }
+
+    /// One launch of each case to a block, so that drift falls on all alike.
+    fn blocks(&mut self, seed: u64, cases: &[&Case]) {
+        let launches = |case: &Case| case.config.settings.count(Setting::Launches) as u32;
+        let mut groups = grouped(cases, |case| case.id);
+        for block in 0.. {
+            groups.iter_mut().for_each(|group| group.retain(|case| launches(case) > block));
+            groups.retain(|group| !group.is_empty());
+            if groups.is_empty() {
+                break;
+            }
+            let mut random = Seeded::new(&("order", seed, &cases[0].key.phase, block));
+            let mut order = groups.clone();
+            random.shuffle(&mut order);
+            for mut group in order {
+                let needs = self.integrity_of(&group[0].config.items());
+                let launch = self.push(Action::Launch { launch: self.launches, block }, needs);
+                self.launches += 1;
+                random.shuffle(&mut group);
+                for case in group {
+                    self.push(Action::Measure { case: case.id }, vec![launch]);
+                }
+            }
+        }
+    }
+}

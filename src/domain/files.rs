@@ -1,0 +1,68 @@
+//! Small file operations that must survive crashes and neighbours.
+
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::{Context, Error, Result};
+
+/// Creates the folder that `path` lies in, and returns it.
+pub fn make_parent(path: &Path) -> Result<&Path> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(parent).cannot("create", parent)?;
+    Ok(parent)
+}
+
+/// Readers see the old content or the new, and after a power cut too.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    let parent = make_parent(path)?;
+    // The umask then applies as it does to any new file.
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(parent)
+        .cannot("write in", parent)?;
+    file.write_all(content).and_then(|()| file.as_file().sync_all()).cannot("write", path)?;
+    file.persist(path).cannot("write", path)?;
+    sync_folder(parent)
+}
+
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    File::open(folder).and_then(|folder| folder.sync_all()).cannot("sync", folder)
+}
+
+/// Holds an exclusive lock until the file is dropped. Calls `waiting` if another process has it.
+pub fn lock(path: &Path, waiting: impl FnOnce()) -> Result<File> {
+    make_parent(path)?;
+    let file = File::options().create(true).append(true).open(path).cannot("open", path)?;
+    if file.try_lock().is_err() {
+        waiting();
+        file.lock().cannot("lock", path)?;
+    }
+    Ok(file)
+}
+
+/// Makes `link` point to `target`, replacing whatever was there.
+pub fn link(target: &Path, link: &Path) -> Result<()> {
+    if fs::read_link(link).is_ok_and(|old| old == target) {
+        return Ok(());
+    }
+    let made = tempfile::Builder::new().make_in(make_parent(link)?, |fresh| std::os::unix::fs::symlink(target, fresh));
+    made.cannot("create", link)?.persist(link).cannot("create", link)
+}
+
+/// A folder with nothing in it, whatever an interrupted attempt left there.
+pub fn empty_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).cannot("clear", folder)?;
+    }
+    fs::create_dir_all(folder).cannot("create", folder)
+}
+
+/// Paths go into JSON records, which hold only Unicode.
+pub fn utf8(path: &Path) -> Result<String> {
+    let text = path
+        .to_str()
+        .ok_or_else(|| Error::invalid(format!("the path {} is not UTF-8", path.display())).help("rename it"))?;
+    Ok(text.to_owned())
+}

@@ -1,0 +1,35 @@
+//! The shared vocabulary: digests, settings, samples, metric names and errors.
+//! It uses no other module.
+
+mod binding;
+mod command;
+mod cpuset;
+mod digest;
+mod error;
+pub mod files;
+pub mod http;
+pub mod metric;
+mod observed;
+mod outcome;
+mod progress;
+mod sample;
+mod seeded;
+pub mod setting;
+mod settings;
+pub mod text;
+
+pub use binding::{Binding, MemoryPolicy};
+pub use command::{CommandLine, Extras, Reference, Word};
+pub use cpuset::CpuSet;
+pub use digest::{CaseId, Sha256};
+pub use error::{Context, Error, Exit, Result};
+pub use observed::{Buffer, Observed};
+pub use outcome::{CaseOutcome, Failure, FailureKind, Mismatch, Status, Warning};
+pub use progress::Progress;
+pub use sample::{BenchTest, BenchTiming, Sample, SampleStatus};
+pub use seeded::Seeded;
+pub use setting::{Setting, Workload};
+pub use settings::{Settings, Value};
+
+/// The version of the run, graph and manifest formats that this build writes.
+pub const FORMAT: u32 = 1;

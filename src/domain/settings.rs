@@ -1,0 +1,171 @@
+//! Values of settings, and the set of them that makes a case.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::setting::{Setting, Type};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    Flag(bool),
+    Int(u64),
+    Number(f64),
+    Text(String),
+}
+
+impl Value {
+    /// Reads text as `ty`, in the one spelling that digests use: `"1800s"` becomes `"30m"`.
+    pub fn parse(ty: Type, text: &str) -> Option<Self> {
+        /// Keeps every deadline far from overflowing the clock.
+        const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+        let switch = match text {
+            "true" | "#true" | "on" => Some(true),
+            "false" | "#false" | "off" => Some(false),
+            _ => None,
+        };
+        match ty {
+            Type::Int(low, high) => text.parse().ok().filter(|n| (low..=high).contains(n)).map(Self::Int),
+            Type::Layers if text == "all" => Some(text.into()),
+            Type::Layers => Self::parse(Type::Int(0, 99_999), text),
+            Type::Flag => switch.map(Self::Flag),
+            Type::Choice(words) => {
+                let word = switch.map_or(text, |on| if on { "on" } else { "off" });
+                words.contains(&word).then(|| word.into())
+            }
+            Type::Text => (!text.is_empty()).then(|| text.into()),
+            Type::Duration => humantime::parse_duration(text)
+                .ok()
+                .filter(|duration| *duration <= LONGEST)
+                .map(|duration| Self::Text(humantime::format_duration(duration).to_string())),
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_int(&self) -> Option<u64> {
+        match self {
+            Self::Int(number) => Some(*number),
+            _ => None,
+        }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag(flag) => flag.fmt(f),
+            Self::Int(number) => number.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// Keyed by name, so that a stored run keeps settings that this build does not know.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Settings(BTreeMap<Cow<'static, str>, Value>);
+
+impl Settings {
+    pub fn get(&self, setting: Setting) -> Option<&Value> {
+        self.by_name(setting.name())
+    }
+
+    pub fn by_name(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)
+    }
+
+    pub fn set(&mut self, setting: Setting, value: Value) {
+        self.0.insert(setting.name().into(), value);
+    }
+
+    pub fn set_default(&mut self, setting: Setting, value: Value) {
+        self.0.entry(setting.name().into()).or_insert(value);
+    }
+
+    pub fn remove(&mut self, setting: Setting) {
+        self.0.remove(setting.name());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_ref(), value))
+    }
+
+    pub fn known(&self) -> impl Iterator<Item = (Setting, &Value)> {
+        self.iter().filter_map(|(name, value)| Some((Setting::named(name)?, value)))
+    }
+
+    pub fn only(&self, keep: impl Fn(Setting) -> bool) -> Self {
+        self.known().filter(|(setting, _)| keep(*setting)).map(|(setting, value)| (setting, value.clone())).collect()
+    }
+
+    pub fn int(&self, setting: Setting) -> Option<u64> {
+        self.get(setting)?.as_int()
+    }
+
+    /// For settings whose absence means none.
+    pub fn count(&self, setting: Setting) -> u64 {
+        self.int(setting).unwrap_or(0)
+    }
+
+    pub fn text(&self, setting: Setting) -> Option<&str> {
+        self.get(setting)?.as_text()
+    }
+
+    pub fn flag(&self, setting: Setting) -> Option<bool> {
+        match self.get(setting)? {
+            Value::Flag(flag) => Some(*flag),
+            _ => None,
+        }
+    }
+
+    pub fn duration(&self, setting: Setting) -> Option<Duration> {
+        humantime::parse_duration(self.text(setting)?).ok()
+    }
+
+    /// The type of one side of the KV cache: `KvCacheK` or `KvCacheV`, else `KvCache`.
+    pub fn kv_type(&self, side: Setting) -> Option<&str> {
+        self.text(side).or(self.text(Setting::KvCache))
+    }
+}
+
+impl FromIterator<(Setting, Value)> for Settings {
+    fn from_iter<I: IntoIterator<Item = (Setting, Value)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(setting, value)| (setting.name().into(), value)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_default_has_its_settings_type() {
+        for setting in Setting::ALL {
+            let spec = setting.spec();
+            assert!(spec.default.is_none_or(|text| Value::parse(spec.ty, text).is_some()), "{setting}");
+        }
+    }
+
+    #[test]
+    fn equal_values_have_one_spelling() {
+        assert_eq!(Value::parse(Type::Duration, "1800s"), Some("30m".into()));
+        assert_eq!(Value::parse(Setting::FlashAttention.spec().ty, "true"), Some("on".into()));
+    }
+}

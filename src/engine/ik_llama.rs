@@ -1,0 +1,110 @@
+//! ik_llama.cpp, a fork of llama.cpp whose programs have the same names and other flags.
+
+use super::llama_bench::{self, Expected};
+use super::llama_cpp::{self, LlamaCpp};
+use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Spelling, dialect, llama_log};
+use crate::domain::{BenchTest, Error, Failure, Observed, Result, Setting, Settings, Value};
+
+pub struct IkLlama;
+
+const BENCH_FLAGS: &[&str] = &["-gp", "--n-cpu-moe", "-w"];
+
+impl Adapter for IkLlama {
+    fn kind(&self) -> &'static str {
+        "ik_llama.cpp"
+    }
+
+    fn layout(&self) -> Layout {
+        llama_cpp::LAYOUT
+    }
+
+    fn probe(&self, ask: Ask<'_>) -> Result<(Option<String>, Dialect)> {
+        let bench = ask(llama_bench::PROGRAM, &["--help"])?;
+        if bench.as_ref().is_some_and(|help| !dialect::lists(help, "-rtr")) {
+            return Err(Error::invalid("its llama-bench has no -rtr, so it is not ik_llama.cpp's")
+                .help("for upstream, use kind=\"llama.cpp\""));
+        }
+        Ok((
+            llama_cpp::version(ask)?,
+            Dialect::default().with_help(llama_bench::PROGRAM, bench.as_deref(), BENCH_FLAGS),
+        ))
+    }
+
+    fn newest(&self) -> Dialect {
+        Dialect::default().with(llama_bench::PROGRAM, BENCH_FLAGS)
+    }
+
+    fn observe(&self, log: &str) -> Observed {
+        llama_log::observe(log)
+    }
+
+    fn failure(&self, log: &str) -> Option<Failure> {
+        llama_log::failure(log)
+    }
+
+    fn bench(&self) -> Option<&dyn Bench> {
+        Some(self)
+    }
+
+    fn quantize(&self, input: &str, output: &str, to: &str) -> Option<(&'static str, Vec<String>)> {
+        LlamaCpp.quantize(input, output, to)
+    }
+}
+
+fn spell_compute(spelling: &mut Spelling<'_>) {
+    llama_cpp::spell_compute(spelling, &[llama_cpp::KV_TYPES, &["q6_0", "q8_KV"]].concat());
+    spelling.optional(Setting::CpuExpertLayers, "--n-cpu-moe", Some(Value::Int(0)));
+    if spelling.take_text(Setting::LazyMode) == Some("on") {
+        spelling.refuse(Setting::LazyMode, "it never reads tensors on demand");
+    }
+    let settings = spelling.settings;
+    if settings.flag(Setting::Repack) == Some(true)
+        && settings.text(Setting::LoadMode).is_some_and(|mode| mode.contains("mmap"))
+    {
+        spelling.caution(Setting::LoadMode, "it turns mmap off when it repacks, so this will be a mismatch");
+    }
+}
+
+impl Bench for IkLlama {
+    fn spell(&self, spelling: &mut Spelling<'_>) {
+        let settings = spelling.settings;
+        let [prompt, generate, depth] =
+            [Setting::PromptTokens, Setting::GenTokens, Setting::Depth].map(|setting| settings.count(setting));
+        if depth == 0 {
+            llama_bench::spell_basics(spelling, prompt, generate);
+        } else {
+            llama_bench::spell_basics(spelling, 0, 0);
+            spelling.flag("-gp", Setting::Depth, format!("{depth},{generate}"));
+            if !spelling.has("-gp") {
+                spelling.lacks(Setting::Depth, "-gp");
+            } else if prompt > 0 {
+                spelling.refuse(Setting::Depth, "it times only generation at depth; set `prompt-tokens 0`");
+            }
+        }
+        spell_compute(spelling);
+        llama_cpp::spell_bench_flash_attention(spelling);
+        llama_cpp::spell_bench_mmap(spelling);
+        if let Some(repack) = spelling.take_flag(Setting::Repack) {
+            spelling.flag("-rtr --run-time-repack", Setting::Repack, u8::from(repack));
+        }
+        match settings.count(Setting::Warmup) {
+            0 if spelling.has("-w") => spelling.flag("-w --warmup", Setting::Warmup, 0),
+            0 => spelling.lacks(Setting::Warmup, "-w"),
+            _ => spelling.reserve("-w --warmup", Setting::Warmup),
+        }
+    }
+
+    fn read(&self, settings: &Settings, stdout: &str, log: &str) -> std::result::Result<Vec<Repetition>, Failure> {
+        let expected = match settings.count(Setting::Depth) {
+            0 => llama_bench::plain_tests(settings),
+            // The row shows the untimed prefix as its prompt.
+            depth => vec![Expected {
+                test: BenchTest::Decode,
+                prompt: depth,
+                generate: settings.count(Setting::GenTokens),
+                depth: 0,
+            }],
+        };
+        llama_bench::read(&expected, settings, stdout, log)
+    }
+}

@@ -1,0 +1,162 @@
+//! The execution graph: everything that a run will do, with no location on any machine in it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Binding, CaseId, CommandLine, Extras, Setting, Settings, Sha256, Workload, text};
+use crate::manifest::{Item, Pins};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Graph {
+    pub format: u32,
+    pub campaign: Option<String>,
+    pub seed: u64,
+    pub platform: String,
+    pub notes: Vec<String>,
+    pub engines: BTreeMap<String, Engine>,
+    pub pins: Pins,
+    /// Empty in a graph that has been run.
+    pub unpinned: Vec<Unpinned>,
+    pub cases: Vec<Case>,
+    /// In the order of execution.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Engine {
+    pub kind: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Unpinned {
+    pub item: Item,
+    /// The declaration, which stands for the pin in digests until there is one.
+    pub declared: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Case {
+    pub id: CaseId,
+    pub name: String,
+    pub key: Key,
+    /// Why it is not to be run.
+    pub skipped: Option<String>,
+    pub config: Config,
+}
+
+/// What the plan itself said about a case. Diffs match cases by it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    pub phase: String,
+    pub settings: Settings,
+    /// Those of the defaults, phase and case. An engine's own belong to its build.
+    #[serde(flatten)]
+    pub extras: Extras,
+}
+
+/// How a case is run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Config {
+    pub workload: Workload,
+    /// With built-in defaults filled in.
+    pub settings: Settings,
+    pub binding: Binding,
+    pub command: CommandLine,
+    pub secret_env: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Config {
+    pub fn engine(&self) -> &str {
+        self.settings.text(Setting::Engine).unwrap_or_default()
+    }
+
+    pub fn model(&self) -> &str {
+        self.settings.text(Setting::Model).unwrap_or_default()
+    }
+
+    pub fn items(&self) -> Vec<Item> {
+        vec![Item::Engine(self.engine().to_owned()), Item::Model(self.model().to_owned())]
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub action: Action,
+    /// Positions of earlier steps.
+    pub needs: Vec<usize>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "step", rename_all = "kebab-case")]
+pub enum Action {
+    Fetch {
+        item: Item,
+    },
+    Derive {
+        item: Item,
+    },
+    Integrity {
+        item: Item,
+    },
+    Launch {
+        launch: u32,
+        block: u32,
+    },
+    /// In the launch before it.
+    Measure {
+        case: CaseId,
+    },
+}
+
+/// One fresh engine process, and the cases measured on it.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    pub number: u32,
+    pub block: u32,
+    /// Positions in `Graph::cases`; never empty.
+    pub cases: Vec<usize>,
+}
+
+impl Graph {
+    /// The bytes that a run stores, whose SHA-256 is the graph's digest.
+    pub fn to_json(&self) -> String {
+        text::json(self)
+    }
+
+    pub fn digest(&self) -> Sha256 {
+        Sha256::of_json(self)
+    }
+
+    pub fn positions(&self) -> HashMap<CaseId, usize> {
+        self.cases.iter().enumerate().map(|(position, case)| (case.id, position)).collect()
+    }
+
+    /// The launches that measure any of the `wanted` cases, in order, with only those cases.
+    pub fn launches(&self, wanted: impl Fn(usize) -> bool) -> Vec<Launch> {
+        let positions = self.positions();
+        let mut launches: Vec<Launch> = Vec::new();
+        for step in &self.steps {
+            match (&step.action, launches.last_mut()) {
+                (&Action::Launch { launch, block }, _) => {
+                    launches.push(Launch { number: launch, block, cases: Vec::new() })
+                }
+                (Action::Measure { case }, Some(launch)) => {
+                    launch.cases.extend(positions.get(case).filter(|position| wanted(**position)))
+                }
+                _ => {}
+            }
+        }
+        launches.retain(|launch| !launch.cases.is_empty());
+        launches
+    }
+
+    /// Everything that is fetched, derived or checked, inputs before what is made from them.
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.steps
+            .iter()
+            .filter_map(|step| if let Action::Integrity { item } = &step.action { Some(item) } else { None })
+    }
+}

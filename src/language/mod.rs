@@ -1,0 +1,40 @@
+//! From KDL text to a typed `Plan` or `Host`, with a span for every complaint.
+//!
+//! Reading never stops at the first error: what is wrong is reported and left out.
+
+mod declarations;
+mod diagnostic;
+mod host_file;
+mod phases;
+mod plan;
+mod prescan;
+mod reader;
+mod syntax;
+mod variables;
+
+use std::collections::BTreeMap;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Span};
+pub use host_file::parse_host;
+pub use plan::{Axis, Conda, Derivation, Engine, EngineSource, Layer, Model, ModelSource, Phase, Plan};
+
+use reader::Reader;
+
+/// The largest plan or host file.
+pub const SIZE_LIMIT: u64 = 1 << 20;
+
+const SECTIONS: &[&str] = &["campaign", "var", "engine", "model", "placement", "defaults", "phase"];
+
+/// `None` if the text is not KDL. Otherwise the plan holds what was valid.
+pub fn parse(text: &str, overrides: &BTreeMap<String, String>, diagnostics: &mut Diagnostics) -> Option<Plan> {
+    let mut nodes = syntax::parse(text, diagnostics)?;
+    let mut reader = Reader { diagnostics };
+    let variables = variables::substitute(&mut nodes, overrides, &mut reader);
+    for node in nodes.iter().filter(|node| !SECTIONS.contains(&&*node.name)) {
+        reader.unknown_node(node, "section", SECTIONS);
+    }
+    let mut plan = Plan { variables, ..Plan::default() };
+    let names = declarations::read(&nodes, &mut plan, &mut reader);
+    phases::read(&nodes, &names, &mut plan, &mut reader);
+    Some(plan)
+}

@@ -1,0 +1,111 @@
+//! A plan as written: declarations, and phases whose axes are not yet crossed.
+
+use std::collections::BTreeMap;
+
+use super::Span;
+use crate::domain::{Extras, Setting, Value};
+use crate::host::Placement;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub name: Option<String>,
+    pub seed: u64,
+    pub manifest: Option<String>,
+    pub notes: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub engines: BTreeMap<String, Engine>,
+    pub models: BTreeMap<String, Model>,
+    pub placements: BTreeMap<String, Placement>,
+    pub defaults: Layer,
+    pub phases: Vec<Phase>,
+}
+
+#[derive(Debug)]
+pub struct Engine {
+    pub kind: String,
+    pub source: EngineSource,
+    /// Holds no settings.
+    pub layer: Layer,
+}
+
+#[derive(Debug, Clone)]
+pub enum EngineSource {
+    Conda(Conda),
+    /// One that is not `pinned` is hashed into each run instead of the manifest.
+    Local {
+        path: String,
+        pinned: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Conda {
+    pub channel: String,
+    /// Sorted.
+    pub specs: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Model {
+    pub span: Span,
+    pub source: ModelSource,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum ModelSource {
+    /// `patterns` are sorted; none means the repository's one model.
+    Hub {
+        repo: String,
+        revision: String,
+        patterns: Vec<String>,
+    },
+    Local {
+        path: String,
+    },
+    Derived {
+        from: String,
+        by: Derivation,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum Derivation {
+    Quantize { to: String, with: String },
+    Script { path: String, command: Vec<String>, tools: Option<Conda> },
+}
+
+/// What `defaults`, a phase or a case says.
+#[derive(Debug, Default)]
+pub struct Layer {
+    pub axes: BTreeMap<Setting, Axis>,
+    pub extras: Extras,
+    pub args_span: Option<Span>,
+    pub notes: Vec<String>,
+    /// Something in it was wrong, so what it lacks is no news.
+    pub flawed: bool,
+}
+
+#[derive(Debug)]
+pub struct Axis {
+    pub span: Span,
+    pub values: Vec<Value>,
+}
+
+#[derive(Debug)]
+pub struct Phase {
+    pub name: String,
+    pub span: Span,
+    pub layer: Layer,
+    /// The `case` blocks, by label.
+    pub variants: BTreeMap<String, Layer>,
+    pub skips: Vec<Skip>,
+}
+
+#[derive(Debug)]
+pub struct Skip {
+    pub span: Span,
+    pub variant: Option<String>,
+    pub conditions: Vec<(Setting, Value)>,
+    pub reason: String,
+}

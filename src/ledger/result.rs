@@ -1,0 +1,58 @@
+//! What reports show of a case.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::Ledger;
+use crate::analysis::{Requests, Stat};
+use crate::domain::{CaseId, Observed, Settings, Status, Warning};
+use crate::graph::Key;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct CaseResult {
+    pub name: String,
+    pub id: CaseId,
+    pub phase: String,
+    pub status: Status,
+    pub key: Key,
+    pub settings: Settings,
+    pub observed: Observed,
+    pub launches: u32,
+    pub requests: Requests,
+    pub telemetry: BTreeMap<String, f64>,
+    pub warnings: Vec<Warning>,
+    pub notes: Vec<String>,
+    pub metrics: BTreeMap<String, Stat>,
+}
+
+impl Ledger {
+    pub fn results(&self) -> Vec<CaseResult> {
+        let unfinished: BTreeSet<usize> = self.pending().flat_map(|launch| launch.cases).collect();
+        let result = |(position, tally): (&usize, &crate::analysis::Tally)| {
+            let case = &self.graph.cases[*position];
+            let (mut figures, mut warnings) = (tally.figures(), tally.warnings());
+            if unfinished.contains(position) {
+                figures.status =
+                    if tally.launches() == 0 { Status::Skipped } else { figures.status.max(Status::Partial) };
+                warnings.push(Warning::new("unfinished", "the run stopped before this case's last launch"));
+            }
+            CaseResult {
+                name: case.name.clone(),
+                id: case.id,
+                phase: case.key.phase.clone(),
+                status: figures.status,
+                key: case.key.clone(),
+                settings: case.config.settings.clone(),
+                observed: tally.observed(),
+                launches: tally.launches(),
+                requests: figures.requests,
+                telemetry: BTreeMap::new(),
+                warnings,
+                notes: case.config.notes.clone(),
+                metrics: figures.metrics,
+            }
+        };
+        self.tallies.iter().map(result).collect()
+    }
+}

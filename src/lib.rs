@@ -1,0 +1,39 @@
+//! `plan` compiles a declarative benchmark plan for LLM inference into a pinned execution graph,
+//! runs it, and keeps a hash-chained record that anyone can verify.
+//!
+//! The command line and the file formats are the interface. This library only holds the program.
+
+mod analysis;
+mod cli;
+mod compile;
+mod domain;
+mod engine;
+mod graph;
+mod host;
+mod language;
+mod ledger;
+mod manifest;
+mod process;
+mod record;
+mod report;
+mod run;
+mod verify;
+
+use std::process::ExitCode;
+
+/// Runs `plan` on this process's arguments.
+///
+/// Call it first thing in `main`: `plan` starts its own executable again to supervise engines.
+pub fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == process::supervisor::NAME) {
+        return process::supervisor::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    ExitCode::from(cli::main().code())
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

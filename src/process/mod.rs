@@ -1,0 +1,20 @@
+//! Spawning, supervising and reaping process trees. Nothing else spawns.
+//!
+//! Every program runs under a supervisor, a second copy of this binary that adopts the
+//! program's orphans and ends them all when its socket to us closes. So no tree outlives
+//! its launch, even if we are killed.
+
+mod capture;
+mod child;
+pub mod clock;
+mod placement;
+mod protocol;
+pub mod stop;
+pub mod supervisor;
+mod tool;
+mod tree;
+
+pub use capture::Capture;
+pub use child::Child;
+pub use protocol::{Command, Ended};
+pub use tool::{inherited_environment, output, which};

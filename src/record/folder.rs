@@ -1,0 +1,38 @@
+//! The layout of a run's folder.
+
+use std::path::{Path, PathBuf};
+
+use crate::domain::{Error, Result, Sha256};
+
+#[derive(Debug, Clone)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// An existing run, given by its folder or its chain.
+    pub fn find(path: &Path) -> Result<Self> {
+        let folder = Self(if path.ends_with("records.jsonl") && path.is_file() {
+            path.with_file_name(".")
+        } else {
+            path.to_owned()
+        });
+        if !folder.records().is_file() {
+            let cause = if path.exists() { "it holds no records.jsonl" } else { "there is no such folder" };
+            return Err(Error::invalid(format!("{} is not a run: {cause}", path.display()))
+                .help("give the folder that `plan run` wrote"));
+        }
+        Ok(folder)
+    }
+
+    pub fn records(&self) -> PathBuf {
+        self.0.join("records.jsonl")
+    }
+
+    pub fn run_hash(&self) -> PathBuf {
+        self.0.join("run-hash")
+    }
+
+    pub fn attachment(&self, digest: Sha256) -> PathBuf {
+        let name = digest.to_string();
+        self.0.join("files").join(&name[..2]).join(name)
+    }
+}

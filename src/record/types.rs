@@ -1,0 +1,161 @@
+//! The records. Readers ignore unknown fields and types, so additions need no new format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::Figures;
+use crate::domain::{CaseId, CaseOutcome, Observed, Reference, Sample, Sha256};
+use crate::host::Host;
+use crate::manifest::{Inputs, Item};
+use crate::process::Ended;
+
+/// The attachments that a record cites, by their role.
+pub type Files = BTreeMap<String, Sha256>;
+
+macro_rules! records {
+    ($($name:literal $variant:ident($body:ty),)*) => {
+        #[derive(Debug, Clone, Serialize)]
+        #[serde(untagged)]
+        pub enum Record { $($variant($body)),* }
+
+        impl Record {
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$variant(_) => $name),* }
+            }
+
+            /// `None` for a type that this build does not know.
+            pub fn parse(kind: &str, line: &str) -> serde_json::Result<Option<Self>> {
+                match kind {
+                    $($name => serde_json::from_str(line).map(|body| Some(Self::$variant(body))),)*
+                    _ => Ok(None),
+                }
+            }
+        }
+    };
+}
+
+records! {
+    "start" Start(Box<Start>),
+    "integrity" Integrity(Integrity),
+    "skip" Skip(Skip),
+    "launch-start" LaunchStart(Box<LaunchStart>),
+    "sample" Sample(Box<Sample>),
+    "launch-end" LaunchEnd(Box<LaunchEnd>),
+    "interrupt" Interrupt(Interrupt),
+    "summary" Summary(Summary),
+    "seal" Seal(Seal),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Start {
+    pub format: u32,
+    pub analysis: u32,
+    pub runner: Runner,
+    pub campaign: String,
+    pub host: Host,
+    pub subset: Subset,
+    /// The plan's variables, after `--set`.
+    pub variables: BTreeMap<String, String>,
+    pub inputs: Inputs,
+    /// `plan`, `manifest`, `graph`, and `script:MODEL` for each script.
+    pub files: Files,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Runner {
+    pub version: String,
+    pub sha256: Option<Sha256>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Subset {
+    /// The patterns of `--only`.
+    pub only: Vec<String>,
+    /// `None` is every case of the graph.
+    pub cases: Option<Vec<CaseId>>,
+}
+
+/// Every byte of an input was read and matched its pin.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Integrity {
+    pub item: Item,
+    pub pin: Sha256,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Skip {
+    pub case: CaseId,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaunchStart {
+    pub launch: u32,
+    pub attempt: u32,
+    pub block: u32,
+    pub cases: Vec<CaseId>,
+    /// What the graph's references stood for.
+    pub references: BTreeMap<Reference, String>,
+    /// As executed, with `numactl` if that applied the binding.
+    pub argv: Vec<String>,
+    /// The whole environment, but for the secrets.
+    pub env: BTreeMap<String, String>,
+    pub secret_env: Vec<String>,
+    pub eviction: Option<Eviction>,
+    pub start_ns: u64,
+}
+
+/// The model was dropped from the page cache, because its memory placement changed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Eviction {
+    pub bytes: u64,
+    /// What stayed all the same: a file in tmpfs, or one that another process has mapped.
+    pub resident_bytes: Option<u64>,
+}
+
+/// The commit point: a launch's samples count only once this is on disk.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaunchEnd {
+    pub launch: u32,
+    pub attempt: u32,
+    pub end_ns: u64,
+    /// `None` if no process was started.
+    pub exit: Option<Ended>,
+    pub load_ns: Option<u64>,
+    pub observed: Observed,
+    pub cases: Vec<CaseOutcome>,
+    pub files: Files,
+}
+
+/// A signal stopped the campaign. A launch that was under way does not count.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Interrupt {
+    pub signal: u8,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Summary {
+    pub case: CaseId,
+    pub name: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    /// `ok`, or `failed` if any case is.
+    pub status: crate::domain::Status,
+    /// The records before this one, by type.
+    pub records: BTreeMap<String, u64>,
+    pub cases: CaseCounts,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct CaseCounts {
+    pub planned: usize,
+    pub completed: usize,
+    /// With status `failed`, `partial` or `mismatch`.
+    pub failed: usize,
+    pub skipped: usize,
+}

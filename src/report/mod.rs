@@ -1,0 +1,35 @@
+//! Showing a run's results, one file for each format.
+
+mod grid;
+mod table;
+
+use serde::Serialize;
+
+pub use table::table;
+
+use crate::domain::Sha256;
+use crate::host::Host;
+use crate::ledger::{CaseResult, Ledger};
+
+/// As JSON, this is `plan report --format json`.
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub campaign: &'a str,
+    /// `None` for a run that is not sealed.
+    pub run_hash: Option<Sha256>,
+    pub host: &'a Host,
+    pub notes: &'a [String],
+    pub cases: Vec<CaseResult>,
+}
+
+impl<'a> Report<'a> {
+    pub fn of(ledger: &'a Ledger, run_hash: Option<Sha256>) -> Self {
+        Self {
+            campaign: &ledger.start.campaign,
+            run_hash,
+            host: &ledger.start.host,
+            notes: &ledger.graph.notes,
+            cases: ledger.results(),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The terminal report: a table for each phase, showing only what varies in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use super::Report;
+use super::grid::{self, Column};
+use crate::analysis::{Stat, sample_stddev};
+use crate::domain::metric::Metric;
+use crate::domain::{Setting, Status, Value, text};
+use crate::ledger::CaseResult;
+
+/// The metrics shown, each with its header and the unit that it is shown in.
+const HEADLINE: &[(Metric, &str, f64)] = &[
+    (Metric::PrefillTokS, "prefill tok/s", 1.0),
+    (Metric::DecodeTokS, "decode tok/s", 1.0),
+    (Metric::PeakRssBytes, "peak RSS MiB", 1_048_576.0),
+];
+
+pub fn table(report: &Report<'_>) -> String {
+    let mut out = String::new();
+    for cases in report.cases.chunk_by(|a, b| a.phase == b.phase) {
+        let _ =
+            write!(out, "{}\n{}{}\n", text::printable(&heading(cases)), grid::render(&columns(cases)), remarks(cases));
+    }
+    for note in report.notes {
+        let _ = writeln!(out, "note: {}", text::printable(note));
+    }
+    if report.cases.iter().any(|case| case.launches > 1) {
+        out += "± is the standard deviation between launches.\n";
+    }
+    out + &report.run_hash.map_or("The run is not sealed.\n".to_owned(), |hash| format!("run hash {hash}\n"))
+}
+
+fn varies(cases: &[CaseResult], setting: Setting) -> bool {
+    cases.iter().any(|case| case.settings.get(setting) != cases[0].settings.get(setting))
+}
+
+fn heading(cases: &[CaseResult]) -> String {
+    let shared = |setting: &Setting| {
+        cases[0]
+            .key
+            .settings
+            .get(*setting)
+            .filter(|_| !varies(cases, *setting))
+            .map(|value| format!("{setting}={value}"))
+    };
+    format!("{}: {}", cases[0].phase, Setting::ALL.iter().filter_map(shared).collect::<Vec<_>>().join(" "))
+}
+
+fn columns(cases: &[CaseResult]) -> Vec<Column> {
+    let column = |header: &str, numeric, cell: &dyn Fn(&CaseResult) -> Option<String>| Column {
+        header: header.to_owned(),
+        numeric,
+        cells: cases.iter().map(|case| cell(case).unwrap_or("-".to_owned())).collect(),
+    };
+    let mut columns = Vec::new();
+    for &setting in Setting::ALL.iter().filter(|setting| varies(cases, **setting)) {
+        let numeric = cases
+            .iter()
+            .all(|case| matches!(case.settings.get(setting), None | Some(Value::Int(_) | Value::Number(_))));
+        columns.push(column(setting.name(), numeric, &|case| case.settings.get(setting).map(Value::to_string)));
+    }
+    // Cases can differ in `args` or `env` alone.
+    let rows: BTreeSet<Vec<&String>> =
+        (0..cases.len()).map(|row| columns.iter().map(|column| &column.cells[row]).collect()).collect();
+    if rows.len() < cases.len() {
+        columns.insert(
+            0,
+            column("case", false, &|case| {
+                case.name.strip_prefix(&format!("{}/", case.phase))?.split('/').next().map(str::to_owned)
+            }),
+        );
+    }
+    for (metric, header, unit) in
+        HEADLINE.iter().filter(|(metric, ..)| cases.iter().any(|case| case.metrics.contains_key(metric.name())))
+    {
+        columns.push(column(header, true, &|case| case.metrics.get(metric.name()).map(|stat| figure(stat, *unit))));
+    }
+    columns.push(column("status", false, &|case| Some(case.status.to_string())));
+    columns
+}
+
+fn figure(stat: &Stat, unit: f64) -> String {
+    let (mean, decimals) = (stat.mean / unit, grid::decimals(stat.mean / unit));
+    let spread = sample_stddev(&stat.launch_means).map(|spread| format!(" ± {:.decimals$}", spread / unit));
+    format!("{mean:.decimals$}{}", spread.unwrap_or_default())
+}
+
+/// Each warning and note once, with the cases that it is about.
+fn remarks(cases: &[CaseResult]) -> String {
+    let mut remarks: BTreeMap<(bool, String), Vec<&str>> = BTreeMap::new();
+    for case in cases {
+        let warnings = case
+            .warnings
+            .iter()
+            .map(|warning| (case.status == Status::Ok, format!("{}: {}", warning.code, warning.message)));
+        for remark in warnings.chain(case.notes.iter().map(|note| (true, format!("note: {note}")))) {
+            remarks.entry(remark).or_default().push(&case.name);
+        }
+    }
+    let line = |((_, remark), names): (&(bool, String), &Vec<&str>)| {
+        let whom = match names.len() {
+            count if count == cases.len() => String::new(),
+            ..=3 => format!(" [{}]", names.join(", ")),
+            count => format!(" [{} and {} more]", names[0], count - 1),
+        };
+        text::printable(&format!("  {remark}{whom}\n")).into_owned()
+    };
+    remarks.iter().map(line).collect()
+}

@@ -1,0 +1,51 @@
+//! The one stream of records: each goes to disk, to the ledger and to the display.
+
+use crate::domain::{Error, Result, Sha256};
+use crate::graph::Graph;
+use crate::ledger::Ledger;
+use crate::record::{Record, Start, Writer};
+
+pub trait Observer {
+    /// Called once the record is written and the ledger has it.
+    fn see(&self, record: &Record, ledger: &Ledger);
+}
+
+pub struct Journal<'a> {
+    writer: Writer,
+    pub ledger: Ledger,
+    observer: &'a dyn Observer,
+}
+
+fn inconsistent(fault: String) -> Error {
+    Error::invalid(format!("plan made a record that would not verify: {fault}"))
+        .help("this is a bug in plan; please report it")
+}
+
+impl<'a> Journal<'a> {
+    pub fn begin(mut writer: Writer, start: Start, graph: Graph, observer: &'a dyn Observer) -> Result<Self> {
+        let ledger = Ledger::new(start.clone(), graph).map_err(inconsistent)?;
+        let record = Record::Start(Box::new(start));
+        writer.append(&record)?;
+        observer.see(&record, &ledger);
+        Ok(Self { writer, ledger, observer })
+    }
+
+    pub fn record(&mut self, record: Record) -> Result<()> {
+        self.ledger.accept(record.kind(), Some(&record)).map_err(inconsistent)?;
+        self.writer.append(&record)?;
+        self.observer.see(&record, &self.ledger);
+        Ok(())
+    }
+
+    pub fn attach(&self, content: &str) -> Result<Sha256> {
+        self.writer.attach(content.as_bytes())
+    }
+
+    pub fn seal(mut self) -> Result<(Ledger, Sha256)> {
+        for position in self.ledger.planned().collect::<Vec<_>>() {
+            self.record(Record::Summary(self.ledger.summary(position)))?;
+        }
+        self.record(Record::Seal(self.ledger.seal()))?;
+        Ok((self.ledger, self.writer.finish()?))
+    }
+}

@@ -1,0 +1,126 @@
+//! Walking a graph: preparation, launches, summaries and the seal.
+//!
+//! Everything that happens becomes a record, and the display sees only those.
+
+mod bench;
+mod journal;
+mod launch;
+mod page_cache;
+pub mod preflight;
+mod secrets;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use journal::Journal;
+pub use journal::Observer;
+pub use secrets::Secrets;
+
+use crate::analysis;
+use crate::domain::{Exit, FORMAT, Result, Sha256};
+use crate::graph::Graph;
+use crate::host::Host;
+use crate::ledger::Ledger;
+use crate::manifest::{Cache, Inputs, Item, ModelFiles, Store, hashing};
+use crate::process::stop;
+use crate::record::{Files, Integrity, Interrupt, Record, Runner, Skip, Start, Subset, Writer};
+
+pub struct Campaign<'a> {
+    pub name: &'a str,
+    pub graph: Graph,
+    pub host: &'a Host,
+    pub inputs: &'a Inputs,
+    pub cache: &'a Cache,
+    pub subset: Subset,
+    pub skip_unfit: bool,
+    pub variables: BTreeMap<String, String>,
+    pub plan_text: &'a str,
+    pub manifest_text: String,
+    pub out: PathBuf,
+}
+
+/// The inputs of the cases to be run, each read and found to be its pinned bytes.
+#[derive(Default)]
+struct Checked {
+    engines: BTreeMap<String, String>,
+    models: BTreeMap<String, ModelFiles>,
+}
+
+/// Returns the results and the run hash. Nothing is written until every input has passed its check.
+pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Observer) -> Result<(Ledger, Sha256)> {
+    let graph = &campaign.graph;
+    let chosen: Option<BTreeSet<_>> = campaign.subset.cases.as_ref().map(|ids| ids.iter().copied().collect());
+    let planned: Vec<_> =
+        graph.cases.iter().filter(|case| chosen.as_ref().is_none_or(|ids| ids.contains(&case.id))).collect();
+    let mut skips: BTreeMap<_, _> = planned.iter().filter_map(|case| Some((case.id, case.skipped.clone()?))).collect();
+    let mut skip_unfit = |store: &Store<'_>| {
+        let unfit = if campaign.skip_unfit { preflight::unfit(graph, campaign.host, store) } else { Vec::new() };
+        skips.extend(unfit.into_iter().map(|(case, reason)| (case.id, reason)));
+        planned.iter().filter(|case| !skips.contains_key(&case.id)).map(|case| &case.config).collect::<Vec<_>>()
+    };
+    // Once by pinned sizes, to spare the download, and once more by the headers.
+    let configs = skip_unfit(store);
+    let secrets = Secrets::read(configs.iter().copied())?;
+    let needed: BTreeSet<Item> = configs.iter().flat_map(|config| config.items()).collect();
+    let mut checked = Checked::default();
+    for item in graph.items().filter(|item| needed.contains(item)) {
+        match item {
+            Item::Engine(name) => _ = checked.engines.insert(name.clone(), store.engine(name, &graph.pins)?),
+            Item::Model(name) => _ = checked.models.insert(name.clone(), store.model(name, &graph.pins)?),
+        }
+    }
+    skip_unfit(store);
+
+    let integrity = needed
+        .into_iter()
+        .filter_map(|item| Some(Record::Integrity(Integrity { pin: graph.pins.digest(&item)?, item })));
+    let skips =
+        planned.iter().filter_map(|case| Some(Record::Skip(Skip { case: case.id, reason: skips.remove(&case.id)? })));
+    let opening: Vec<Record> = integrity.chain(skips).collect();
+
+    stop::defer();
+    let writer = Writer::create(&campaign.out)?;
+    let start = start_record(&campaign, &writer)?;
+    let mut journal = Journal::begin(writer, start, campaign.graph, observer)?;
+    opening.into_iter().try_for_each(|record| journal.record(record))?;
+
+    let mut launcher = launch::Launcher::new(campaign.host, campaign.inputs, campaign.cache, checked, secrets);
+    let launches: Vec<_> = journal.ledger.pending().collect();
+    if let Err(error) = launches.iter().try_for_each(|launch| launcher.launch(launch, &mut journal)) {
+        if let Exit::Signal(signal) = error.exit {
+            journal.record(Record::Interrupt(Interrupt { signal }))?;
+            return Err(error.help(format!(
+                "the finished launches are in {}, unsealed; `plan report` shows them",
+                campaign.out.display()
+            )));
+        }
+        return Err(error);
+    }
+    journal.seal()
+}
+
+fn start_record(campaign: &Campaign<'_>, writer: &Writer) -> Result<Start> {
+    let mut files = Files::new();
+    let texts =
+        [("plan", campaign.plan_text), ("manifest", &campaign.manifest_text), ("graph", &campaign.graph.to_json())];
+    for (role, text) in texts {
+        files.insert(role.to_owned(), writer.attach(text.as_bytes())?);
+    }
+    for (model, script) in &campaign.inputs.scripts {
+        files.insert(format!("script:{model}"), writer.attach(script.as_bytes())?);
+    }
+    Ok(Start {
+        format: FORMAT,
+        analysis: analysis::VERSION,
+        runner: Runner {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            sha256: hashing::sha256("/proc/self/exe".as_ref()).ok().map(|(digest, _)| digest),
+        },
+        campaign: campaign.name.to_owned(),
+        host: campaign.host.clone(),
+        subset: campaign.subset.clone(),
+        variables: campaign.variables.clone(),
+        inputs: campaign.inputs.clone(),
+        files,
+    })
+}

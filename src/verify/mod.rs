@@ -1,0 +1,170 @@
+//! Reading a run back and checking all that can be checked. Every reader of runs comes through here.
+//!
+//! It starts no program and opens no connection, so it is safe on a stranger's files.
+
+mod attachments;
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use attachments::Attachments;
+pub use attachments::Missing;
+
+use crate::analysis;
+use crate::domain::{Error, Exit, Result, Sha256};
+use crate::graph::Graph;
+use crate::ledger::Ledger;
+use crate::record::{ChainReader, Entry, Folder, Next, Record};
+
+#[derive(Debug, Serialize)]
+pub struct Fault {
+    /// The first bad record, if the fault lies in one.
+    pub seq: Option<u64>,
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.seq {
+            Some(seq) => write!(f, "record {seq} (line {} of records.jsonl): {}", seq + 1, self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// What reading a run found. Reading stops at the first fault.
+pub struct Inspection {
+    pub folder: Folder,
+    pub fault: Option<Fault>,
+    /// The hash of the seal, if one was reached.
+    pub run_hash: Option<Sha256>,
+    pub started: Option<String>,
+    pub records: u64,
+    pub attachments: usize,
+    pub missing: Vec<Missing>,
+    /// `None` if the graph could not be had, and so only the chain was checked.
+    pub ledger: Option<Ledger>,
+}
+
+impl Inspection {
+    pub fn of(path: &Path) -> Result<Self> {
+        let folder = Folder::find(path)?;
+        let mut chain = ChainReader::open(&folder.records())?;
+        let mut attachments = Attachments::new(folder.clone());
+        let mut found = Self {
+            folder,
+            fault: None,
+            run_hash: None,
+            started: None,
+            records: 0,
+            attachments: 0,
+            missing: Vec::new(),
+            ledger: None,
+        };
+        let stated = found.stated_hash();
+        while found.fault.is_none() {
+            let seq = chain.seq;
+            let checked = match chain.next()? {
+                Next::Entry(_) | Next::Torn | Next::Broken(_) if found.run_hash.is_some() => {
+                    Err("it comes after the seal".to_owned())
+                }
+                Next::Entry(entry) => found.take(seq, entry, chain.hash, &mut attachments)?,
+                Next::Broken(message) => Err(message),
+                Next::End | Next::Torn if found.run_hash.is_none() && stated.is_some() => {
+                    Err("it is missing or cut short: the run has a run-hash, so it was sealed".to_owned())
+                }
+                Next::End | Next::Torn => break,
+            };
+            found.fault = checked.err().map(|message| Fault { seq: Some(seq), message });
+        }
+        if let (None, Some(hash), Some(stated)) = (&found.fault, found.run_hash, stated)
+            && stated != format!("{hash}\n").as_bytes()
+        {
+            found.fault = Some(Fault {
+                seq: None,
+                message: format!("the file run-hash does not hold the seal's hash, {hash}, and a newline"),
+            });
+        }
+        (found.records, found.attachments, found.missing) = (chain.seq, attachments.present(), attachments.missing);
+        Ok(found)
+    }
+
+    fn stated_hash(&self) -> Option<Vec<u8>> {
+        let path = self.folder.run_hash();
+        path.exists().then(|| attachments::read(&path, 1024).unwrap_or_default())
+    }
+
+    /// The inner error is a fault of the record.
+    fn take(
+        &mut self,
+        seq: u64,
+        entry: Entry,
+        hash: Sha256,
+        attachments: &mut Attachments,
+    ) -> Result<std::result::Result<(), String>> {
+        if let Err(fault) = attachments.check(seq, &entry.files) {
+            return Ok(Err(fault));
+        }
+        let sealing = matches!(entry.record, Some(Record::Seal(_)));
+        let checked = match (seq, entry.record, &mut self.ledger) {
+            (0, Some(Record::Start(start)), _) => {
+                if start.analysis > analysis::VERSION {
+                    let message = format!(
+                        "the run's figures are of analysis version {}; this plan computes up to {}",
+                        start.analysis,
+                        analysis::VERSION
+                    );
+                    return Err(Error::undecided(message).help("upgrade plan"));
+                }
+                self.started = Some(entry.time);
+                let mut open = || {
+                    let digest = *start.files.get("graph").ok_or("it cites no graph")?;
+                    let Some(bytes) = attachments.content(digest)? else { return Ok(()) };
+                    let graph: Graph =
+                        serde_json::from_slice(&bytes).map_err(|cause| format!("its graph cannot be read: {cause}"))?;
+                    self.ledger = Some(Ledger::new((*start).clone(), graph)?);
+                    Ok(())
+                };
+                open()
+            }
+            (0, ..) => Err("a run begins with a start record".to_owned()),
+            (_, record, Some(ledger)) => ledger.accept(&entry.kind, record.as_ref()),
+            (_, _, None) => Ok(()),
+        };
+        self.run_hash = (sealing && checked.is_ok()).then_some(hash);
+        Ok(checked)
+    }
+
+    /// Adds a fault unless the run is the one whose hash was published.
+    pub fn expect(&mut self, published: Sha256) {
+        if self.fault.is_none() && self.run_hash != Some(published) {
+            let found = self.run_hash.map_or("it has no seal".to_owned(), |hash| format!("its hash is {hash}"));
+            self.fault = Some(Fault { seq: None, message: format!("this is not the run {published}: {found}") });
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match (&self.fault, self.run_hash) {
+            (Some(_), _) => Exit::Finding,
+            (None, Some(_)) if self.missing.is_empty() => Exit::Ok,
+            _ => Exit::Undecided,
+        }
+    }
+
+    /// The results, for readers that must not show figures from a run that fails.
+    pub fn trusted(&self) -> Result<&Ledger> {
+        let path = self.folder.0.display();
+        match (&self.fault, &self.ledger) {
+            (Some(fault), _) => {
+                Err(Error::finding(format!("{path} fails verification: {fault}"))
+                    .help("get an unchanged copy of the run"))
+            }
+            (None, None) => Err(Error::undecided(format!(
+                "{path} has no start record or lacks its graph, so its records cannot be read"
+            ))),
+            (None, Some(ledger)) => Ok(ledger),
+        }
+    }
+}

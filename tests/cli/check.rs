@@ -1,0 +1,221 @@
+//! `plan check` and `plan host`: what a plan compiles to.
+
+use serde_json::Value;
+
+use crate::support::{ROOT, STAND_IN, Sandbox, named, words};
+
+const TWO_NODES: &str =
+    r#"host "two" memory-gib=64 { node 0 cores="0-7" siblings="16-23"; node 1 cores="8-15" siblings="24-31" }"#;
+
+fn checked(sandbox: &Sandbox, arguments: &str) -> Value {
+    sandbox.write("host.kdl", TWO_NODES);
+    sandbox.plan(&format!("check {arguments} --host host.kdl --json")).exits(0).json()
+}
+
+fn cases(plan: &str) -> Vec<Value> {
+    checked(&Sandbox::with_stand_in(plan), "p.kdl")["cases"].as_array().unwrap().clone()
+}
+
+#[test]
+fn the_cpu_numa_campaign_compiles_to_its_commands() {
+    let outcome = Sandbox::new().plan(&format!(
+        "check {ROOT}/plans/published/cpu-numa.kdl --host {ROOT}/plans/hosts/dual-socket.kdl --set ik=/ik --set upstream=/upstream --json"
+    ));
+    let checked = outcome.exits(0).json();
+    let bench = checked["cases"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|case| case["settings"]["workload"] == "bench" && case["phase"] != "confirm");
+    let lines: Vec<String> = bench
+        .map(|case| format!("{} {}", case["settings"]["model"].as_str().unwrap(), words(&case["command"])))
+        .collect();
+    assert_eq!(lines.len(), 50);
+    insta::assert_snapshot!(lines.join("\n"));
+}
+
+#[test]
+fn check_shows_commands_skips_and_downloads_and_writes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("host.kdl", TWO_NODES);
+    sandbox.write(
+        "p.kdl",
+        r#"engine "up" kind="llama.cpp" conda="llama.cpp=9222=cpu*" { args "--prio" "2"; env A="b c" }
+        engine "ik" kind="ik_llama.cpp" path="/ik"
+        model "m" hub="org/name" files="*Q4*.gguf"
+        placement "node1" cpus="node:1" memory="bind:1"
+        defaults { poll 0 }
+        phase "p" {
+            workload "bench"; engine "up" "ik"; model "m"; placement "node1"; threads 2 4; flash-attention #true
+            skip engine="ik" threads=2 reason="too slow"
+        }"#,
+    );
+    let outcome = sandbox.plan("check p.kdl --host host.kdl").exits(0);
+    insta::assert_snapshot!(format!("{}\n{}", outcome.stderr, outcome.stdout));
+    assert_eq!(sandbox.path("").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_case_overrides_its_phase_which_overrides_the_defaults() {
+    let cases = cases(
+        r#"phase "p" { gen-tokens 5; threads 1 2; args "--a"; case "own" { threads 3; args "--b" }; case "rest" {} }"#,
+    );
+    assert_eq!(
+        cases.iter().map(|case| case["name"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["p/own", "p/rest/threads=1", "p/rest/threads=2"]
+    );
+    assert!(words(&cases[0]["command"]).contains("-p 100 -n 5 ") && words(&cases[0]["command"]).ends_with("--a --b"));
+    let key = &cases[0]["key"]["settings"];
+    assert!(key["threads"] == 3 && key["launches"].is_null() && key["warmup"].is_null(), "{key}");
+}
+
+#[test]
+fn variables_work_in_strings_and_as_numbers() {
+    let sandbox =
+        Sandbox::with_stand_in("var \"n\" \"${d}${d}\"\nvar \"d\" 1\nphase \"p\" { threads \"${n}\"; args \"$${n}\" }");
+    assert!(words(&checked(&sandbox, "p.kdl")["cases"][0]["command"]).ends_with("${n}"));
+    assert_eq!(checked(&sandbox, "p.kdl")["cases"][0]["settings"]["threads"], 11);
+    assert_eq!(checked(&sandbox, "p.kdl --set d=2")["cases"][0]["settings"]["threads"], 22);
+}
+
+#[test]
+fn a_bound_engine_gets_a_thread_for_each_of_its_cpus() {
+    let cases = cases("placement \"n\" cpus=\"node:1\"\nphase \"p\" { placement \"n\" \"auto\" }");
+    assert_eq!(named(&cases, "p/placement=n")["settings"]["threads"], 8);
+    assert!(named(&cases, "p/placement=auto")["settings"]["threads"].is_null());
+}
+
+const SWEEP: &str = r#"campaign "c" { seed 1 }
+placement "a" cpus="node:0" memory="bind:0"
+phase "p" { placement "a"; threads 1 2; launch-timeout "30m"; case "x" { batch 64 }; case "y" { batch 128 } }"#;
+
+fn digest_after(change: impl FnOnce(&Sandbox)) -> Value {
+    let sandbox = Sandbox::with_stand_in(SWEEP);
+    change(&sandbox);
+    sandbox.plan("lock p.kdl").exits(0);
+    checked(&sandbox, "p.kdl")["digest"].clone()
+}
+
+#[test]
+fn the_digest_ignores_folder_layout_and_order() {
+    let reformatted = r##"// The same campaign.
+        phase p {
+            case y { batch 0x80; }
+            case x { batch 64 /* tokens */ }
+            launch-timeout "1800s"
+            threads 1 \
+                2
+            /-ubatch 1
+            placement a
+        }
+        placement a memory="bind:0" cpus=#"node:0"#
+        campaign c { seed 1 }"##;
+    let original = digest_after(|_| {});
+    assert_eq!(original, digest_after(|_| {}));
+    assert_eq!(
+        original,
+        digest_after(|sandbox| sandbox.write("p.kdl", format!("\u{feff}{reformatted}{STAND_IN}").replace('\n', "\r\n")))
+    );
+    let moved = |sandbox: &Sandbox| {
+        sandbox.write("elsewhere/m.bin", "weights");
+        sandbox.edit("p.kdl", "m.bin", sandbox.path("elsewhere/m.bin").to_str().unwrap());
+    };
+    assert_eq!(original, digest_after(moved));
+}
+
+#[test]
+fn the_digest_changes_with_any_setting_or_pin() {
+    let edits = [
+        ("seed 1", "seed 2"),
+        ("threads 1 2", "threads 1 3"),
+        ("batch 64", "batch 65"),
+        ("batch 64", "batch 64; env A=\"1\""),
+        ("batch 64", "batch 64; args \"--x\""),
+        ("batch 64", "batch 64; secret-env \"A\""),
+        ("bind:0", "bind:1"),
+        ("node:0", "node:1"),
+        ("launches 2", "launches 3"),
+        ("repetitions 2", "repetitions 3"),
+        ("30m", "31m"),
+    ];
+    let mut digests: Vec<String> =
+        edits.iter().map(|(from, to)| digest_after(|sandbox| sandbox.edit("p.kdl", from, to)).to_string()).collect();
+    digests.push(digest_after(|sandbox| sandbox.write("m.bin", "Weights")).to_string());
+    digests.push(digest_after(|sandbox| sandbox.edit("bin/llama-bench", "A stand-in", "a stand-in")).to_string());
+    digests.push(digest_after(|_| {}).to_string());
+    assert_eq!(digests.iter().collect::<std::collections::BTreeSet<_>>().len(), digests.len());
+}
+
+/// The case measured by each launch, in order.
+fn order(plan: &str) -> Vec<String> {
+    let checked = checked(&Sandbox::with_stand_in(plan), "p.kdl");
+    let name = |step: &Value| {
+        Some(checked["cases"].as_array()?.iter().find(|case| case["id"] == step["case"])?["name"].as_str()?.to_owned())
+    };
+    checked["steps"].as_array().unwrap().iter().filter_map(name).collect()
+}
+
+#[test]
+fn launches_run_in_seeded_blocks_of_one_launch_for_each_case() {
+    let phase = "phase \"p\" { threads 1 2 3 4 5 6; launches 3 }";
+    let launches = order(phase);
+    assert!(launches.chunks(6).all(|block| block.iter().collect::<std::collections::BTreeSet<_>>().len() == 6));
+    assert_ne!(launches[..6], launches[6..12]);
+    assert_ne!(launches, order(&format!("campaign \"c\" {{ seed 7 }}\n{phase}")));
+    // Stored runs depend on this order staying the same.
+    insta::assert_snapshot!(launches.join(" ").replace("p/threads=", ""), @"3 2 6 5 4 1 6 4 2 1 5 3 5 3 4 1 6 2");
+}
+
+#[test]
+fn by_model_finishes_one_model_before_the_next() {
+    let launches =
+        order("model \"n\" path=\"m.bin\"\nphase \"p\" { order \"by-model\"; model \"n\" \"m\"; threads 1 2 }");
+    assert!(
+        launches[..4].iter().all(|name| name.contains("model=n"))
+            && launches[4..].iter().all(|name| name.contains("model=m"))
+    );
+}
+
+#[test]
+fn a_model_whose_cache_cannot_fit_its_node_is_a_warning() {
+    let text = |text: &str| [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat();
+    let mut header = [&b"GGUF\x03\0\0\0"[..], &0_u64.to_le_bytes(), &4_u64.to_le_bytes()].concat();
+    header.extend([text("general.architecture"), 8_u32.to_le_bytes().into(), text("x")].concat());
+    for (key, number) in [("x.block_count", 64_u32), ("x.embedding_length", 4096), ("x.attention.head_count", 32)] {
+        header.extend([text(key), 4_u32.to_le_bytes().into(), number.to_le_bytes().into()].concat());
+    }
+    let sandbox = Sandbox::with_stand_in(
+        "model \"g\" path=\"g.gguf\"\nplacement \"n\" memory=\"bind:1\"\nphase \"p\" { model \"g\"; placement \"n\" \"auto\"; depth 40860 }",
+    );
+    sandbox.write("g.gguf", header);
+    let checked = checked(&sandbox, "p.kdl");
+    let unfit: Vec<_> =
+        checked["warnings"].as_array().unwrap().iter().filter(|warning| warning["code"] == "does-not-fit").collect();
+    assert_eq!(unfit.len(), 1);
+    assert!(
+        unfit[0]["message"].as_str().unwrap().ends_with("about 40.0 GiB of KV cache, and node 1 has 32.0 GiB"),
+        "{unfit:?}"
+    );
+}
+
+#[test]
+fn check_starts_no_program_and_misses_no_absent_input() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" {}");
+    sandbox.script("bin/llama-bench", "#!/bin/sh\ntouch started\n");
+    sandbox.plan("check p.kdl").exits(0).says("assume the newest dialect");
+    sandbox.plan("check p.kdl --locked").exits(1).says("model `m` has no pin yet");
+    assert!(!sandbox.path("started").exists());
+    std::fs::remove_file(sandbox.path("m.bin")).unwrap();
+    sandbox.plan("check p.kdl").exits(2).says("model `m`: cannot read [dir]/m.bin");
+    assert_eq!(checked(&sandbox, "p.kdl")["warnings"][0]["code"], "absent");
+}
+
+#[test]
+fn this_machines_host_file_compiles_to_the_same_graph_as_the_machine() {
+    let sandbox = Sandbox::with_stand_in(
+        "placement \"a\" cpus=\"physical\" memory=\"interleave:all\"\nphase \"p\" { placement \"a\" }",
+    );
+    sandbox.write("me.kdl", sandbox.plan("host").exits(0).stdout);
+    let digest = |arguments| sandbox.plan(arguments).exits(0).json()["digest"].clone();
+    assert_eq!(digest("check p.kdl --json"), digest("check p.kdl --json --host me.kdl"));
+}

@@ -1,0 +1,188 @@
+//! `plan verify` on damaged and forged runs.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::TestRunner;
+use serde_json::{Value, json};
+
+use crate::support::chain::first;
+use crate::support::{Sandbox, seeded_cases, sha256};
+
+fn sealed() -> Sandbox {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { threads 1 2 }");
+    sandbox.run(0);
+    sandbox
+}
+
+#[derive(Debug, Clone)]
+enum Damage {
+    Byte(Index, u8),
+    Drop(Index),
+    Add { copy: Index, before: Index },
+    Swap(Index, Index),
+}
+
+impl Damage {
+    fn any() -> impl Strategy<Value = Self> {
+        prop_oneof![
+            4 => (any::<Index>(), 1..=255_u8).prop_map(|(at, flip)| Self::Byte(at, flip)),
+            1 => any::<Index>().prop_map(Self::Drop),
+            1 => any::<(Index, Index)>().prop_map(|(copy, before)| Self::Add { copy, before }),
+            1 => any::<(Index, Index)>().prop_map(|(a, b)| Self::Swap(a, b)),
+        ]
+    }
+
+    fn apply(&self, chain: &[u8]) -> Vec<u8> {
+        let mut lines = lines(chain);
+        let count = lines.len();
+        match self {
+            Self::Byte(at, flip) => {
+                let mut bytes = chain.to_vec();
+                *at.get_mut(&mut bytes) ^= flip;
+                return bytes;
+            }
+            Self::Drop(line) => _ = lines.remove(line.index(count)),
+            Self::Add { copy, before } => lines.insert(before.index(count + 1), lines[copy.index(count)]),
+            Self::Swap(a, b) => lines.swap(a.index(count), (a.index(count) + 1 + b.index(count - 1)) % count),
+        }
+        lines.concat()
+    }
+}
+
+fn lines(chain: &[u8]) -> Vec<&[u8]> {
+    chain.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+#[test]
+fn any_changed_byte_or_dropped_added_or_swapped_line_fails_at_the_first_bad_record() {
+    let sandbox = sealed();
+    let chain = sandbox.read("out/records.jsonl").into_bytes();
+    let check = |damage: Damage| {
+        let damaged = damage.apply(&chain);
+        let first_bad = lines(&chain).into_iter().zip(lines(&damaged)).take_while(|(old, new)| old == new).count();
+        sandbox.write("out/records.jsonl", &damaged);
+        let outcome = sandbox.plan("verify out --json");
+        prop_assert_eq!((outcome.code, &outcome.json()["fault"]["seq"]), (Some(1), &json!(first_bad)));
+        Ok(())
+    };
+    TestRunner::new(seeded_cases(400)).run(&Damage::any(), check).unwrap();
+}
+
+#[test]
+fn any_changed_byte_of_an_attachment_or_the_run_hash_fails() {
+    let sandbox = sealed();
+    let files = walkdir::WalkDir::new(sandbox.path("out/files"))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    let paths: Vec<_> = files.map(|entry| entry.into_path()).chain([sandbox.path("out/run-hash")]).collect();
+    let check = |(file, at, flip): (Index, Index, u8)| {
+        let path = file.get(&paths);
+        let original = std::fs::read(path).unwrap();
+        std::fs::write(path, Damage::Byte(at, flip).apply(&original)).unwrap();
+        let outcome = sandbox.plan("verify out");
+        std::fs::write(path, original).unwrap();
+        prop_assert!(
+            outcome.code == Some(1) && outcome.stdout.contains(path.file_name().unwrap().to_str().unwrap()),
+            "{outcome:?}"
+        );
+        Ok(())
+    };
+    TestRunner::new(seeded_cases(60)).run(&(any::<Index>(), any::<Index>(), 1..=255_u8), check).unwrap();
+}
+
+#[test]
+fn the_chain_can_be_checked_by_its_description_alone() {
+    let sandbox = sealed();
+    let mut prev = "0".repeat(64);
+    for (seq, line) in sandbox.read("out/records.jsonl").lines().enumerate() {
+        let (content, tail) = line.split_at(line.len() - 75);
+        assert!(content.starts_with(&format!(r#"{{"seq":{seq},"prev":"{prev}","type":""#)));
+        prev = sha256(content);
+        assert_eq!(tail, format!(r#","hash":"{prev}"}}"#));
+    }
+    assert_eq!(sandbox.read("out/run-hash"), prev + "\n");
+}
+
+#[test]
+fn a_forgery_is_caught_even_after_the_chain_is_hashed_again() {
+    type Forgery = fn(&mut Vec<Value>);
+    fn drop_first(records: &mut Vec<Value>, kind: &str) {
+        records.remove(records.iter().position(|record| record["type"] == kind).unwrap());
+    }
+    let forgeries: [(Forgery, &str); 9] = [
+        (
+            |records| first(records, "summary")["metrics"]["decode_tok_s"]["mean"] = json!(7.6),
+            "gives 7.6 as the mean of decode_tok_s, but its samples give 7.5",
+        ),
+        (|records| first(records, "sample")["bench"]["duration_ns"] = json!(5), "prefill_tok_s"),
+        (|records| drop_first(records, "sample"), "should have 4 samples, but has 3"),
+        (
+            |records| {
+                drop_first(records, "sample");
+                first(records, "launch-end")["cases"][0]["samples"] = json!(3);
+            },
+            "should have 4 samples",
+        ),
+        (|records| drop_first(records, "summary"), "the planned case `p/threads=1` has no summary"),
+        (|records| records.retain(|record| record["launch"] != 3), "launch 3 of"),
+        (|records| first(records, "launch-start")["argv"][4] = json!("1"), "is not the graph's"),
+        (|records| first(records, "seal")["cases"]["completed"] = json!(3), "the seal says"),
+        (|records| records.push(json!({"type": "note", "time": "t"})), "after the seal"),
+    ];
+    let sandbox = sealed();
+    let chain = sandbox.read("out/records.jsonl");
+    for (forgery, words) in forgeries {
+        sandbox.write("out/records.jsonl", &chain);
+        sandbox.forge(forgery);
+        sandbox.plan("verify out").exits(1).says(words);
+        assert_eq!(sandbox.plan("report out").exits(1).stdout, "");
+    }
+}
+
+#[test]
+fn unknown_fields_and_types_are_hashed_and_ignored_and_only_expect_catches_them() {
+    let sandbox = sealed();
+    let published = sandbox.read("out/run-hash");
+    sandbox.plan(&format!("verify out --expect {}", published.to_uppercase())).exits(0);
+    sandbox.forge(|records| {
+        records.insert(1, json!({"type": "from-the-future", "time": "2030-01-01T00:00:00.000Z"}));
+        first(records, "sample")["extra"] = json!({"a": [1]});
+    });
+    sandbox.plan("verify out").exits(0);
+    sandbox.plan(&format!("verify out --expect {published}")).exits(1).says("this is not the run");
+}
+
+#[test]
+fn a_repeated_key_is_a_fault() {
+    let sandbox = sealed();
+    let chain = sandbox.read("out/records.jsonl").replacen(r#""tokens":100"#, r#""tokens":100,"x":1,"x":2"#, 1);
+    sandbox.write_chain(chain.lines().map(|line| line[line.find("\"type\"").unwrap()..line.len() - 75].to_owned()));
+    sandbox.plan("verify out").exits(1).says("the key `x` appears twice");
+}
+
+#[test]
+fn withheld_logs_newer_formats_and_torn_ends_are_undecided() {
+    let sandbox = sealed();
+    let chain = sandbox.read("out/records.jsonl");
+    std::fs::remove_file(sandbox.path(&Sandbox::attachment_path(&sandbox.records("launch-end")[0]["files"]["log"])))
+        .unwrap();
+    sandbox.plan("verify out").exits(3).says("missing: `log`");
+    sandbox.plan("report out").exits(0);
+
+    sandbox.forge(|records| records[0]["format"] = json!(2));
+    sandbox.plan("verify out").exits(3).says("has format 2");
+
+    sandbox.write("out/records.jsonl", &chain[..chain.len() - 20]);
+    std::fs::remove_file(sandbox.path("out/run-hash")).unwrap();
+    sandbox.plan("verify out").exits(3).says("not sealed");
+}
+
+#[test]
+fn converted_line_ends_and_folders_that_are_no_run_are_diagnosed() {
+    let sandbox = sealed();
+    sandbox.edit("out/records.jsonl", "\n", "\r\n");
+    sandbox.plan("verify out").exits(1).says("converted to CRLF");
+    sandbox.plan("verify bin").exits(2).says("holds no records.jsonl");
+}
