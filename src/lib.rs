@@ -17,7 +17,9 @@ mod process;
 mod record;
 mod report;
 mod run;
+mod suite;
 mod verify;
+mod workload;
 
 use std::process::ExitCode;
 

@@ -6,12 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::rates;
 use super::stats::{Series, Stat};
-use crate::domain::{CaseOutcome, Observed, Sample, Status, Warning};
+use crate::domain::{CaseOutcome, Observed, Sample, Settings, Status, Warning};
 
 /// One case's share of a launch that has ended.
 pub struct LaunchData<'a> {
     pub outcome: &'a CaseOutcome,
+    pub settings: &'a Settings,
     pub samples: &'a [Sample],
+    /// Between the chunks of each measured request that worked.
+    pub gaps_ns: &'a [u64],
     pub observed: &'a Observed,
     pub load_ns: Option<u64>,
     pub peak_rss_bytes: Option<u64>,
@@ -42,6 +45,7 @@ pub struct Tally {
     skipped: bool,
     warnings: BTreeSet<Warning>,
     observed: Option<Observed>,
+    pub finish_reasons: BTreeMap<String, u64>,
 }
 
 impl Tally {
@@ -76,8 +80,40 @@ impl Tally {
             self.warnings
                 .insert(Warning::new("observed-varies", "launches differ in what was observed; the first is shown"));
         }
-        for (metric, values) in rates::of_launch(launch).0 {
-            self.series.entry(metric.name().to_owned()).or_default().add_launch(&values);
+        for request in
+            launch.samples.iter().filter(|sample| !sample.warmup).filter_map(|sample| sample.request.as_ref())
+        {
+            match &request.error {
+                None => self.requests.ok += 1,
+                Some(error) => {
+                    self.requests.failed += 1;
+                    self.warn_of_failed_request("request-failed", error);
+                }
+            }
+            if let Some(reason) = &request.finish_reason {
+                *self.finish_reasons.entry(reason.clone()).or_default() += 1;
+            }
+        }
+        for error in launch
+            .samples
+            .iter()
+            .filter(|sample| sample.warmup)
+            .filter_map(|sample| sample.request.as_ref()?.error.as_ref())
+        {
+            self.warn_of_failed_request("warmup-failed", error);
+        }
+        let values = rates::of_launch(launch);
+        for (name, column) in
+            values.built_in.into_iter().map(|(metric, column)| (metric.name().to_owned(), column)).chain(values.named)
+        {
+            self.series.entry(name).or_default().add_launch(&column.values, column.pooled);
+        }
+    }
+
+    /// A few reasons are enough here. The samples have them all.
+    fn warn_of_failed_request(&mut self, code: &str, error: &str) {
+        if self.warnings.iter().filter(|warning| warning.code == code).count() < 5 {
+            self.warnings.insert(Warning::new(code, error));
         }
     }
 

@@ -52,6 +52,8 @@ struct Runnable<'a> {
     settings: &'a Settings,
     command: Vec<String>,
     env: BTreeMap<String, String>,
+    /// Of a server that is already running, which has no command.
+    url: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -130,23 +132,22 @@ fn skipped(case: &Case) -> Option<Skipped<'_>> {
 
 fn runnable<'g>(graph: &'g Graph, store: &Store<'_>) -> Vec<Runnable<'g>> {
     let locate = |item: &'g Item| match item {
-        Item::Engine(name) => Some((item, (Reference::Programs, store.locate_engine(name, &graph.pins)?))),
+        Item::Engine(name) => Some((item, store.locate_engine(name, &graph.pins)?)),
+        Item::Suite(_) => None,
         Item::Model(name) => Some((
             item,
-            (
-                Reference::Model,
-                store
-                    .locate_model(name, &graph.pins)
-                    .map(|model| model.entry)
-                    .ok()
-                    .or_else(|| store.declared_path(name))?,
-            ),
+            store
+                .locate_model(name, &graph.pins)
+                .map(|model| model.entry)
+                .ok()
+                .or_else(|| store.declared_path(name))?,
         )),
     };
-    let places: BTreeMap<&Item, (Reference, String)> = graph.items().filter_map(locate).collect();
+    let places: BTreeMap<&Item, String> = graph.items().filter_map(locate).collect();
     let show = |case: &'g Case| {
         let config = &case.config;
-        let references = config.items().iter().filter_map(|item| places.get(item).cloned()).collect();
+        let place = |(reference, item): (Reference, Item)| Some((reference, places.get(&item)?.clone()));
+        let references = config.references().into_iter().filter_map(place).collect();
         let numactl = (!config.binding.is_auto()).then(|| "numactl".to_owned());
         Runnable {
             name: &case.name,
@@ -160,6 +161,7 @@ fn runnable<'g>(graph: &'g Graph, store: &Store<'_>) -> Vec<Runnable<'g>> {
                 .chain(config.command.bind_argv(&references))
                 .collect(),
             env: config.command.bind_env(&references),
+            url: config.remote.as_ref().map(|remote| &*remote.url),
         }
     };
     graph.cases.iter().filter(|case| case.skipped.is_none()).map(show).collect()
@@ -173,7 +175,8 @@ fn for_people(checked: &Checked<'_>, campaign: &str, host: &Host) -> String {
             .iter()
             .map(|(name, value)| format!("{name}={} ", text::shell(std::slice::from_ref(value))))
             .collect();
-        let _ = writeln!(out, "{}\n    {env}{}", case.name, text::shell(&case.command));
+        let action = case.url.map_or_else(|| env + &text::shell(&case.command), |url| format!("requests to {url}"));
+        let _ = writeln!(out, "{}\n    {action}", case.name);
     }
     for case in &checked.skipped {
         let _ = writeln!(out, "{}\n    skipped: {}", case.name, case.reason);

@@ -5,7 +5,7 @@ use super::output;
 use super::project::{PlanArgs, Project};
 use crate::domain::{Error, Exit, Result, text};
 use crate::host::Host;
-use crate::manifest::{self, Item, Locker, Store};
+use crate::manifest::{self, Item, Locker, Pins, Store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,8 +18,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let project = Project::load(&args.plan)?;
-    project.check_language()?;
     let host = Host::detect()?;
+    if project.plan.phases.is_empty() {
+        project.check_language()?;
+    } else {
+        // Without pins, since an old dialect may be what is being replaced; and for any host.
+        project.compile(&Pins::default(), &host, true)?;
+    }
     let declared = project.survey(&host).declared();
     let names: Vec<&str> = declared.iter().map(Item::name).collect();
     if let Some(unknown) = args.update.iter().flatten().find(|name| !names.contains(&name.as_str())) {
@@ -44,11 +49,18 @@ pub fn run(args: &Args) -> Result<Exit> {
     // What was resolved before a failure is kept, so that a second try starts from there.
     let changed = project.save(&locker.manifest)?;
     locked?;
+    let manifest = locker.manifest;
+    for item in declared.iter().filter(|item| matches!(item, Item::Model(_))) {
+        // A model that is on another machine is no reason to fail.
+        if let Err(error @ Error { exit: Exit::Finding, .. }) = store.presence(item, None, &manifest) {
+            return Err(error.about(item));
+        }
+    }
     if !project.manifest_path.exists() {
-        manifest::write(&project.manifest_path, &locker.manifest)?;
+        manifest::write(&project.manifest_path, &manifest)?;
     }
 
-    let (old, new) = (&project.manifest, &locker.manifest);
+    let (old, new) = (&project.manifest, &manifest);
     for item in old.items().into_iter().chain(new.items()).collect::<std::collections::BTreeSet<_>>() {
         match (old.digest(&item), new.digest(&item)) {
             (None, _) => output::say(&format!("pinned {item}")),

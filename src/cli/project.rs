@@ -88,7 +88,10 @@ impl Project {
     /// Returns the graph and the plan's warnings.
     pub fn compile(&self, pins: &Pins, host: &Host, skip_unfit: bool) -> Result<(Graph, Diagnostics)> {
         let mut diagnostics = self.diagnostics.clone();
-        let graph = compile::compile(Sources { plan: &self.plan, pins, host, skip_unfit }, &mut diagnostics);
+        let graph = compile::compile(
+            Sources { plan: &self.plan, inputs: &self.inputs, pins, host, skip_unfit },
+            &mut diagnostics,
+        );
         if diagnostics.errors() > 0 { Err(self.source.failure(&diagnostics)) } else { Ok((graph, diagnostics)) }
     }
 

@@ -11,7 +11,7 @@ use super::project::{PlanArgs, Project};
 use crate::domain::{Error, Exit, Result, text};
 use crate::graph::{Case, Graph};
 use crate::host::Host;
-use crate::manifest::{Gap, Locker, Store};
+use crate::manifest::{self, Gap, Locker, Store};
 use crate::record::{Subset, Writer};
 use crate::report::{self, Report};
 use crate::run::{self, Campaign, Secrets, preflight};
@@ -48,7 +48,12 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(out) = &args.out {
         Writer::check_free(out)?;
     }
-    let gaps = project.gaps(&draft, &host);
+    let mut needed = Vec::new();
+    runnable()
+        .flat_map(|config| config.items())
+        .for_each(|item| manifest::inputs_first(&project.plan, &item, &mut needed));
+    let mut gaps = project.gaps(&draft, &host);
+    gaps.retain(|(item, _)| needed.contains(item));
     for (item, _) in &gaps {
         store.presence(item, project.kind_of(item), &draft.pins).map_err(|error| error.about(item))?;
     }

@@ -27,6 +27,7 @@ struct Verdict<'a> {
     verdict: &'static str,
     run_hash: Option<Sha256>,
     sealed: bool,
+    run_hash_file: bool,
     started: Option<&'a str>,
     records: u64,
     attachments: usize,
@@ -48,6 +49,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         },
         run_hash: found.run_hash,
         sealed: found.run_hash.is_some(),
+        run_hash_file: found.folder.run_hash().exists(),
         started: found.started.as_deref(),
         records: found.records,
         attachments: found.attachments,
@@ -87,6 +89,9 @@ fn for_people(verdict: &Verdict<'_>, args: &Args) -> String {
             .iter()
             .map(|Missing { seq, role, sha256 }| format!("  missing: `{role}` of record {seq}, {sha256}")),
     );
+    if verdict.sealed && !verdict.run_hash_file {
+        lines.push("  the file run-hash is absent; the hash above is the seal's".to_owned());
+    }
     if verdict.sealed && args.expect.is_none() {
         lines.push("Anyone can hash a chain again: pass the published run hash to --expect.".to_owned());
     }

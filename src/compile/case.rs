@@ -1,15 +1,19 @@
-//! From a draft to a case: placed on the host, spelled for the engine, and given its key and id.
+//! From drafts to cases: placed on the host, spelled for the engine, and given a key and an id.
 
 use std::collections::BTreeMap;
 
 use super::expand::{Draft, built_in};
-use super::{Sources, identity};
-use crate::domain::setting::Role;
+use super::{Sources, identity, served};
+use crate::domain::setting::{Role, Scope};
 use crate::domain::{Binding, CaseId, CommandLine, Extras, Setting, Settings, Sha256, Value, Workload};
 use crate::engine::{self, Adapter, Dialect, Spelled, Spelling};
-use crate::graph::{Case, Config, Key};
-use crate::language::{Diagnostic, Diagnostics, Engine, Phase};
+use crate::graph::{Case, Config, Key, Remote};
+use crate::language::{Diagnostic, Diagnostics, Engine, EngineSource, ModelSource, Phase};
 use crate::manifest::Item;
+
+/// Each GPU runtime has its own variable for the devices that a process may see.
+const GPU_VARIABLES: &[&str] =
+    &["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK", "GGML_VK_VISIBLE_DEVICES"];
 
 pub struct Builder<'a> {
     sources: Sources<'a>,
@@ -22,6 +26,18 @@ struct Build<'a> {
     declared: &'a Engine,
     adapter: &'static dyn Adapter,
     dialect: Dialect,
+}
+
+/// A case that still lacks what depends on the others in its launch.
+struct Placed<'p> {
+    draft: Draft<'p>,
+    settings: Settings,
+    binding: Binding,
+    own: Extras,
+    /// With the engine's.
+    extras: Extras,
+    /// A note for each default that the engine refused.
+    dropped: Vec<String>,
 }
 
 pub struct Built {
@@ -44,67 +60,134 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// `None` if something that it needs has an error, here or where it is declared.
-    pub fn build(&mut self, phase: &Phase, mut draft: Draft<'_>, diagnostics: &mut Diagnostics) -> Option<Built> {
-        let plan = self.sources.plan;
-        draft.settings.set_default(Setting::Placement, "auto".into());
+    /// Leaves out a case if something that it needs has an error where it is declared.
+    pub fn build(&mut self, phase: &Phase, drafts: Vec<Draft<'_>>, diagnostics: &mut Diagnostics) -> Vec<Built> {
+        let placed: Vec<Placed<'_>> = drafts.into_iter().filter_map(|draft| self.prepare(draft, diagnostics)).collect();
+        let launch_of = |case: &Placed<'_>| {
+            let Extras { args, env, secret_env, .. } = &case.extras;
+            let shared = case.draft.workload.is_served() && case.draft.skipped.is_none();
+            shared.then(|| {
+                Sha256::of_json(&(
+                    case.settings.only(|setting| setting.spec().scope == Scope::Launch),
+                    args,
+                    env,
+                    secret_env,
+                ))
+            })
+        };
+        let launches: Vec<_> = placed.iter().map(launch_of).collect();
+        let mut needs: BTreeMap<Sha256, served::Needs> = BTreeMap::new();
+        for (launch, case) in launches.iter().zip(&placed).filter_map(|(launch, case)| Some(((*launch)?, case))) {
+            needs.entry(launch).or_default().add(case.draft.workload, &case.settings);
+        }
+        let finish = |(case, launch): (Placed<'_>, Option<Sha256>)| {
+            self.finish(phase, case, launch.and_then(|launch| needs.get(&launch)), diagnostics)
+        };
+        placed.into_iter().zip(launches).filter_map(finish).collect()
+    }
+
+    fn prepare<'p>(&self, mut draft: Draft<'p>, diagnostics: &mut Diagnostics) -> Option<Placed<'p>> {
         let build = self.engines.get(draft.settings.text(Setting::Engine)?)?;
-        let model = plan.models.get(draft.settings.text(Setting::Model)?);
         let mut own = Extras::default();
         draft.layers.iter().for_each(|layer| own.add(&layer.extras));
+        if !draft.workload.is_served() {
+            own.extra_body.clear();
+        }
         let mut extras = build.declared.layer.extras.clone();
         extras.add(&own);
 
-        let dropped_a_default = self.drop_refused_defaults(build, &mut draft, diagnostics);
-        let binding = self.place(phase, &mut draft, diagnostics).unwrap_or_default();
+        let dropped = self.drop_refused_defaults(build, &mut draft, diagnostics);
+        draft.settings.set_default(Setting::Placement, "auto".into());
+        let binding = self.place(&mut draft, diagnostics).unwrap_or_default();
         let mut settings = self.complete(&draft);
+        if let Some(cpus) = binding.cpus.as_ref().filter(|_| build.adapter.has_threads()) {
+            // Left alone, an engine counts the machine's cores and not those it was given.
+            settings.set_default(Setting::Threads, Value::Int(cpus.len() as u64));
+        }
+        Some(Placed { draft, settings, binding, own, extras, dropped })
+    }
+
+    fn finish(
+        &mut self,
+        phase: &Phase,
+        placed: Placed<'_>,
+        needs: Option<&served::Needs>,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Built> {
+        let Placed { draft, mut settings, binding, own, extras, dropped } = placed;
+        let plan = self.sources.plan;
+        let build = self.engines.get(settings.text(Setting::Engine)?)?;
+        let model = plan.models.get(settings.text(Setting::Model)?);
+        let remote = match (&build.declared.source, model.map(|model| &model.source)) {
+            (EngineSource::Running { url, api_key_env }, Some(ModelSource::Served { name })) => {
+                Some(Remote { url: url.clone(), model: name.clone(), api_key_env: api_key_env.clone() })
+            }
+            _ => None,
+        };
         let mut command = CommandLine::default();
         if draft.skipped.is_none() {
-            if let Some(cpus) = &binding.cpus {
-                // Left alone, an engine counts the machine's cores and not those it was given.
-                settings.set_default(Setting::Threads, Value::Int(cpus.len() as u64));
-            }
-            self.check_work(build, phase, &draft, &settings, diagnostics);
-            let spelled = spell(build, draft.workload, &settings, &extras.args);
-            report(build, phase, &draft, &spelled, diagnostics);
+            self.check_inputs(build, &draft, &settings, diagnostics);
+            served::check(self.sources, &draft, &settings, diagnostics);
+            let launch_settings = needs.filter(|_| build.adapter.launches()).map(|needs| needs.apply(&mut settings));
+            let spelled = spell(build, draft.workload, launch_settings.as_ref().unwrap_or(&settings), &extras.args);
+            report(build, &draft, &spelled, diagnostics);
             command = spelled.command;
+            command.env.extend(
+                settings
+                    .text(Setting::Gpus)
+                    .into_iter()
+                    .flat_map(|gpus| GPU_VARIABLES.iter().map(move |name| (name.to_string(), gpus.into()))),
+            );
             command.env.extend(extras.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
         }
 
         let layers = [&build.declared.layer].into_iter().chain(draft.layers.iter());
-        let notes = model?.notes.iter().chain(layers.flat_map(|layer| &layer.notes)).cloned().collect();
+        let api_key = remote.as_ref().and_then(|remote| remote.api_key_env.as_ref());
         let config = Config {
             workload: draft.workload,
+            kind: build.declared.kind.clone(),
+            secret_env: extras.secret_env.iter().chain(api_key).cloned().collect(),
+            extra_body: extras.extra_body.clone(),
+            notes: model?.notes.iter().chain(layers.flat_map(|layer| &layer.notes)).chain(&dropped).cloned().collect(),
+            remote,
             settings,
             binding,
             command,
-            secret_env: extras.secret_env.iter().cloned().collect(),
-            notes,
         };
         let key = Key {
             phase: phase.name.clone(),
             settings: draft.settings.only(|setting| setting.spec().role != Role::Budget),
             extras: own,
         };
-        let mut digest = |item: Item| {
+        let digest = |item: Item| {
             *self.digests.entry(item).or_insert_with_key(|item| identity::digest(plan, self.sources.pins, item))
         };
-        let pins: Vec<Sha256> = config.items().into_iter().map(&mut digest).collect();
-        let id = CaseId(Sha256::of_json(&(&key, &config.binding, pins, &extras)));
-        Some(Built { case: Case { id, name: draft.name, key, skipped: draft.skipped, config }, dropped_a_default })
+        let pins: Vec<Sha256> = config.items().into_iter().map(digest).collect();
+        let id = CaseId(Sha256::of_json(&(&key, &config.binding, pins, &extras, &config.remote)));
+        Some(Built {
+            case: Case { id, name: draft.name(), key, skipped: draft.skipped, config },
+            dropped_a_default: !dropped.is_empty(),
+        })
     }
 
     fn complete(&self, draft: &Draft<'_>) -> Settings {
         let mut settings = draft.settings.clone();
+        served::imply(&mut settings);
         for (setting, value) in self.built_in.iter().filter(|(setting, _)| setting.applies_to(draft.workload)) {
             settings.set_default(*setting, value.clone());
         }
+        served::fill(&mut settings);
         settings
     }
 
     /// What an engine cannot honour is only a warning in `defaults`, and then no part of the case.
-    fn drop_refused_defaults(&self, build: &Build<'_>, draft: &mut Draft<'_>, diagnostics: &mut Diagnostics) -> bool {
-        let mut dropped = false;
+    fn drop_refused_defaults(
+        &self,
+        build: &Build<'_>,
+        draft: &mut Draft<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Vec<String> {
+        let mut dropped = Vec::new();
         for refusal in spell(build, draft.workload, &self.complete(draft), &[]).refusals {
             let droppable = |setting: &Setting| {
                 draft.layers.is_default(*setting)
@@ -114,26 +197,24 @@ impl<'a> Builder<'a> {
             if let Some(setting) = refusal.setting.filter(droppable) {
                 let engine = draft.settings.text(Setting::Engine).unwrap_or_default();
                 let message = format!("engine `{engine}` ignores the default `{setting}`: {}", refusal.reason);
-                diagnostics.push(Diagnostic::warning("ignored-default", draft.layers.span(setting), message));
+                diagnostics.push(Diagnostic::warning("ignored-default", draft.span(setting), &message));
                 draft.settings.remove(setting);
-                dropped = true;
+                dropped.push(message);
             }
         }
         dropped
     }
 
-    fn place(&self, phase: &Phase, draft: &mut Draft<'_>, diagnostics: &mut Diagnostics) -> Option<Binding> {
+    fn place(&self, draft: &mut Draft<'_>, diagnostics: &mut Diagnostics) -> Option<Binding> {
         let name = draft.settings.text(Setting::Placement)?;
         let threads = draft.settings.int(Setting::Threads).map(|threads| threads as usize);
         let host = self.sources.host;
-        let span = |setting| draft.layers.span(setting).unwrap_or(phase.span);
         match self.sources.plan.placements.get(name)?.resolve(host, threads) {
             Ok(binding) => {
                 let room = binding.cpus.as_ref().map_or_else(|| host.cpus().len(), |cpus| cpus.len());
                 if threads.is_some_and(|threads| threads > room) && draft.skipped.is_none() {
-                    let message =
-                        format!("phase `{}` runs more threads than the {room} CPUs of placement `{name}`", phase.name);
-                    diagnostics.push(Diagnostic::warning("oversubscribed", span(Setting::Threads), message));
+                    let message = format!("a case runs more threads than the {room} CPUs of placement `{name}`");
+                    diagnostics.push(Diagnostic::warning("oversubscribed", draft.span(Setting::Threads), message));
                 }
                 return Some(binding);
             }
@@ -143,7 +224,7 @@ impl<'a> Builder<'a> {
             }
             Err(reason) => {
                 let error = Diagnostic::error(
-                    span(Setting::Placement),
+                    draft.span(Setting::Placement),
                     format!("placement `{name}` does not fit host `{}`: {reason}", host.name),
                 );
                 diagnostics.push(error.help("change it, `skip` those cases, or pass --skip-unfit; `plan check --host FILE` compiles for another machine"));
@@ -152,30 +233,41 @@ impl<'a> Builder<'a> {
         None
     }
 
-    fn check_work(
-        &self,
-        build: &Build<'_>,
-        phase: &Phase,
-        draft: &Draft<'_>,
-        settings: &Settings,
-        diagnostics: &mut Diagnostics,
-    ) {
-        let mut error = |setting, message: String, help: &str| {
-            diagnostics.push(Diagnostic::error(draft.layers.span(setting).unwrap_or(phase.span), message).help(help))
-        };
-        if settings.count(Setting::PromptTokens) + settings.count(Setting::GenTokens) == 0 {
-            error(
-                Setting::GenTokens,
-                "a case with no prompt and nothing to generate measures nothing".into(),
-                "raise one of them, or `skip` that case",
-            );
-        }
-        let model = settings.text(Setting::Model).unwrap_or_default();
-        if !build.adapter.loads_folders()
-            && self.sources.pins.models.get(model).is_some_and(|pin| pin.entry().is_none())
+    /// Checks that each model is of a form that its use allows.
+    fn check_inputs(&self, build: &Build<'_>, draft: &Draft<'_>, settings: &Settings, diagnostics: &mut Diagnostics) {
+        let kind = &build.declared.kind;
+        for (setting, name) in settings
+            .known()
+            .filter(|(setting, _)| setting.names_a_model())
+            .filter_map(|(setting, name)| Some((setting, name.as_text()?)))
         {
-            let message = format!("model `{model}` is a folder, but {} loads one GGUF model", build.declared.kind);
-            error(Setting::Model, message, "choose a GGUF file, or derive one with from= and script=");
+            let Some(model) = self.sources.plan.models.get(name) else { continue };
+            let pin = self.sources.pins.models.get(name);
+            let (problem, help) = match (
+                matches!(model.source, ModelSource::Served { .. }),
+                setting == Setting::Model && !build.adapter.launches(),
+            ) {
+                (true, true) => continue,
+                (true, false) => {
+                    ("is only a name on a running server".to_owned(), "use a hub, path or derived model here")
+                }
+                (false, true) => (
+                    "cannot be loaded into a server that is already running".to_owned(),
+                    "declare it with served-as=\"NAME\"",
+                ),
+                _ if setting == Setting::Tokenizer => match pin {
+                    Some(pin) if !pin.files().iter().any(|file| file.path.ends_with("tokenizer.json")) => {
+                        ("has no tokenizer.json".to_owned(), "declare a model with files=\"tokenizer.json\"")
+                    }
+                    _ => continue,
+                },
+                _ if !build.adapter.loads_folders() && pin.is_some_and(|pin| pin.entry().is_none()) => (
+                    format!("is a folder, but {kind} loads one GGUF model"),
+                    "choose a GGUF file, or derive one with from= and script=",
+                ),
+                _ => continue,
+            };
+            diagnostics.push(Diagnostic::error(draft.span(setting), format!("model `{name}` {problem}")).help(help));
         }
     }
 }
@@ -187,37 +279,35 @@ fn spell(build: &Build<'_>, workload: Workload, settings: &Settings, args: &[Str
         (Workload::Bench, None) => {
             spelling.refuse(Setting::Workload, "it has no benchmark program of its own; use the synthetic workload")
         }
+        (Workload::Synthetic | Workload::Tasks, _) => build.adapter.server().spell(&mut spelling),
     }
     spelling.finish(args)
 }
 
-fn report(build: &Build<'_>, phase: &Phase, draft: &Draft<'_>, spelled: &Spelled, diagnostics: &mut Diagnostics) {
+fn report(build: &Build<'_>, draft: &Draft<'_>, spelled: &Spelled, diagnostics: &mut Diagnostics) {
     let engine = draft.settings.text(Setting::Engine).unwrap_or_default();
-    let span = |setting: Option<Setting>| match setting {
-        Some(setting) => draft.layers.span(setting).unwrap_or(phase.span),
-        None => draft
-            .layers
-            .iter()
-            .rev()
-            .chain([&build.declared.layer])
-            .find_map(|layer| layer.args_span)
-            .unwrap_or(phase.span),
-    };
+    let args = || draft.layers.iter().rev().chain([&build.declared.layer]).find_map(|layer| layer.args_span);
     for refusal in &spelled.refusals {
         diagnostics.push(match refusal.setting {
             Some(setting) => Diagnostic::error(
-                span(refusal.setting),
+                draft.span(setting),
                 format!("engine `{engine}` cannot honour `{setting}`: {}", refusal.reason),
             )
             .help("remove it, `skip` those cases, or set it in a `case` for the engines that have it"),
-            None => Diagnostic::error(span(None), format!("`args` for engine `{engine}`: {}", refusal.reason)),
+            None => Diagnostic::error(args(), format!("`args` for engine `{engine}`: {}", refusal.reason)),
         });
     }
     for caution in &spelled.cautions {
-        diagnostics.push(Diagnostic::warning(
-            "engine-limit",
-            span(caution.setting),
-            format!("engine `{engine}`: {}", caution.reason),
-        ));
+        let span = caution.setting.map(|setting| draft.span(setting));
+        diagnostics.push(Diagnostic::warning("engine-limit", span, format!("engine `{engine}`: {}", caution.reason)));
+    }
+    if !build.adapter.launches()
+        && draft.layers.iter().skip(1).chain([&build.declared.layer]).any(|layer| !layer.extras.env.is_empty())
+    {
+        let error = Diagnostic::error(
+            draft.span(Setting::Engine),
+            format!("engine `{engine}` is already running, so `env` cannot reach it"),
+        );
+        diagnostics.push(error.help("set it where the server is started"));
     }
 }

@@ -7,12 +7,28 @@ use crate::language::{Axis, Diagnostic, Diagnostics, Layer, Phase, Plan, Span};
 
 /// A case before an engine or a host has had its say.
 pub struct Draft<'p> {
-    pub name: String,
+    /// The phase, and the case's label if it has one.
+    stem: String,
     pub workload: Workload,
     /// What the plan set.
     pub settings: Settings,
     pub skipped: Option<String>,
     pub layers: Layers<'p>,
+    phase: Span,
+}
+
+impl Draft<'_> {
+    /// Shows the axes that the case still has, after any default that its engine refused.
+    pub fn name(&self) -> String {
+        let varies = |setting: &Setting| self.layers.axis(*setting).is_some_and(|axis| axis.values.len() > 1);
+        let axes: BTreeMap<Setting, &Value> = self.settings.known().filter(|(setting, _)| varies(setting)).collect();
+        axes.into_iter().fold(self.stem.clone(), |name, (setting, value)| format!("{name}/{setting}={value}"))
+    }
+
+    /// Where the plan sets it, or else the phase.
+    pub fn span(&self, setting: Setting) -> Span {
+        self.layers.axis(setting).map_or(self.phase, |axis| axis.span)
+    }
 }
 
 /// `defaults`, the phase and perhaps a case, the later overriding the earlier.
@@ -40,10 +56,6 @@ impl<'p> Layers<'p> {
         self.iter().rev().find_map(|layer| layer.axes.get(&setting))
     }
 
-    pub fn span(self, setting: Setting) -> Option<Span> {
-        self.axis(setting).map(|axis| axis.span)
-    }
-
     pub fn is_default(self, setting: Setting) -> bool {
         self.iter().skip(1).all(|layer| !layer.axes.contains_key(&setting))
     }
@@ -58,11 +70,21 @@ impl<'p> Layers<'p> {
 
     /// In the order of the table of settings, however the plan ordered them.
     fn axes(self, workload: Workload) -> BTreeMap<Setting, &'p Axis> {
-        self.iter()
-            .flat_map(|layer| &layer.axes)
-            .filter(|(setting, _)| setting.applies_to(workload))
-            .map(|(setting, axis)| (*setting, axis))
-            .collect()
+        let mut axes = BTreeMap::new();
+        for layer in self.iter() {
+            // A later `kv-cache` speaks for both sides, and so overrides an earlier word on either.
+            if layer.axes.contains_key(&Setting::KvCache) {
+                axes.retain(|setting, _| !matches!(setting, Setting::KvCacheK | Setting::KvCacheV));
+            }
+            axes.extend(
+                layer
+                    .axes
+                    .iter()
+                    .filter(|(setting, _)| setting.applies_to(workload))
+                    .map(|(setting, axis)| (*setting, axis)),
+            );
+        }
+        axes
     }
 }
 
@@ -92,22 +114,19 @@ pub fn phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagnostics
     for layers in Layers::of(plan, phase) {
         let Some(workload) = check_shape(phase, layers, diagnostics) else { continue };
         let label = layers.variant.map(|(label, _)| label);
-        let mut points =
-            vec![(label.map_or(phase.name.clone(), |label| format!("{}/{label}", phase.name)), Settings::default())];
+        let stem = label.map_or(phase.name.clone(), |label| format!("{}/{label}", phase.name));
+        let mut points = vec![Settings::default()];
         for (setting, axis) in layers.axes(workload).into_iter().filter(|(_, axis)| !axis.values.is_empty()) {
-            if let [only] = &axis.values[..] {
-                points.iter_mut().for_each(|(_, settings)| settings.set(setting, only.clone()));
-                continue;
-            }
-            let extend = |(name, settings): &(String, Settings), value: &Value| {
-                let mut settings = settings.clone();
+            let with = |mut settings: Settings, value: &Value| {
                 settings.set(setting, value.clone());
-                (format!("{name}/{setting}={value}"), settings)
+                settings
             };
-            points =
-                points.iter().flat_map(|point| axis.values.iter().map(move |value| extend(point, value))).collect();
+            let cross = |point| {
+                std::iter::repeat_n(point, axis.values.len()).zip(&axis.values).map(|(point, value)| with(point, value))
+            };
+            points = points.into_iter().flat_map(cross).collect();
         }
-        for (name, settings) in points {
+        for settings in points {
             let holds = |(setting, value): &(Setting, Value)| {
                 settings.get(*setting).cloned().or_else(|| built_in(*setting)).as_ref() == Some(value)
             };
@@ -121,7 +140,7 @@ pub fn phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagnostics
                 }
             }
             let skipped = (!reasons.is_empty()).then(|| Vec::from_iter(reasons).join("; "));
-            drafts.push(Draft { name, workload, settings, skipped, layers });
+            drafts.push(Draft { stem: stem.clone(), workload, settings, skipped, layers, phase: phase.span });
         }
     }
     for position in unmatched {

@@ -15,12 +15,14 @@ pub fn digest(plan: &Plan, pins: &Pins, item: &Item) -> Sha256 {
 pub fn declaration(plan: &Plan, item: &Item) -> String {
     let engine = |name| match &plan.engines.get(name)?.source {
         EngineSource::Conda(conda) => Some(format!("{} from {}", conda.specs.join(" "), conda.channel)),
+        EngineSource::Running { url, .. } => Some(url.clone()),
         EngineSource::Local { path, .. } => Some(path.clone()),
     };
     let model = |name| match &plan.models.get(name)?.source {
         ModelSource::Hub { repo, revision, patterns } => {
             Some(format!("{repo}@{revision} {}", patterns.join(" ")).trim_end().to_owned())
         }
+        ModelSource::Served { name } => Some(name.clone()),
         ModelSource::Local { path } => Some(path.clone()),
         ModelSource::Derived { from, by: Derivation::Quantize { to, with } } => {
             Some(format!("{from} quantised to {to} with {with}"))
@@ -33,6 +35,7 @@ pub fn declaration(plan: &Plan, item: &Item) -> String {
     match item {
         Item::Engine(name) => engine(name),
         Item::Model(name) => model(name),
+        Item::Suite(path) => Some(path.clone()),
     }
     .unwrap_or_default()
 }

@@ -4,14 +4,15 @@ mod case;
 mod expand;
 mod identity;
 mod schedule;
+mod served;
 
 use std::collections::{BTreeSet, HashMap};
 
 use crate::domain::{FORMAT, Sha256};
-use crate::graph::{self, Case, Graph, Unpinned};
+use crate::graph::{Case, Graph, Unpinned};
 use crate::host::Host;
 use crate::language::{Diagnostic, Diagnostics, Plan};
-use crate::manifest::{Item, Pins, needs};
+use crate::manifest::{Inputs, Item, Pins, inputs_first};
 
 const MAX_CASES: u64 = 200_000;
 const MAX_LAUNCHES: u64 = 2_000_000;
@@ -21,6 +22,7 @@ pub struct Sources<'a> {
     pub plan: &'a Plan,
     /// Those that hold, for the host's platform. Anything else is compiled as unpinned.
     pub pins: &'a Pins,
+    pub inputs: &'a Inputs,
     pub host: &'a Host,
     /// Makes a case that the host cannot place a skip instead of an error.
     pub skip_unfit: bool,
@@ -33,10 +35,7 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
     if within_limits(plan, diagnostics) {
         let mut builder = case::Builder::new(sources);
         for phase in &plan.phases {
-            let built = expand::phase(plan, phase, diagnostics)
-                .into_iter()
-                .filter_map(|draft| builder.build(phase, draft, diagnostics))
-                .collect();
+            let built = builder.build(phase, expand::phase(plan, phase, diagnostics), diagnostics);
             cases.extend(without_repeats(built, phase, diagnostics));
         }
         expand::unused_defaults(plan, diagnostics);
@@ -54,10 +53,6 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
     used.iter().for_each(|item| inputs_first(plan, item, &mut items));
     let mut pins = sources.pins.clone();
     pins.retain(|item| items.contains(item));
-    let engine = |item: &Item| match item {
-        Item::Engine(name) => Some((name.clone(), graph::Engine { kind: plan.engines.get(name)?.kind.clone() })),
-        _ => None,
-    };
     let unpinned = |item: &Item| Unpinned { item: item.clone(), declared: identity::declaration(plan, item) };
     Graph {
         format: FORMAT,
@@ -65,18 +60,10 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
         seed: plan.seed,
         platform: sources.host.platform.clone(),
         notes: plan.notes.clone(),
-        engines: items.iter().filter_map(engine).collect(),
         unpinned: items.iter().filter(|item| pins.digest(item).is_none()).map(unpinned).collect(),
         pins,
         steps: schedule::steps(plan, &items, &cases),
         cases,
-    }
-}
-
-fn inputs_first(plan: &Plan, item: &Item, order: &mut Vec<Item>) {
-    if !order.contains(item) {
-        needs(plan, item).iter().for_each(|need| inputs_first(plan, need, order));
-        order.push(item.clone());
     }
 }
 
@@ -110,6 +97,9 @@ fn without_repeats(
         let position = *seen.entry(Sha256::of_json(&case.key)).or_insert(cases.len());
         match cases.get(position) {
             None => cases.push(case),
+            Some(first) if dropped_a_default && first.skipped.is_some() && case.skipped.is_none() => {
+                cases[position] = case
+            }
             // An axis in `defaults` that this engine lacks collapses to one case, and has been warned of.
             Some(_) if dropped_a_default || phase.variants.values().any(|layer| layer.flawed) => {}
             Some(first) => {

@@ -1,8 +1,9 @@
 //! The graph's steps: preparation, then each phase's launches in seeded, shuffled blocks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::domain::{Seeded, Setting};
+use crate::domain::setting::Scope;
+use crate::domain::{Seeded, Setting, Sha256};
 use crate::graph::{Action, Case, Step};
 use crate::language::{EngineSource, ModelSource, Plan};
 use crate::manifest::{Item, needs};
@@ -26,6 +27,19 @@ pub fn steps(plan: &Plan, items: &[Item], cases: &[Case]) -> Vec<Step> {
         }
     }
     schedule.steps
+}
+
+/// Equal for cases that differ only in request settings.
+fn launch_identity(case: &Case) -> Sha256 {
+    let config = &case.config;
+    if !config.workload.is_served() {
+        return case.id.0;
+    }
+    Sha256::of_json(&(
+        config.settings.only(|setting| setting.spec().scope == Scope::Launch),
+        &config.command,
+        &config.secret_env,
+    ))
 }
 
 /// Groups in the order of their first members.
@@ -54,6 +68,7 @@ impl Schedule {
             Item::Engine(name) => {
                 plan.engines.get(name).is_some_and(|engine| matches!(engine.source, EngineSource::Conda(_)))
             }
+            Item::Suite(_) => false,
             Item::Model(name) => {
                 plan.models.get(name).is_some_and(|model| matches!(model.source, ModelSource::Hub { .. }))
             }
@@ -71,7 +86,7 @@ impl Schedule {
     /// One launch of each case to a block, so that drift falls on all alike.
     fn blocks(&mut self, seed: u64, cases: &[&Case]) {
         let launches = |case: &Case| case.config.settings.count(Setting::Launches) as u32;
-        let mut groups = grouped(cases, |case| case.id);
+        let mut groups = grouped(cases, launch_identity);
         for block in 0.. {
             groups.iter_mut().for_each(|group| group.retain(|case| launches(case) > block));
             groups.retain(|group| !group.is_empty());
@@ -82,7 +97,8 @@ impl Schedule {
             let mut order = groups.clone();
             random.shuffle(&mut order);
             for mut group in order {
-                let needs = self.integrity_of(&group[0].config.items());
+                let items: BTreeSet<Item> = group.iter().flat_map(|case| case.config.items()).collect();
+                let needs = self.integrity_of(&Vec::from_iter(items));
                 let launch = self.push(Action::Launch { launch: self.launches, block }, needs);
                 self.launches += 1;
                 random.shuffle(&mut group);

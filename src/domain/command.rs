@@ -11,6 +11,8 @@ pub enum Reference {
     /// The folder of the engine's programs.
     Programs,
     Model,
+    DraftModel,
+    Port,
     /// An empty folder that lasts for one launch.
     Scratch,
 }
@@ -93,6 +95,9 @@ pub struct Extras {
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub secret_env: BTreeSet<String>,
+    /// Fields for every request's JSON, which mean nothing to us. A null removes a field.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub extra_body: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Extras {
@@ -100,5 +105,6 @@ impl Extras {
         self.args.extend(more.args.iter().cloned());
         self.env.extend(more.env.clone());
         self.secret_env.extend(more.secret_env.iter().cloned());
+        self.extra_body.extend(more.extra_body.clone());
     }
 }

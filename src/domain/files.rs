@@ -1,7 +1,7 @@
 //! Small file operations that must survive crashes and neighbours.
 
 use std::fs::{self, File, Permissions};
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -65,4 +65,14 @@ pub fn utf8(path: &Path) -> Result<String> {
         .to_str()
         .ok_or_else(|| Error::invalid(format!("the path {} is not UTF-8", path.display())).help("rename it"))?;
     Ok(text.to_owned())
+}
+
+/// Refuses pipes and devices, on which a read may never end.
+pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = path.metadata()?;
+    if !file.is_file() || file.len() > limit {
+        return Err(io::Error::other("it is too large or not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }

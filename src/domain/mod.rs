@@ -16,6 +16,7 @@ mod sample;
 mod seeded;
 pub mod setting;
 mod settings;
+pub mod strict_json;
 pub mod text;
 
 pub use binding::{Binding, MemoryPolicy};
@@ -26,7 +27,9 @@ pub use error::{Context, Error, Exit, Result};
 pub use observed::{Buffer, Observed};
 pub use outcome::{CaseOutcome, Failure, FailureKind, Mismatch, Status, Warning};
 pub use progress::Progress;
-pub use sample::{BenchTest, BenchTiming, Sample, SampleStatus};
+pub use sample::{
+    BenchTest, BenchTiming, CheckResult, ChunkTimes, CountedBy, Output, Request, Sample, SampleStatus, ServerTiming,
+};
 pub use seeded::Seeded;
 pub use setting::{Setting, Workload};
 pub use settings::{Settings, Value};

@@ -23,6 +23,14 @@ pub struct Observed {
     pub repack: Option<bool>,
     pub gpu_layers: Option<u64>,
     pub total_layers: Option<u64>,
+    /// What one request may use.
+    pub context: Option<u64>,
+    pub slots: Option<u64>,
+    pub kv_pool_tokens: Option<u64>,
+    pub tensor_parallel: Option<u64>,
+    pub attention_backend: Option<String>,
+    /// As a server states it.
+    pub version: Option<String>,
     pub buffers: Vec<Buffer>,
 }
 

@@ -39,6 +39,8 @@ pub enum FailureKind {
     Load,
     Timeout,
     Crash,
+    /// A server could not be reached, or did not answer what must come before the measurement.
+    LostServer,
     /// The engine ended well, but what it printed cannot be trusted.
     BadOutput,
     /// Written by a later release.

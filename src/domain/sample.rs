@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::CaseId;
+use super::{CaseId, Sha256};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
@@ -14,6 +14,8 @@ pub struct Sample {
     pub status: SampleStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bench: Option<BenchTiming>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,4 +40,93 @@ pub struct BenchTiming {
 pub enum BenchTest {
     Prefill,
     Decode,
+}
+
+/// One call to a model. Times are on the run's clock.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// Its place in its round.
+    pub index: u64,
+    pub task: Option<String>,
+    /// Why it failed.
+    pub error: Option<String>,
+    pub finish_reason: Option<String>,
+    /// When it was due, under a `rate`.
+    pub scheduled_ns: Option<u64>,
+    /// Read just before the request was written, on a connection that was already open.
+    pub sent_ns: u64,
+    pub first_token_ns: Option<u64>,
+    pub first_answer_ns: Option<u64>,
+    pub last_token_ns: Option<u64>,
+    pub end_ns: u64,
+    /// Events that carried tokens.
+    pub chunks: u64,
+    pub prompt_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub gen_tokens: Option<u64>,
+    pub counted_by: Option<CountedBy>,
+    /// The tokens generated up to the first text.
+    pub first_chunk_tokens: Option<u64>,
+    pub first_chunk_estimated: bool,
+    pub server: Option<ServerTiming>,
+    /// Of the reasoning, a NUL and the answer.
+    pub output: Option<Sha256>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckResult>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CountedBy {
+    Server,
+    /// By tokenising the joined text again, which need not give what was generated.
+    Estimate,
+}
+
+/// The server's own account of a request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ServerTiming {
+    /// Those computed, as against cached.
+    pub prompt_tokens: Option<u64>,
+    pub prompt_ns: Option<u64>,
+    pub gen_tokens: Option<u64>,
+    /// From the first generated token to the last.
+    pub gen_ns: Option<u64>,
+    pub drafted: Option<u64>,
+    pub accepted: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub passed: bool,
+}
+
+/// A line of a launch's `chunks` attachment.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ChunkTimes {
+    pub case: CaseId,
+    pub round: u64,
+    pub index: u64,
+    pub warmup: bool,
+    /// Counted from the request's `sent_ns`.
+    pub offsets_ns: Vec<u64>,
+}
+
+/// A line of a launch's `answers` attachment.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Output {
+    pub case: CaseId,
+    pub round: u64,
+    pub index: u64,
+    pub warmup: bool,
+    pub task: Option<String>,
+    pub reasoning: String,
+    pub answer: String,
+}
+
+impl Output {
+    pub fn digest(&self) -> Sha256 {
+        Sha256::of(format!("{}\0{}", self.reasoning, self.answer))
+    }
 }

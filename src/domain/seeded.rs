@@ -18,6 +18,11 @@ impl Seeded {
         ((u128::from(self.0.next_u64()) * bound as u128) >> 64) as usize
     }
 
+    /// From the exponential distribution with mean 1.
+    pub fn exponential(&mut self) -> f64 {
+        -(((self.0.next_u64() >> 11) + 1) as f64 / (1_u64 << 53) as f64).ln()
+    }
+
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last + 1));

@@ -8,9 +8,16 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum Workload {
     Bench,
+    Synthetic,
+    Tasks,
 }
 
 impl Workload {
+    /// Whether our client sends the requests and holds the clock.
+    pub fn is_served(self) -> bool {
+        SERVED.contains(&self)
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         ALL.iter().copied().find(|workload| workload.to_string() == name)
     }
@@ -20,6 +27,8 @@ impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Bench => "bench",
+            Self::Synthetic => "synthetic",
+            Self::Tasks => "tasks",
         })
     }
 }
@@ -28,6 +37,10 @@ impl fmt::Display for Workload {
 pub enum Type {
     /// A whole number in this closed range.
     Int(u64, u64),
+    /// A number in this closed range.
+    Number(f64, f64),
+    /// Device numbers, such as `0,1`.
+    List,
     /// A whole number, or `"all"`.
     Layers,
     Flag,
@@ -64,8 +77,11 @@ pub struct Spec {
     pub help: &'static str,
 }
 
-const ALL: &[Workload] = &[Workload::Bench];
-const BENCH: &[Workload] = &[Workload::Bench];
+const ALL: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks];
+const COUNTED: &[Workload] = &[Workload::Bench, Workload::Synthetic];
+const SERVED: &[Workload] = &[Workload::Synthetic, Workload::Tasks];
+const SYNTHETIC: &[Workload] = &[Workload::Synthetic];
+const TASKS: &[Workload] = &[Workload::Tasks];
 
 /// Engines keep token counts in 32-bit signed integers.
 const TOKENS: u64 = i32::MAX as u64;
@@ -96,7 +112,7 @@ macro_rules! settings {
 }
 
 settings! {
-    Workload "workload" Choice(&["bench"]), Request Runner ALL None, "What to measure.";
+    Workload "workload" Choice(&["bench", "synthetic", "tasks"]), Request Runner ALL None, "What to measure.";
     Engine "engine" Text, Launch Runner ALL None, "A declared engine.";
     Model "model" Text, Launch Runner ALL None, "A declared model.";
     Placement "placement" Text, Launch Runner ALL Some("auto"), "A declared placement.";
@@ -115,22 +131,58 @@ settings! {
     Repack "repack" Flag, Launch Engine ALL None, "Let the engine rearrange weights for this CPU when it loads them.";
     Poll "poll" Int(0, 100), Launch Engine ALL None, "How much idle threads spin.";
     Numa "numa" Choice(&["distribute", "isolate", "numactl"]), Launch Engine ALL None, "The engine's own NUMA strategy.";
+    Gpus "gpus" List, Launch Runner ALL None, "The GPUs that the engine may see, by the driver's numbers.";
+    TensorParallel "tensor-parallel" Int(1, 1024), Launch Engine SERVED None, "GPUs that each layer is split across.";
+    Context "context" Int(1, TOKENS), Launch Engine SERVED None, "Tokens that one request may use, whatever the number of slots. The default is what the launch's cases need; for tasks, 4096.";
+    Slots "slots" Int(1, 65_536), Launch Engine SERVED None, "Requests that the server works on at once. The default is the largest `concurrency` of the launch.";
+    MemoryFraction "memory-fraction" Number(0.01, 1.0), Launch Engine SERVED None, "Share of GPU memory that the server takes.";
+    AttentionBackend "attention-backend" Text, Launch Engine SERVED None, "Attention kernels, in the engine's own name for them, or `auto`.";
+    GraphMode "graph-mode" Choice(&["auto", "none", "piecewise", "full", "full-decode-only", "full-and-piecewise"]), Launch Engine SERVED None, "Which steps run as captured GPU graphs.";
+    Speculative "speculative" Choice(&["none", "draft", "ngram", "mtp", "eagle3"]), Launch Engine SERVED None, "Speculative decoding; `draft` and `eagle3` need a `draft-model`.";
+    DraftModel "draft-model" Text, Launch Engine SERVED None, "A declared model that proposes tokens.";
+    DraftTokens "draft-tokens" Int(0, 1024), Launch Engine SERVED None, "Most tokens proposed in one step.";
+    Fit "fit" Flag, Launch Engine SERVED None, "Let the engine change unset settings to fit memory. Off unless set.";
+    ContextShift "context-shift" Flag, Launch Engine SERVED None, "Let the engine drop old tokens when the context is full. Off unless set.";
+    CacheRam "cache-ram" Int(0, TOKENS), Launch Engine SERVED None, "MiB of host memory for prompts that have left their slot. None unless set.";
 
-    PromptTokens "prompt-tokens" Int(0, TOKENS), Request Runner BENCH Some("512"), "Tokens in the timed prompt.";
-    GenTokens "gen-tokens" Int(0, TOKENS), Request Runner BENCH Some("128"), "Tokens to generate.";
-    Depth "depth" Int(0, TOKENS), Request Runner BENCH Some("0"), "An untimed prefix that is already in the cache.";
+    PromptTokens "prompt-tokens" Int(0, TOKENS), Request Runner COUNTED Some("512"), "Tokens in the timed prompt.";
+    GenTokens "gen-tokens" Int(0, TOKENS), Request Runner COUNTED Some("128"), "Tokens to generate.";
+    Depth "depth" Int(0, TOKENS), Request Runner COUNTED Some("0"), "An untimed prefix that is already in the cache.";
+    Fill "fill" Number(0.001, 1.0), Request Runner SYNTHETIC None, "Lengthen the prompt, uncached, until it and the generated tokens take this share of `context`.";
+    SharedPrefix "shared-prefix" Int(0, TOKENS), Request Runner SYNTHETIC None, "Leading prompt tokens that all requests have in common. Makes `auto` the default of `prompt-cache`.";
+    Api "api" Choice(&["completions", "chat"]), Request Runner SYNTHETIC None, "Send prompts bare (the default), or through the chat template, whose tokens then count towards `prompt-tokens`.";
+    Tokenizer "tokenizer" Text, Request Runner SERVED None, "A declared model with a `tokenizer.json`, to count with instead of the server.";
+    Suite "suite" Text, Request Runner TASKS None, "The file of tasks.";
+    MaxTokens "max-tokens" Int(1, TOKENS), Request Runner TASKS Some("512"), "Most tokens in an answer, reasoning included.";
+    TasksPerRound "tasks-per-round" Int(1, 1_000_000), Request Runner TASKS None, "Tasks in a round, taken from the suite in turn. The default is all.";
+    Thinking "thinking" Flag, Request Engine TASKS None, "Ask the chat template for reasoning, or for none.";
+    ReasoningEffort "reasoning-effort" Text, Request Engine TASKS None, "Such as `low` or `high`, for models that have levels.";
+    Temperature "temperature" Number(0.0, 10.0), Request Runner SERVED Some("0"), "Sampling temperature; 0 is greedy.";
+    PromptCache "prompt-cache" Choice(&["off", "auto"]), Request Runner SERVED Some("off"), "With `off`, reuse of an earlier prompt is a mismatch; `auto` accepts and reports it.";
+    Concurrency "concurrency" Int(1, 65_536), Request Runner SERVED Some("1"), "Requests in flight. Under a `rate` there is no cap, and this is only the size of a round.";
+    Load "load" Choice(&["waves", "closed", "constant", "poisson"]), Request Runner SERVED Some("waves"), "When requests are sent. With a `rate` the default is `constant`.";
+    Rate "rate" Number(0.001, 1_000_000.0), Request Runner SERVED None, "Arrivals a second, for `constant` and `poisson`.";
+    SloTtft "slo-ttft" Duration, Request Runner SERVED None, "Objective for the time to the first token.";
+    SloTpot "slo-tpot" Duration, Request Runner SERVED None, "Objective for the time of each later token.";
+    SloResponse "slo-response" Duration, Request Runner SERVED None, "Objective for the time to the last token.";
 
     Warmup "warmup" Int(0, 1_000_000), Request Runner ALL Some("1"), "Unmeasured rounds before the measured ones.";
     Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case.";
     Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch.";
     Order "order" Choice(&["shuffled", "by-model"]), Request Budget ALL Some("shuffled"), "Order of a phase's launches; `by-model` finishes one model before the next.";
     LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included.";
+    RequestTimeout "request-timeout" Duration, Request Budget SERVED Some("30m"), "Deadline for one request.";
     Cooldown "cooldown" Duration, Launch Budget ALL None, "Idle time before each launch.";
 }
 
 impl Setting {
     pub fn name(self) -> &'static str {
         self.spec().name
+    }
+
+    /// Whether its value is the name of a declared model.
+    pub fn names_a_model(self) -> bool {
+        matches!(self, Self::Model | Self::DraftModel | Self::Tokenizer)
     }
 
     pub fn applies_to(self, workload: Workload) -> bool {
@@ -150,6 +202,8 @@ impl fmt::Display for Type {
             Self::Int(low, TOKENS) => write!(f, "a whole number from {low}, below 2^31"),
             Self::Int(low, high) => write!(f, "a whole number from {low} to {high}"),
             Self::Layers => write!(f, "a whole number or \"all\""),
+            Self::Number(low, high) => write!(f, "a number from {low} to {high}"),
+            Self::List => write!(f, "a list such as \"0,1\""),
             Self::Flag => write!(f, "#true or #false"),
             Self::Choice(words) => write!(f, "one of {}", words.join(", ")),
             Self::Text => write!(f, "text"),

@@ -30,6 +30,14 @@ impl Value {
         };
         match ty {
             Type::Int(low, high) => text.parse().ok().filter(|n| (low..=high).contains(n)).map(Self::Int),
+            Type::Number(low, high) => {
+                let number = text.parse::<f64>().ok().filter(|number| (low..=high).contains(number))?;
+                Some(if number.fract() == 0.0 { Self::Int(number as u64) } else { Self::Number(number) })
+            }
+            Type::List => {
+                let list = text.parse::<super::CpuSet>().ok().filter(|list| !list.is_empty())?;
+                Some(Self::Text(list.iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")))
+            }
             Type::Layers if text == "all" => Some(text.into()),
             Type::Layers => Self::parse(Type::Int(0, 99_999), text),
             Type::Flag => switch.map(Self::Flag),
@@ -122,6 +130,23 @@ impl Settings {
     /// For settings whose absence means none.
     pub fn count(&self, setting: Setting) -> u64 {
         self.int(setting).unwrap_or(0)
+    }
+
+    pub fn number(&self, setting: Setting) -> Option<f64> {
+        match self.get(setting)? {
+            Value::Int(number) => Some(*number as f64),
+            Value::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, setting: Setting, word: &str) -> bool {
+        self.text(setting) == Some(word)
+    }
+
+    /// Whether the server may keep prompts: by the plan's leave, or because `depth` needs it.
+    pub fn caches_prompts(&self) -> bool {
+        self.is(Setting::PromptCache, "auto") || self.count(Setting::Depth) > 0
     }
 
     pub fn text(&self, setting: Setting) -> Option<&str> {

@@ -7,6 +7,7 @@ pub fn compare(settings: &Settings, binding: &Binding, observed: &Observed) -> (
     comparison.placement(binding);
     comparison.compute();
     comparison.loading();
+    comparison.serving();
     (comparison.mismatches, comparison.warnings)
 }
 
@@ -55,7 +56,7 @@ impl Comparison<'_> {
         let (settings, observed) = (self.settings, self.observed);
         self.equal(Setting::Threads, settings.int(Setting::Threads), observed.threads);
         // Engines cut batch sizes down to the work at hand, which changes nothing.
-        let work = settings.count(Setting::PromptTokens).max(1);
+        let work = settings.int(Setting::Context).unwrap_or(settings.count(Setting::PromptTokens)).max(1);
         for (setting, seen) in [(Setting::Batch, observed.batch), (Setting::Ubatch, observed.ubatch)] {
             self.equal(
                 setting,
@@ -77,6 +78,22 @@ impl Comparison<'_> {
                 self.mismatches.push(Mismatch::new(Setting::GpuLayers, asked, seen));
             }
         }
+    }
+
+    fn serving(&mut self) {
+        let (settings, observed) = (self.settings, self.observed);
+        // llama.cpp rounds a context up to a multiple of 256.
+        let padded =
+            |asked: &u64| observed.context.is_some_and(|seen| (*asked..=asked.next_multiple_of(256)).contains(&seen));
+        self.equal(Setting::Context, settings.int(Setting::Context).filter(|asked| !padded(asked)), observed.context);
+        self.equal(Setting::Slots, settings.int(Setting::Slots), observed.slots);
+        self.equal(Setting::TensorParallel, settings.int(Setting::TensorParallel), observed.tensor_parallel);
+        let backend = settings.text(Setting::AttentionBackend).filter(|asked| *asked != "auto");
+        self.equal(
+            Setting::AttentionBackend,
+            backend.map(str::to_lowercase),
+            observed.attention_backend.as_deref().map(str::to_lowercase),
+        );
     }
 
     fn loading(&mut self) {

@@ -2,12 +2,13 @@
 
 use super::llama_bench::{self, Expected};
 use super::llama_cpp::{self, LlamaCpp};
-use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Spelling, dialect, llama_log};
+use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Server, Spelling, dialect, llama_log, llama_server};
 use crate::domain::{BenchTest, Error, Failure, Observed, Result, Setting, Settings, Value};
 
 pub struct IkLlama;
 
 const BENCH_FLAGS: &[&str] = &["-gp", "--n-cpu-moe", "-w"];
+const SERVER_FLAGS: &[&str] = &["--fit", "--no-flash-attn", "--spec-type"];
 
 impl Adapter for IkLlama {
     fn kind(&self) -> &'static str {
@@ -24,14 +25,18 @@ impl Adapter for IkLlama {
             return Err(Error::invalid("its llama-bench has no -rtr, so it is not ik_llama.cpp's")
                 .help("for upstream, use kind=\"llama.cpp\""));
         }
+        let server = ask(llama_server::PROGRAM, &["--help"])?;
+        let dialect = Dialect::default().with_help(llama_bench::PROGRAM, bench.as_deref(), BENCH_FLAGS);
         Ok((
             llama_cpp::version(ask)?,
-            Dialect::default().with_help(llama_bench::PROGRAM, bench.as_deref(), BENCH_FLAGS),
+            dialect.with_help(llama_server::PROGRAM, server.as_deref(), &[llama_server::FLAGS, SERVER_FLAGS].concat()),
         ))
     }
 
     fn newest(&self) -> Dialect {
-        Dialect::default().with(llama_bench::PROGRAM, BENCH_FLAGS)
+        Dialect::default()
+            .with(llama_bench::PROGRAM, BENCH_FLAGS)
+            .with(llama_server::PROGRAM, &[llama_server::FLAGS, SERVER_FLAGS].concat())
     }
 
     fn observe(&self, log: &str) -> Observed {
@@ -40,6 +45,14 @@ impl Adapter for IkLlama {
 
     fn failure(&self, log: &str) -> Option<Failure> {
         llama_log::failure(log)
+    }
+
+    fn has_threads(&self) -> bool {
+        true
+    }
+
+    fn server(&self) -> &dyn Server {
+        self
     }
 
     fn bench(&self) -> Option<&dyn Bench> {
@@ -106,5 +119,30 @@ impl Bench for IkLlama {
             }],
         };
         llama_bench::read(&expected, settings, stdout, log)
+    }
+}
+
+/// Here `--fit` is off and context shift is on unless a flag says otherwise.
+impl llama_server::Flags for IkLlama {
+    fn spell(&self, spelling: &mut Spelling<'_>) {
+        spell_compute(spelling);
+        llama_server::spell_loading(spelling);
+        if spelling.take_flag(Setting::Repack) == Some(true) {
+            spelling.switch("-rtr --run-time-repack", Setting::Repack);
+        }
+        match spelling.take_flag(Setting::Fit) {
+            Some(true) if spelling.has("--fit") => spelling.switch("--fit", Setting::Fit),
+            Some(true) => spelling.lacks(Setting::Fit, "--fit"),
+            _ => {}
+        }
+        let tokens = spelling.take(Setting::DraftTokens).map(|tokens| format!(":n_max={tokens}")).unwrap_or_default();
+        match spelling.take_text(Setting::Speculative) {
+            None | Some("none") => {}
+            Some(_) if !spelling.has("--spec-type") => spelling.lacks(Setting::Speculative, "--spec-type"),
+            Some("eagle3") => spelling.refuse(Setting::Speculative, "it has no eagle3"),
+            Some(method) => {
+                spelling.flag("--spec-type", Setting::Speculative, method.replace("ngram", "ngram-simple") + &tokens)
+            }
+        }
     }
 }

@@ -1,15 +1,18 @@
 //! Upstream llama.cpp.
 
 use super::llama_log::{self, last, pattern};
-use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Spelling, dialect, llama_bench};
+use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Server, Spelling, dialect, llama_bench, llama_server};
 use crate::domain::{Error, Failure, Observed, Result, Setting, Settings, Value};
 
 pub struct LlamaCpp;
 
 pub const LAYOUT: Layout = Layout {
-    programs: &[llama_bench::PROGRAM, "llama-server", QUANTIZE, "llama-perplexity", "llama-batched-bench"],
+    programs: &[llama_bench::PROGRAM, llama_server::PROGRAM, QUANTIZE, "llama-perplexity", "llama-batched-bench"],
     libraries: &["libggml", "libllama", "libmtmd"],
     library_folders: &[".", "../lib"],
+    private_folders: &[],
+    python: false,
+    system_config: None,
 };
 
 pub const KV_TYPES: &[&str] = &["f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl"];
@@ -19,6 +22,12 @@ const QUANTIZE: &str = "llama-quantize";
 const NEWEST_BENCH: &[&str] =
     &["-d", "-fa=auto", "-lm", "-lzm", "-ncmoe", "--no-warmup", "--poll", "--progress", "--repack"];
 const OLDER_BENCH: &[&str] = &["-mmp", "-dio"];
+const NEWEST_SERVER: &[&str] =
+    &["--fit", "--lazy-mode", "--load-mode", QUIET, "--no-repack", "--poll", "--spec-type=draft-simple"];
+const OLDER_SERVER: &[&str] = &["--direct-io"];
+
+/// Marks the builds that log a model's loading only at level 4, which before them was debug output.
+const QUIET: &str = "--no-log-prefix";
 
 impl Adapter for LlamaCpp {
     fn kind(&self) -> &'static str {
@@ -26,7 +35,7 @@ impl Adapter for LlamaCpp {
     }
 
     fn layout(&self) -> Layout {
-        LAYOUT
+        Layout { system_config: Some("/etc/llama.cpp/config.ini"), ..LAYOUT }
     }
 
     fn probe(&self, ask: Ask<'_>) -> Result<(Option<String>, Dialect)> {
@@ -38,11 +47,15 @@ impl Adapter for LlamaCpp {
         }
         let dialect =
             Dialect::default().with_help(llama_bench::PROGRAM, bench.as_deref(), &[NEWEST_BENCH, OLDER_BENCH].concat());
-        Ok((version(ask)?, dialect))
+        let server = ask(llama_server::PROGRAM, &["--help"])?;
+        let flags = [llama_server::FLAGS, NEWEST_SERVER, OLDER_SERVER].concat();
+        Ok((version(ask)?, dialect.with_help(llama_server::PROGRAM, server.as_deref(), &flags)))
     }
 
     fn newest(&self) -> Dialect {
-        Dialect::default().with(llama_bench::PROGRAM, NEWEST_BENCH)
+        Dialect::default()
+            .with(llama_bench::PROGRAM, NEWEST_BENCH)
+            .with(llama_server::PROGRAM, &[llama_server::FLAGS, NEWEST_SERVER].concat())
     }
 
     fn observe(&self, log: &str) -> Observed {
@@ -51,6 +64,14 @@ impl Adapter for LlamaCpp {
 
     fn failure(&self, log: &str) -> Option<Failure> {
         llama_log::failure(log)
+    }
+
+    fn has_threads(&self) -> bool {
+        true
+    }
+
+    fn server(&self) -> &dyn Server {
+        self
     }
 
     fn bench(&self) -> Option<&dyn Bench> {
@@ -64,7 +85,7 @@ impl Adapter for LlamaCpp {
 
 /// llama-bench has no `--version`.
 pub fn version(ask: Ask<'_>) -> Result<Option<String>> {
-    let said = ask("llama-server", &["--version"])?.unwrap_or_default();
+    let said = ask(llama_server::PROGRAM, &["--version"])?.unwrap_or_default();
     Ok(last(pattern!(r"(?m)^version: (.+)"), &said).map(str::to_owned))
 }
 
@@ -118,6 +139,12 @@ impl Bench for LlamaCpp {
         llama_bench::spell_basics(spelling, settings.count(Setting::PromptTokens), settings.count(Setting::GenTokens));
         spell_compute(spelling, KV_TYPES);
         spell_bench_flash_attention(spelling);
+        if settings.is(Setting::FlashAttention, "auto") && !spelling.has("-fa=auto") {
+            spelling.caution(
+                Setting::FlashAttention,
+                "this build's llama-bench has no `auto`, and leaves flash attention off",
+            );
+        }
         spelling.optional(Setting::Depth, "-d --n-depth", Some(Value::Int(0)));
         spelling.optional(Setting::CpuExpertLayers, "-ncmoe --n-cpu-moe", Some(Value::Int(0)));
         spelling.optional(Setting::LazyMode, "-lzm --lazy-mode", Some("off".into()));
@@ -150,4 +177,51 @@ impl Bench for LlamaCpp {
     fn loaded_at(&self, log: &str) -> Option<usize> {
         log.lines().position(|line| pattern!(r"benchmark \d+/\d+: (warmup|depth|prompt|generation)").is_match(line))
     }
+}
+
+impl llama_server::Flags for LlamaCpp {
+    fn spell(&self, spelling: &mut Spelling<'_>) {
+        spell_compute(spelling, KV_TYPES);
+        if spelling.has(QUIET) {
+            spelling.flag("-lv --verbosity", None, 4);
+        }
+        match spelling.take_flag(Setting::Fit).unwrap_or(false) {
+            fit if spelling.has("--fit") => spelling.flag("--fit -fit", Setting::Fit, if fit { "on" } else { "off" }),
+            true => spelling.lacks(Setting::Fit, "--fit"),
+            false => {}
+        }
+        if spelling.settings.flag(Setting::ContextShift) == Some(true) && spelling.has("--context-shift") {
+            spelling.switch("--context-shift --no-context-shift", Setting::ContextShift);
+        }
+        spelling.optional(Setting::CpuExpertLayers, "--n-cpu-moe -ncmoe", Some(Value::Int(0)));
+        spelling.optional(Setting::LazyMode, "--lazy-mode -lzm", Some("off".into()));
+        spelling.optional(Setting::Poll, "--poll", None);
+        if spelling.has("--load-mode") {
+            spelling.plain(Setting::LoadMode, "--load-mode -lm");
+        } else {
+            llama_server::spell_loading(spelling);
+        }
+        match spelling.take_flag(Setting::Repack) {
+            Some(false) if spelling.has("--no-repack") => spelling.switch("--no-repack -nr --repack", Setting::Repack),
+            Some(false) => spelling.lacks(Setting::Repack, "--no-repack"),
+            _ => {}
+        }
+        spell_speculation(spelling);
+    }
+}
+
+fn spell_speculation(spelling: &mut Spelling<'_>) {
+    spelling.take(Setting::DraftTokens);
+    let (name, tokens) = match (spelling.take_text(Setting::Speculative), spelling.has("--spec-type=draft-simple")) {
+        (None | Some("none"), _) => return,
+        (Some("draft"), false) => return spelling.plain(Setting::DraftTokens, "--draft-max"),
+        (Some(method), false) => {
+            return spelling.lacks(Setting::Speculative, &format!("`{method}` speculation that plan knows"));
+        }
+        (Some("draft"), true) => ("draft-simple".to_owned(), "--spec-draft-n-max"),
+        (Some("ngram"), true) => ("ngram-simple".to_owned(), "--spec-ngram-simple-size-m"),
+        (Some(method), true) => (format!("draft-{method}"), "--spec-draft-n-max"),
+    };
+    spelling.flag("--spec-type", Setting::Speculative, name);
+    spelling.plain(Setting::DraftTokens, tokens);
 }

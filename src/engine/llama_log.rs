@@ -25,6 +25,8 @@ pub fn last_number(pattern: &Regex, log: &str) -> Option<u64> {
 }
 
 pub fn observe(log: &str) -> Observed {
+    // What follows describes the draft model.
+    let log = log.split("loading draft model").next().unwrap_or(log);
     // llama-bench makes a context for each test, cut down to that test's size.
     let largest = |pattern: &Regex| pattern.captures_iter(log).filter_map(|found| found[1].parse::<u64>().ok()).max();
     let buffers = buffers(log);
@@ -63,6 +65,9 @@ pub fn observe(log: &str) -> Observed {
             offloaded.as_ref().and_then(|found| found[1].parse().ok())
         },
         total_layers: offloaded.as_ref().and_then(|found| found[2].parse().ok()),
+        context: last_number(pattern!(r": n_ctx_(?:per_)?seq += (\d+)"), log),
+        slots: last_number(pattern!(r": n_seq_max += (\d+)"), log),
+        kv_pool_tokens: last_number(pattern!(r": n_ctx += (\d+)"), log),
         buffers,
         ..Observed::default()
     }

@@ -7,18 +7,35 @@ mod ik_llama;
 mod llama_bench;
 mod llama_cpp;
 mod llama_log;
+mod llama_server;
+mod ollama;
+mod openai;
+mod openai_api;
+mod python_server;
+mod server;
+mod sglang;
 mod spelling;
+mod vllm;
 
 pub use compare::compare;
 pub use dialect::Dialect;
+pub use openai_api::error_message;
+pub use server::{CacheControl, Call, Event, Framing, MODEL_NAME, Prompt, Question, Server};
 pub use spelling::{Spelled, Spelling};
 
 use crate::domain::{BenchTest, Failure, Observed, Result, Settings};
 
-const ADAPTERS: &[&dyn Adapter] = &[&llama_cpp::LlamaCpp, &ik_llama::IkLlama];
+const ADAPTERS: &[&dyn Adapter] =
+    &[&llama_cpp::LlamaCpp, &ik_llama::IkLlama, &vllm::Vllm, &sglang::Sglang, &ollama::Ollama, &openai::OpenAi];
 
 pub fn adapter(kind: &str) -> Option<&'static dyn Adapter> {
     ADAPTERS.iter().copied().find(|adapter| adapter.kind() == kind)
+}
+
+/// The engine behind a running server, by its answer to `/v1/models`. Knowing it lets us turn its cache off.
+pub fn recognise(models: &serde_json::Value) -> Option<&'static dyn Server> {
+    let owner = models["data"][0]["owned_by"].as_str()?;
+    ADAPTERS.iter().map(|adapter| adapter.server()).find(|server| server.owner() == Some(owner))
 }
 
 pub fn kinds() -> Vec<&'static str> {
@@ -34,15 +51,35 @@ pub trait Adapter: Sync {
     fn layout(&self) -> Layout;
 
     /// Asks a build for its version and dialect.
-    fn probe(&self, ask: Ask<'_>) -> Result<(Option<String>, Dialect)>;
+    fn probe(&self, _ask: Ask<'_>) -> Result<(Option<String>, Dialect)> {
+        Ok((None, self.newest()))
+    }
 
     /// The dialect to assume for a build that has not been probed.
-    fn newest(&self) -> Dialect;
+    fn newest(&self) -> Dialect {
+        Dialect::default()
+    }
 
-    fn observe(&self, log: &str) -> Observed;
+    fn observe(&self, _log: &str) -> Observed {
+        Observed::default()
+    }
 
     /// The engine's own account of why it failed.
-    fn failure(&self, log: &str) -> Option<Failure>;
+    fn failure(&self, _log: &str) -> Option<Failure> {
+        None
+    }
+
+    /// Whether we start it, as against finding it running.
+    fn launches(&self) -> bool {
+        !self.layout().programs.is_empty()
+    }
+
+    /// Whether it takes `threads`.
+    fn has_threads(&self) -> bool {
+        false
+    }
+
+    fn server(&self) -> &dyn Server;
 
     /// Whether it loads a folder of files, as against one GGUF model.
     fn loads_folders(&self) -> bool {
@@ -60,12 +97,19 @@ pub trait Adapter: Sync {
 }
 
 /// Which files make up a build.
+#[derive(Default)]
 pub struct Layout {
     pub programs: &'static [&'static str],
     /// Prefixes of libraries that are the engine's own wherever they are installed.
     pub libraries: &'static [&'static str],
     /// Where it looks for libraries at run time, relative to its programs.
     pub library_folders: &'static [&'static str],
+    /// Folders, relative to its programs, in which every file is the engine's.
+    pub private_folders: &'static [&'static str],
+    /// Whether its code is the packages of a Python environment.
+    pub python: bool,
+    /// A file that supplies defaults and that no flag or variable turns off.
+    pub system_config: Option<&'static str>,
 }
 
 /// An engine with a benchmark program of its own.

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::Dialect;
 use crate::domain::setting::Role;
-use crate::domain::{CommandLine, Setting, Settings, Value, Word, text};
+use crate::domain::{CommandLine, Reference, Setting, Settings, Value, Word, text};
 
 /// Something an engine cannot do, or will do differently than it seems.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,6 +59,10 @@ impl<'a> Spelling<'a> {
         self.dialect.has(self.program, flag)
     }
 
+    pub fn has_program(&self, name: &str) -> bool {
+        self.dialect.has_program(name)
+    }
+
     /// Takes responsibility for a setting.
     pub fn take(&mut self, setting: Setting) -> Option<&'a Value> {
         self.taken.insert(setting);
@@ -75,6 +79,24 @@ impl<'a> Spelling<'a> {
 
     pub fn word(&mut self, word: impl Into<Word>) {
         self.command.argv.push(word.into());
+    }
+
+    pub fn env(&mut self, name: &str, value: impl Into<Word>) {
+        self.command.env.insert(name.to_owned(), value.into());
+    }
+
+    /// On loopback only, at the port that the launch picks.
+    pub fn listen(&mut self) {
+        self.flag("--host", None, "127.0.0.1");
+        self.switch("--port", None);
+        self.word(Reference::Port);
+    }
+
+    /// For a setting that the engine always has one way.
+    pub fn only(&mut self, setting: Setting, always: Value) {
+        if self.take(setting).is_some_and(|value| *value != always) {
+            self.refuse(setting, format!("for it this is always {always}"));
+        }
     }
 
     /// Adds the first of `names`, a flag's spellings with spaces between, and reserves them all.
@@ -130,6 +152,9 @@ impl<'a> Spelling<'a> {
 
     /// Appends the plan's `args`, and refuses every engine setting that nothing took.
     pub fn finish(mut self, args: &[String]) -> Spelled {
+        if self.program.is_empty() && !args.is_empty() {
+            self.refusals.push(Objection { setting: None, reason: "it is already running".to_owned() });
+        }
         for arg in args {
             let flag = arg.split('=').next().unwrap_or(arg);
             if let Some((_, setting)) =
@@ -145,7 +170,10 @@ impl<'a> Spelling<'a> {
         }
         for (setting, _) in self.settings.known() {
             if setting.spec().role == Role::Engine && !self.taken.contains(&setting) {
-                self.refuse(setting, "it has no such setting");
+                self.refuse(
+                    setting,
+                    if self.program.is_empty() { "it is already running" } else { "it has no such setting" },
+                );
             }
         }
         // Without the program, every other complaint is noise.

@@ -1,10 +1,12 @@
 //! The execution graph: everything that a run will do, with no location on any machine in it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Binding, CaseId, CommandLine, Extras, Setting, Settings, Sha256, Workload, text};
+use crate::domain::{
+    Binding, CaseId, CommandLine, Extras, Reference, Setting, Settings, Sha256, Value, Workload, text,
+};
 use crate::manifest::{Item, Pins};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -14,18 +16,12 @@ pub struct Graph {
     pub seed: u64,
     pub platform: String,
     pub notes: Vec<String>,
-    pub engines: BTreeMap<String, Engine>,
     pub pins: Pins,
-    /// Empty in a graph that has been run.
+    /// In a graph that has been run, only what no case of the run needed.
     pub unpinned: Vec<Unpinned>,
     pub cases: Vec<Case>,
     /// In the order of execution.
     pub steps: Vec<Step>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Engine {
-    pub kind: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -59,12 +55,26 @@ pub struct Key {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Config {
     pub workload: Workload,
+    /// The engine's.
+    pub kind: String,
+    /// In place of a command, for a server that is already running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote: Option<Remote>,
     /// With built-in defaults filled in.
     pub settings: Settings,
     pub binding: Binding,
     pub command: CommandLine,
     pub secret_env: Vec<String>,
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub extra_body: serde_json::Map<String, serde_json::Value>,
     pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    pub url: String,
+    pub model: String,
+    pub api_key_env: Option<String>,
 }
 
 impl Config {
@@ -76,8 +86,27 @@ impl Config {
         self.settings.text(Setting::Model).unwrap_or_default()
     }
 
+    /// The inputs that the command's references stand for.
+    pub fn references(&self) -> Vec<(Reference, Item)> {
+        let draft =
+            self.settings.text(Setting::DraftModel).map(|name| (Reference::DraftModel, Item::Model(name.to_owned())));
+        let always = [
+            (Reference::Programs, Item::Engine(self.engine().to_owned())),
+            (Reference::Model, Item::Model(self.model().to_owned())),
+        ];
+        always.into_iter().chain(draft).collect()
+    }
+
+    /// The inputs that have pins.
     pub fn items(&self) -> Vec<Item> {
-        vec![Item::Engine(self.engine().to_owned()), Item::Model(self.model().to_owned())]
+        let launched = self.remote.is_none();
+        let item = |(setting, value): (Setting, &Value)| match setting {
+            Setting::Engine | Setting::Model if !launched => None,
+            Setting::Engine => Some(Item::Engine(value.to_string())),
+            Setting::Suite => Some(Item::Suite(value.to_string())),
+            _ => setting.names_a_model().then(|| Item::Model(value.to_string())),
+        };
+        self.settings.known().filter_map(item).collect()
     }
 }
 

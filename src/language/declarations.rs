@@ -34,6 +34,7 @@ pub fn read<'n>(nodes: &'n [Node], plan: &mut Plan, reader: &mut Reader<'_>) -> 
     plan.placements = valid(&placements, reader, placement);
     plan.placements.insert("auto".to_owned(), Placement::default());
     drop_circular(plan, reader);
+    check_derivations(plan, reader);
     names
 }
 
@@ -138,7 +139,24 @@ fn engine(node: &Node, reader: &mut Reader<'_>) -> Option<Engine> {
             format!("add kind= with one of: {}", kinds.join(", ")),
         ),
     }
-    let source = match source(node, &["kind"], &[("conda", &["channel"]), ("path", &["pin"])], reader)? {
+    let launched: &[(_, &[_])] = &[("conda", &["channel"]), ("path", &["pin"])];
+    let running: &[(_, &[_])] = &[("url", &["api-key-env"])];
+    let forms = match node.property("kind").and_then(|kind| engine::adapter(&kind.text)) {
+        Some(adapter) if adapter.layout().programs.is_empty() => running.to_vec(),
+        Some(_) => launched.to_vec(),
+        None => [launched, running].concat(),
+    };
+    let source = match source(node, &["kind"], &forms, reader)? {
+        ("url", url) => {
+            if let Err(cause) = crate::domain::http::parse_url(&url) {
+                reader.error(
+                    node.span,
+                    format!("this engine's url {cause}"),
+                    "write http://HOST:PORT/v1, and name a key's variable with api-key-env=",
+                );
+            }
+            EngineSource::Running { url, api_key_env: node.property("api-key-env").map(|atom| atom.text.clone()) }
+        }
         ("conda", specs) => {
             EngineSource::Conda(conda(node, specs.split_whitespace().map(str::to_owned).collect(), reader))
         }
@@ -180,11 +198,16 @@ fn conda(node: &Node, mut specs: Vec<String>, reader: &mut Reader<'_>) -> Conda 
 }
 
 fn model(node: &Node, names: &Names<'_>, reader: &mut Reader<'_>) -> Option<Model> {
-    let forms: &[(_, &[_])] =
-        &[("hub", &["revision", "files"]), ("path", &[]), ("from", &["quantize", "with", "script"])];
+    let forms: &[(_, &[_])] = &[
+        ("hub", &["revision", "files"]),
+        ("path", &[]),
+        ("from", &["quantize", "with", "script"]),
+        ("served-as", &[]),
+    ];
     let (source, children): (_, &[_]) = match source(node, &[], forms, reader)? {
         ("hub", repo) => (hub(node, repo, reader), &["note", "files"]),
         ("path", path) => (ModelSource::Local { path }, &["note"]),
+        ("served-as", name) => (ModelSource::Served { name }, &["note"]),
         (_, from) => {
             reader.refers("model", node.property("from")?, &names.models);
             let by = derivation(node, names, reader)?;
@@ -294,6 +317,29 @@ fn drop_circular(plan: &mut Plan, reader: &mut Reader<'_>) {
         if let Some(model) = plan.models.remove(&name) {
             let help = format!("`from` must lead to a hub or path model within {LONGEST_CHAIN} steps");
             reader.error(model.span, format!("model `{name}` is derived in a circle"), help);
+        }
+    }
+}
+
+fn check_derivations(plan: &Plan, reader: &mut Reader<'_>) {
+    for model in plan.models.values() {
+        let ModelSource::Derived { from, by } = &model.source else { continue };
+        if matches!(plan.models.get(from), Some(Model { source: ModelSource::Served { .. }, .. })) {
+            reader.error(
+                model.span,
+                format!("model `{from}` is only a name on a server, so nothing derives from it"),
+                "use a hub or path model",
+            );
+        }
+        if let Derivation::Quantize { with, .. } = by
+            && let Some(adapter) = plan.engines.get(with).and_then(|engine| engine::adapter(&engine.kind))
+            && adapter.quantize("", "", "").is_none()
+        {
+            reader.error(
+                model.span,
+                format!("engine `{with}` cannot quantise"),
+                "use an engine that has llama-quantize",
+            );
         }
     }
 }

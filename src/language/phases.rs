@@ -9,7 +9,7 @@ use crate::domain::setting::Role;
 use crate::domain::{Setting, Value, text};
 
 /// What any layer, and an engine, may hold beside settings.
-pub const EXTRAS: &[&str] = &["args", "env", "secret-env", "note"];
+pub const EXTRAS: &[&str] = &["args", "env", "secret-env", "extra-body", "note"];
 
 const IN_PHASE: &[&str] = &["case", "skip"];
 
@@ -85,6 +85,16 @@ fn read_layer(node: &Node, others: &[&str], names: &Names<'_>, layer: &mut Layer
             reader.error(child.span, format!("unknown setting `{}`", child.name), help);
         }
     }
+    let variables = node.children_named("env").flat_map(|env| &env.properties);
+    for (name, atom) in
+        variables.filter(|(name, _)| ["LD_LIBRARY_PATH", "LD_PRELOAD", "GGML_BACKEND_PATH"].contains(&&**name))
+    {
+        reader.error(
+            atom.span,
+            format!("`{name}` chooses an engine's libraries, which belong to its pin"),
+            "declare an engine for each value, and set it there",
+        );
+    }
     layer.flawed |= reader.diagnostics.errors_raised() > before;
 }
 
@@ -120,11 +130,13 @@ pub fn read_setting(node: &Node, setting: Setting, names: &Names<'_>, layer: &mu
 fn setting_value(setting: Setting, atom: &Atom, names: &Names<'_>, reader: &mut Reader<'_>) -> Option<Value> {
     let declared = match setting {
         Setting::Engine => &names.engines,
-        Setting::Model => &names.models,
+        _ if setting.names_a_model() => &names.models,
         Setting::Placement => &names.placements,
         _ => return reader.typed(setting.name(), atom, setting.spec().ty),
     };
-    reader.refers(setting.name(), atom, declared).then(|| atom.text.as_str().into())
+    reader
+        .refers(if setting.names_a_model() { "model" } else { setting.name() }, atom, declared)
+        .then(|| atom.text.as_str().into())
 }
 
 /// Returns whether the node was one of `EXTRAS`.
@@ -154,10 +166,51 @@ pub fn read_extra(node: &Node, layer: &mut Layer, reader: &mut Reader<'_>) -> bo
                 layer.extras.secret_env.insert(variable(&atom.text, atom, reader));
             }
         }
+        "extra-body" => {
+            let fields = json_object(node, reader);
+            if let Some(name) =
+                fields.keys().find(|name| ["model", "prompt", "messages", "stream", "n"].contains(&name.as_str()))
+            {
+                reader.error(
+                    node.line(),
+                    format!("`extra-body` cannot set `{name}`"),
+                    "plan must control it to measure one streamed answer",
+                );
+            }
+            layer.extras.extra_body.extend(fields);
+        }
         "note" => layer.notes.extend(reader.texts(node)),
         _ => return false,
     }
     true
+}
+
+/// Properties are fields, children are nested objects, and a plain value is an object in JSON.
+fn json_object(node: &Node, reader: &mut Reader<'_>) -> serde_json::Map<String, serde_json::Value> {
+    let scalar = |atom: &Atom| {
+        serde_json::from_str(&atom.text).ok().filter(|_| !atom.quoted).unwrap_or_else(|| atom.text.as_str().into())
+    };
+    let mut fields: serde_json::Map<_, _> =
+        node.properties.iter().map(|(name, atom)| (name.clone(), scalar(atom))).collect();
+    for atom in &node.arguments {
+        match serde_json::from_str::<serde_json::Map<_, _>>(&atom.text) {
+            Ok(more) => fields.extend(more),
+            Err(cause) => reader.reject(
+                atom,
+                format!("this is not a JSON object: {cause}"),
+                "write name=value, or #\"{\"name\": [1]}\"#",
+            ),
+        }
+    }
+    for child in &node.children {
+        let value = match &child.arguments[..] {
+            [] => json_object(child, reader).into(),
+            [_] => reader.values(child).iter().map(scalar).next().unwrap_or_default(),
+            _ => reader.values(child).iter().map(scalar).collect(),
+        };
+        fields.insert(child.name.clone(), value);
+    }
+    fields
 }
 
 fn skip(node: &Node, labels: &[&str], names: &Names<'_>, reader: &mut Reader<'_>) -> Option<Skip> {

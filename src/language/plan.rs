@@ -36,6 +36,11 @@ pub enum EngineSource {
         path: String,
         pinned: bool,
     },
+    /// A server that someone else started.
+    Running {
+        url: String,
+        api_key_env: Option<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -66,6 +71,10 @@ pub enum ModelSource {
     Derived {
         from: String,
         by: Derivation,
+    },
+    /// A name on a running server.
+    Served {
+        name: String,
     },
 }
 

@@ -24,6 +24,8 @@ pub struct Atom {
     pub span: Span,
     /// Already reported; it must raise nothing more.
     pub broken: bool,
+    /// Written as a string, not as a number or keyword.
+    pub quoted: bool,
 }
 
 impl Node {
@@ -83,6 +85,7 @@ fn convert(nodes: &[KdlNode], diagnostics: &mut Diagnostics) -> Vec<Node> {
                 KdlValue::Integer(number) => Some(number.to_string()),
                 KdlValue::Float(number) if number.is_finite() => Some(number.to_string()),
                 KdlValue::Bool(flag) => Some(flag.to_string()),
+                KdlValue::Null if node.name().value() == "extra-body" => Some("null".to_owned()),
                 KdlValue::Float(_) | KdlValue::Null => None,
             };
             let text = text.filter(|text| !text.contains('\0'));
@@ -93,7 +96,7 @@ fn convert(nodes: &[KdlNode], diagnostics: &mut Diagnostics) -> Vec<Node> {
                 );
             }
             let broken = text.as_deref().is_none_or(|text| reported && patched(text));
-            let atom = Atom { text: text.unwrap_or_default(), span, broken };
+            let atom = Atom { text: text.unwrap_or_default(), span, broken, quoted: entry.value().is_string() };
             match entry.name().map(|name| name.value()) {
                 None => arguments.push(atom),
                 Some(name) if keys.insert(name) => properties.push((name.to_owned(), atom)),

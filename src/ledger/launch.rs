@@ -1,9 +1,10 @@
 //! The records of one launch, from its start to its commit point.
 
-use super::{Fault, Ledger};
+use super::{Fault, Fetch, Ledger};
 use crate::analysis::LaunchData;
-use crate::domain::{CaseId, Sample, Setting, Workload, text};
+use crate::domain::{CaseId, ChunkTimes, Sample, Setting, Workload, text};
 use crate::graph::Config;
+use crate::manifest::Pins;
 use crate::record::{LaunchEnd, LaunchStart};
 
 /// A launch that has started and not ended. Its samples do not count yet.
@@ -35,11 +36,10 @@ impl Ledger {
                 planned.number, case.name
             ));
         }
-        if let Some(item) = case
-            .config
-            .items()
-            .iter()
-            .find(|item| self.graph.pins.digest(item).is_some() && !self.checked.contains(item))
+        let items: Vec<_> =
+            planned.cases.iter().flat_map(|position| self.graph.cases[*position].config.items()).collect();
+        if let Some(item) =
+            items.iter().find(|item| self.graph.pins.digest(item).is_some() && !self.checked.contains(item))
         {
             return Err(format!("it launches with {item}, whose integrity was never checked"));
         }
@@ -57,15 +57,21 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn end_launch(&mut self, end: &LaunchEnd) -> Result<(), Fault> {
+    pub(super) fn end_launch(&mut self, end: &LaunchEnd, fetch: Fetch<'_>) -> Result<(), Fault> {
         let open = self.open.take().filter(|open| (open.launch, open.attempt) == (end.launch, end.attempt));
         let open = open.ok_or_else(|| format!("it ends launch {}, which is not under way", end.launch))?;
         if !open.cases.iter().map(|(id, ..)| *id).eq(end.cases.iter().map(|outcome| outcome.case)) {
             return Err(format!("it does not account for the cases of launch {}", end.launch));
         }
+        let chunks = end.files.get("chunks").map(|digest| fetch(*digest)).transpose()?;
+        self.gaps_withheld |= chunks == Some(None);
+        let mut times = chunks
+            .as_ref()
+            .and_then(Option::as_ref)
+            .map(|bytes| serde_json::Deserializer::from_slice(bytes).into_iter::<ChunkTimes>());
         for ((_, position, samples), outcome) in open.cases.iter().zip(&end.cases) {
             let case = &self.graph.cases[*position];
-            let planned = planned_samples(&case.config).filter(|_| outcome.failure.is_none());
+            let planned = planned_samples(&case.config, &self.graph.pins).filter(|_| outcome.failure.is_none());
             if let Some(expected) = [Some(outcome.samples), planned]
                 .into_iter()
                 .flatten()
@@ -79,7 +85,16 @@ impl Ledger {
                 ));
             }
             let peak_rss_bytes = end.exit.as_ref().and_then(|exit| exit.max_rss_bytes);
-            let data = LaunchData { outcome, samples, observed: &end.observed, load_ns: end.load_ns, peak_rss_bytes };
+            let gaps_ns = times.as_mut().map(|times| gaps(samples, times)).transpose()?.unwrap_or_default();
+            let data = LaunchData {
+                outcome,
+                settings: &case.config.settings,
+                samples,
+                gaps_ns: &gaps_ns,
+                observed: &end.observed,
+                load_ns: end.load_ns,
+                peak_rss_bytes,
+            };
             self.tallies.entry(*position).or_default().add(&data);
         }
         self.pending.remove(&end.launch);
@@ -88,9 +103,15 @@ impl Ledger {
 }
 
 /// How many samples a launch gives for a case that does not fail.
-fn planned_samples(config: &Config) -> Option<u64> {
+fn planned_samples(config: &Config, pins: &Pins) -> Option<u64> {
     let settings = &config.settings;
+    let rounds = settings.count(Setting::Warmup).checked_add(settings.count(Setting::Repetitions))?;
     match config.workload {
+        Workload::Synthetic => rounds.checked_mul(settings.count(Setting::Concurrency)),
+        Workload::Tasks => {
+            let whole_suite = || Some(pins.suites.get(settings.text(Setting::Suite)?)?.tasks as u64);
+            rounds.checked_mul(settings.int(Setting::TasksPerRound).or_else(whole_suite)?)
+        }
         Workload::Bench => {
             let tests = [Setting::PromptTokens, Setting::GenTokens]
                 .iter()
@@ -99,6 +120,31 @@ fn planned_samples(config: &Config) -> Option<u64> {
             settings.count(Setting::Repetitions).checked_mul(tests as u64)
         }
     }
+}
+
+/// Takes each request's line of the `chunks` attachment, which must tell the same story as its sample.
+fn gaps(
+    samples: &[Sample],
+    lines: &mut impl Iterator<Item = serde_json::Result<ChunkTimes>>,
+) -> Result<Vec<u64>, Fault> {
+    let mut gaps = Vec::new();
+    for (sample, request) in samples.iter().filter_map(|sample| Some((sample, sample.request.as_ref()?))) {
+        let agrees = |times: &ChunkTimes| {
+            let at = |offset: Option<&u64>| offset.map(|offset| request.sent_ns.saturating_add(*offset));
+            (times.case, times.round, times.index, times.offsets_ns.len() as u64)
+                == (sample.case, sample.round, request.index, request.chunks)
+                && (at(times.offsets_ns.first()), at(times.offsets_ns.last()))
+                    == (request.first_token_ns, request.last_token_ns)
+        };
+        let times = lines.next().and_then(Result::ok).filter(agrees);
+        let times = times.ok_or_else(|| {
+            format!("its chunk times do not agree with request {} of round {}", request.index, sample.round)
+        })?;
+        if !sample.warmup && request.error.is_none() {
+            gaps.extend(times.offsets_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])));
+        }
+    }
+    Ok(gaps)
 }
 
 fn check_command(config: &Config, start: &LaunchStart) -> Result<(), String> {

@@ -11,13 +11,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub use result::CaseResult;
 
 use crate::analysis::{Figures, Tally};
-use crate::domain::{CaseId, Status};
+use crate::domain::metric::Metric;
+use crate::domain::{CaseId, Sha256, Status};
 use crate::graph::{Case, Graph, Launch};
 use crate::manifest::Item;
 use crate::record::{CaseCounts, Record, Seal, Start, Summary};
 
 /// Why a record cannot be right.
 type Fault = String;
+
+/// Gives an attachment's content, or `None` if it is missing.
+pub type Fetch<'a> = &'a dyn Fn(Sha256) -> Result<Option<Vec<u8>>, Fault>;
 
 pub struct Ledger {
     pub start: Start,
@@ -31,6 +35,8 @@ pub struct Ledger {
     checked: BTreeSet<Item>,
     summarised: BTreeSet<usize>,
     counts: BTreeMap<String, u64>,
+    /// Some chunk times are missing, so their gaps cannot be computed again.
+    gaps_withheld: bool,
     pub sealed: bool,
 }
 
@@ -65,12 +71,13 @@ impl Ledger {
             checked: BTreeSet::new(),
             summarised: BTreeSet::new(),
             counts,
+            gaps_withheld: false,
             sealed: false,
         })
     }
 
     /// `record` is `None` for an unknown type, which is counted and otherwise ignored.
-    pub fn accept(&mut self, kind: &str, record: Option<&Record>) -> Result<(), Fault> {
+    pub fn accept(&mut self, kind: &str, record: Option<&Record>, fetch: Fetch<'_>) -> Result<(), Fault> {
         if self.sealed {
             return Err("it comes after the seal".to_owned());
         }
@@ -83,7 +90,7 @@ impl Ledger {
             Some(Record::Skip(skip)) => self.skip(skip.case, &skip.reason)?,
             Some(Record::LaunchStart(start)) => self.start_launch(start)?,
             Some(Record::Sample(sample)) => self.add_sample(sample)?,
-            Some(Record::LaunchEnd(end)) => self.end_launch(end)?,
+            Some(Record::LaunchEnd(end)) => self.end_launch(end, fetch)?,
             Some(Record::Interrupt(_)) => self.open = None,
             Some(Record::Summary(summary)) => self.check_summary(summary)?,
             Some(Record::Seal(seal)) => self.check_seal(seal)?,
@@ -149,7 +156,7 @@ impl Ledger {
         if !self.summarised.insert(position) || stated.name != computed.name {
             return Err(format!("it is a second or misnamed summary of `{}`", computed.name));
         }
-        difference(&stated.figures, &computed.figures)
+        difference(&stated.figures, &computed.figures, self.gaps_withheld)
             .map_or(Ok(()), |what| Err(format!("the summary of `{}` {what}", computed.name)))
     }
 
@@ -199,7 +206,7 @@ impl Ledger {
     }
 }
 
-fn difference(stated: &Figures, computed: &Figures) -> Option<String> {
+fn difference(stated: &Figures, computed: &Figures, gaps_withheld: bool) -> Option<String> {
     if stated.status != computed.status {
         return Some(format!("has the status {}, but its records give {}", stated.status, computed.status));
     }
@@ -211,8 +218,12 @@ fn difference(stated: &Figures, computed: &Figures) -> Option<String> {
         ));
     }
     let show = |value: Option<f64>| value.map_or("null".to_owned(), |value| value.to_string());
-    stated.metrics.keys().chain(computed.metrics.keys()).find_map(|name| {
-        match (stated.metrics.get(name), computed.metrics.get(name)) {
+    stated
+        .metrics
+        .keys()
+        .chain(computed.metrics.keys())
+        .filter(|name| !gaps_withheld || *name != Metric::ChunkGapMs.name())
+        .find_map(|name| match (stated.metrics.get(name), computed.metrics.get(name)) {
             (Some(stated), Some(computed)) => {
                 let (figure, stated, computed) = stated.difference(computed)?;
                 Some(format!(
@@ -223,6 +234,5 @@ fn difference(stated: &Figures, computed: &Figures) -> Option<String> {
             }
             (Some(_), None) => Some(format!("has {name}, which its samples do not give")),
             (None, _) => Some(format!("lacks {name}, which its samples give")),
-        }
-    })
+        })
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Ledger;
 use crate::analysis::{Requests, Stat};
+use crate::domain::metric::Metric;
 use crate::domain::{CaseId, Observed, Settings, Status, Warning};
 use crate::graph::Key;
 
@@ -20,6 +21,7 @@ pub struct CaseResult {
     pub observed: Observed,
     pub launches: u32,
     pub requests: Requests,
+    pub finish_reasons: BTreeMap<String, u64>,
     pub telemetry: BTreeMap<String, f64>,
     pub warnings: Vec<Warning>,
     pub notes: Vec<String>,
@@ -37,6 +39,15 @@ impl Ledger {
                     if tally.launches() == 0 { Status::Skipped } else { figures.status.max(Status::Partial) };
                 warnings.push(Warning::new("unfinished", "the run stopped before this case's last launch"));
             }
+            if case.config.remote.is_some() {
+                warnings.push(Warning::new(
+                    "running-server",
+                    "the server was already running and is not pinned; a launch is only a fresh set of connections",
+                ));
+            }
+            if self.gaps_withheld {
+                figures.metrics.remove(Metric::ChunkGapMs.name());
+            }
             CaseResult {
                 name: case.name.clone(),
                 id: case.id,
@@ -47,6 +58,7 @@ impl Ledger {
                 observed: tally.observed(),
                 launches: tally.launches(),
                 requests: figures.requests,
+                finish_reasons: tally.finish_reasons.clone(),
                 telemetry: BTreeMap::new(),
                 warnings,
                 notes: case.config.notes.clone(),

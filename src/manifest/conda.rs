@@ -44,6 +44,8 @@ struct Described {
     sha256: Option<Sha256>,
     #[serde(default)]
     paths_data: Paths,
+    #[serde(default)]
+    files: Vec<String>,
 }
 
 #[derive(Deserialize, Default, Clone)]
@@ -208,12 +210,27 @@ impl Environments<'_> {
 
         // Two packages may claim one path, and then either's content is right.
         let mut digests: BTreeMap<PathBuf, Vec<Sha256>> = BTreeMap::new();
-        for file in installed.iter().flat_map(|package| &package.paths_data.paths) {
-            let path = prefix.join(&file.path);
-            // Python rewrites its bytecode, and a link's target is checked under its own name.
-            let exempt = file.path.ends_with(".pyc") || (file.path_type == "softlink" && links_within(prefix, &path));
+        let prefix = &prefix.canonicalize().cannot("resolve", prefix)?;
+        let listed: BTreeSet<PathBuf> =
+            installed.iter().flat_map(|package| &package.files).map(|file| prefix.join(file)).collect();
+        for (package, file) in
+            installed.iter().flat_map(|package| package.paths_data.paths.iter().map(move |file| (package, file)))
+        {
+            let path = prefix.join(package.installed_as(&file.path));
+            // A link's target is checked under its own name, if a package brought it.
+            let sound_link = || {
+                path.is_symlink()
+                    && path.canonicalize().ok().is_none_or(|target| target.is_dir() || listed.contains(&target))
+            };
+            if file.path_type == "softlink" && !sound_link() {
+                return Err(Error::finding(format!(
+                    "{} no longer links to a file of the pinned packages",
+                    path.display()
+                )));
+            }
             let digest = file.sha256_in_prefix.as_ref().or(file.sha256.as_ref()).and_then(|digest| digest.parse().ok());
-            if let Some(digest) = digest.filter(|_| !exempt) {
+            // Python rewrites its bytecode.
+            if let Some(digest) = digest.filter(|_| file.path_type != "softlink" && !file.path.ends_with(".pyc")) {
                 digests.entry(path).or_default().push(digest);
             }
         }
@@ -226,9 +243,17 @@ impl Environments<'_> {
     }
 }
 
-fn links_within(prefix: &Path, link: &Path) -> bool {
-    let inside = |target: PathBuf| prefix.canonicalize().is_ok_and(|prefix| target.starts_with(prefix));
-    link.is_symlink() && link.canonicalize().ok().is_none_or(inside)
+impl Described {
+    /// conda lists a pure Python package's files by their place in the package, not in the prefix.
+    fn installed_as(&self, path: &str) -> String {
+        let site =
+            || self.files.iter().find_map(|file| file.split_once("site-packages/")).map_or("", |(python, _)| python);
+        match path.split_once('/') {
+            Some(("site-packages", _)) => format!("{}{path}", site()),
+            Some(("python-scripts", script)) => format!("bin/{script}"),
+            _ => path.to_owned(),
+        }
+    }
 }
 
 /// `name-1.2-build.conda` as `name==1.2=build`.

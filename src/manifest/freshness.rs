@@ -46,6 +46,14 @@ pub fn needs(plan: &Plan, item: &Item) -> Vec<Item> {
     }
 }
 
+/// Adds the item to `order`, after all that it is made from.
+pub fn inputs_first(plan: &Plan, item: &Item, order: &mut Vec<Item>) {
+    if !order.contains(item) {
+        needs(plan, item).iter().for_each(|need| inputs_first(plan, need, order));
+        order.push(item.clone());
+    }
+}
+
 /// A plan's declarations beside a manifest.
 #[derive(Clone, Copy)]
 pub struct Survey<'a> {
@@ -56,13 +64,16 @@ pub struct Survey<'a> {
 }
 
 impl Survey<'_> {
+    /// All that can have a pin.
     pub fn declared(&self) -> Vec<Item> {
-        self.plan
-            .engines
-            .keys()
-            .cloned()
-            .map(Item::Engine)
-            .chain(self.plan.models.keys().cloned().map(Item::Model))
+        let engines =
+            self.plan.engines.iter().filter(|(_, engine)| !matches!(engine.source, EngineSource::Running { .. }));
+        let models = self.plan.models.iter().filter(|(_, model)| !matches!(model.source, ModelSource::Served { .. }));
+        let suites = self.inputs.suites.keys().cloned().map(Item::Suite);
+        engines
+            .map(|(name, _)| Item::Engine(name.clone()))
+            .chain(models.map(|(name, _)| Item::Model(name.clone())))
+            .chain(suites)
             .collect()
     }
 
@@ -90,6 +101,10 @@ impl Survey<'_> {
         match item {
             Item::Engine(name) => self.engine(name),
             Item::Model(name) => self.model(name),
+            Item::Suite(path) => match self.manifest.suites.get(path).zip(self.inputs.suites.get(path)) {
+                Some((pin, suite)) => same(*pin == suite.into(), "content"),
+                None => Err(Gap::Missing),
+            },
         }
         .err()
     }

@@ -5,8 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Result, files, text};
+use crate::domain::{Result, Setting, files, text};
 use crate::language::{Derivation, Diagnostic, Diagnostics, EngineSource, ModelSource, Plan};
+use crate::suite::Suite;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,6 +19,9 @@ pub struct Inputs {
     /// The text of each derived model's script. A run keeps these as attachments.
     #[serde(skip)]
     pub scripts: BTreeMap<String, String>,
+    /// By path as the plan writes it. A run keeps these as attachments too.
+    #[serde(skip)]
+    pub suites: BTreeMap<String, Suite>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +61,21 @@ impl Inputs {
                     }
                 }
                 _ => {}
+            }
+        }
+        let layers =
+            plan.phases.iter().flat_map(|phase| phase.variants.values().chain([&phase.layer])).chain([&plan.defaults]);
+        for axis in layers.filter_map(|layer| layer.axes.get(&Setting::Suite)) {
+            for path in axis.values.iter().map(ToString::to_string) {
+                match Suite::read(&inputs.resolve(&path)) {
+                    Ok(suite) => _ = inputs.suites.insert(path, suite),
+                    Err(errors) => {
+                        for error in errors {
+                            let help = error.help.unwrap_or("paths are relative to the plan file".to_owned());
+                            diagnostics.push(Diagnostic::error(axis.span, error.message).help(help));
+                        }
+                    }
+                }
             }
         }
         Ok(inputs)

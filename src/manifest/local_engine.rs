@@ -66,6 +66,7 @@ pub fn own_files(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<Vec<(Rel
     let of_system =
         |path: &Path| ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|folder| path.starts_with(folder));
 
+    // By the name that the loader asks for, so that repointing a link changes the pin.
     let mut libraries: BTreeSet<PathBuf> = BTreeSet::new();
     for program in &programs {
         libraries.extend(linked(program, engine)?.into_iter().filter(|path| branded(path) || !of_system(path)));
@@ -73,15 +74,25 @@ pub fn own_files(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<Vec<(Rel
     // Back ends are loaded at run time, so the linker does not know them.
     let beside_linked: Vec<_> =
         libraries.iter().filter(|path| branded(path)).filter_map(|path| Some(path.parent()?.to_owned())).collect();
-    for folder in
-        layout.library_folders.iter().map(|folder| Path::new(&engine.folder).join(folder)).chain(beside_linked)
+    let home = programs[0].canonicalize().cannot("resolve", &programs[0])?.with_file_name("");
+    let within = |folders: &[&str]| {
+        folders
+            .iter()
+            .flat_map(|folder| [Path::new(&engine.folder).join(folder), home.join(folder)])
+            .collect::<Vec<_>>()
+    };
+    for (folders, depth) in
+        [([within(layout.library_folders), beside_linked].concat(), 1), (within(layout.private_folders), 4)]
     {
-        let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let entries = folders
+            .iter()
+            .flat_map(|folder| walkdir::WalkDir::new(folder).max_depth(depth))
+            .flatten()
+            .map(|entry| entry.into_path());
         libraries.extend(
             entries
-                .filter(|path| branded(path))
-                .filter_map(|path| path.canonicalize().ok())
-                .filter(|path| path.is_file()),
+                .filter(|path| path.is_file() && (depth > 1 || branded(path)))
+                .filter_map(|path| in_real_folder(&path)),
         );
     }
 
@@ -97,6 +108,11 @@ pub fn own_files(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<Vec<(Rel
     Ok(found)
 }
 
+/// Resolves the folder and keeps the file's own name.
+fn in_real_folder(path: &Path) -> Option<PathBuf> {
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+}
+
 /// The libraries that the loader would choose. A script or a static program has none.
 fn linked(program: &Path, engine: &LocalEngine) -> Result<Vec<PathBuf>> {
     let ldd = process::which("ldd").or_else(|| Some(PathBuf::from("/usr/bin/ldd")).filter(|path| path.exists()));
@@ -109,12 +125,12 @@ fn linked(program: &Path, engine: &LocalEngine) -> Result<Vec<PathBuf>> {
         &Command::new([files::utf8(&ldd)?, files::utf8(&real)?], environment(engine)),
         Some(PROBE_TIMEOUT),
     )?;
-    let path = |line: &str| Path::new(line.split_once(" => ")?.1.rsplit_once(" (")?.0).canonicalize().ok();
+    let path = |line: &str| in_real_folder(Path::new(line[line.find('/')?..].rsplit_once(" (")?.0));
     Ok(output.stdout.lines().filter_map(path).collect())
 }
 
-/// Checks that the build is exactly its pinned files.
-pub fn confirm(cache: &Cache, adapter: &dyn Adapter, engine: &LocalEngine, pins: &[FilePin]) -> Result<()> {
+/// Checks that the build is exactly its pinned files, and returns them.
+pub fn confirm(cache: &Cache, adapter: &dyn Adapter, engine: &LocalEngine, pins: &[FilePin]) -> Result<Vec<PathBuf>> {
     let found = own_files(adapter, engine)?;
     let path_of = |pin: &FilePin| found.iter().find(|(name, _)| *name == pin.path).map(|(_, path)| path.clone());
     // Changed files first: a damaged program hides the libraries that it links.
@@ -124,6 +140,6 @@ pub fn confirm(cache: &Cache, adapter: &dyn Adapter, engine: &LocalEngine, pins:
     }
     match found.iter().find(|(name, _)| pins.iter().all(|pin| pin.path != *name)) {
         Some((_, path)) => Err(Error::finding(format!("{} is part of the build but not of its pin", path.display()))),
-        None => Ok(()),
+        None => Ok(found.into_iter().map(|(_, path)| path).collect()),
     }
 }

@@ -7,7 +7,7 @@ use super::hub::Hub;
 use super::inputs::LocalEngine;
 use super::pin::{CondaBuild, DerivedFrom, EnginePin, Item, ModelPin, Pins, Recipe, RelativePath, Tools};
 use super::store::adapter;
-use super::{Gap, Store, Survey, hashing, local_engine, model_files, needs};
+use super::{Gap, Store, Survey, hashing, local_engine, model_files, needs, python};
 use crate::domain::{Error, Result, Sha256, files};
 use crate::language::{Derivation, EngineSource, ModelSource, Plan};
 
@@ -63,6 +63,12 @@ impl<'a, 's> Locker<'a, 's> {
                 _ = self.observed.insert(name.clone(), self.engine(&name, gap).map_err(about)?)
             }
             Item::Engine(_) => _ = self.manifest.engines.insert(name.clone(), self.engine(&name, gap).map_err(about)?),
+            Item::Suite(_) => {
+                _ = self
+                    .manifest
+                    .suites
+                    .insert(name.clone(), self.store.inputs.suites.get(&name).ok_or_else(undeclared)?.into())
+            }
             Item::Model(_) => {
                 let pin = self.model(&name, gap).map_err(about)?;
                 self.manifest.models.insert(name, pin);
@@ -79,8 +85,9 @@ impl<'a, 's> Locker<'a, 's> {
                 let local = self.store.inputs.engines.get(name).ok_or_else(undeclared)?;
                 let files = hashing::pin_all(&local_engine::own_files(adapter, local)?)?;
                 let (version, dialect) = local_engine::probe(adapter, local)?;
-                Ok(EnginePin::Local { kind, version, dialect, files })
+                Ok(EnginePin::Local { kind, version, dialect, files, packages: python::packages(adapter, local)? })
             }
+            EngineSource::Running { .. } => Err(unpinnable()),
             EngineSource::Conda(conda) => {
                 let packages = self.store.environments().solve(&conda.channel, &conda.specs)?;
                 let folder = files::utf8(&self.store.environments().provide(&conda.channel, &packages)?.join("bin"))?;
@@ -106,6 +113,7 @@ impl<'a, 's> Locker<'a, 's> {
                 let repo = RelativePath::try_from(repo.clone()).map_err(Error::invalid)?;
                 Hub::new(self.store.cache, self.store.progress, &repo)?.resolve(revision, patterns).map(ModelPin::Hub)
             }
+            ModelSource::Served { .. } => Err(unpinnable()),
             ModelSource::Derived { from, by } => self.derived(name, from, by, gap),
         }
     }
@@ -145,4 +153,8 @@ impl<'a, 's> Locker<'a, 's> {
 
 fn undeclared() -> Error {
     Error::invalid("the plan does not declare it")
+}
+
+fn unpinnable() -> Error {
+    Error::invalid("what a running server holds cannot be pinned")
 }

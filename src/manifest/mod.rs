@@ -15,12 +15,13 @@ mod local_engine;
 mod lock;
 mod model_files;
 mod pin;
+mod python;
 mod store;
 
 pub use cache::{Area, Cache};
 pub use file::{read, write};
-pub use freshness::{Gap, Survey, needs};
+pub use freshness::{Gap, Survey, inputs_first, needs};
 pub use inputs::Inputs;
 pub use lock::Locker;
 pub use pin::{Item, Pins};
-pub use store::{ModelFiles, Presence, Store};
+pub use store::{Presence, Store};

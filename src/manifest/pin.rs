@@ -15,11 +15,13 @@ use crate::engine::Dialect;
 pub enum Item {
     Engine(String),
     Model(String),
+    /// By its path, as the plan writes it.
+    Suite(String),
 }
 
 impl Item {
     pub fn name(&self) -> &str {
-        let (Self::Engine(name) | Self::Model(name)) = self;
+        let (Self::Engine(name) | Self::Model(name) | Self::Suite(name)) = self;
         name
     }
 }
@@ -29,6 +31,7 @@ impl fmt::Display for Item {
         match self {
             Self::Engine(name) => write!(f, "engine `{name}`"),
             Self::Model(name) => write!(f, "model `{name}`"),
+            Self::Suite(name) => write!(f, "suite `{name}`"),
         }
     }
 }
@@ -38,23 +41,32 @@ impl fmt::Display for Item {
 pub struct Pins {
     pub engines: BTreeMap<String, EnginePin>,
     pub models: BTreeMap<String, ModelPin>,
+    pub suites: BTreeMap<String, SuitePin>,
 }
 
 impl Pins {
     pub fn items(&self) -> Vec<Item> {
-        self.engines.keys().cloned().map(Item::Engine).chain(self.models.keys().cloned().map(Item::Model)).collect()
+        self.engines
+            .keys()
+            .cloned()
+            .map(Item::Engine)
+            .chain(self.models.keys().cloned().map(Item::Model))
+            .chain(self.suites.keys().cloned().map(Item::Suite))
+            .collect()
     }
 
     pub fn digest(&self, item: &Item) -> Option<Sha256> {
         match item {
             Item::Engine(name) => self.engines.get(name).map(Sha256::of_json),
             Item::Model(name) => self.models.get(name).map(Sha256::of_json),
+            Item::Suite(name) => self.suites.get(name).map(Sha256::of_json),
         }
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Item) -> bool) {
         self.engines.retain(|name, _| keep(&Item::Engine(name.clone())));
         self.models.retain(|name, _| keep(&Item::Model(name.clone())));
+        self.suites.retain(|name, _| keep(&Item::Suite(name.clone())));
     }
 }
 
@@ -73,6 +85,9 @@ pub enum EnginePin {
         version: Option<String>,
         dialect: Dialect,
         files: Vec<FilePin>,
+        /// A Python environment's packages, each with one digest over its files.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        packages: Vec<Package>,
     },
 }
 
@@ -100,7 +115,7 @@ impl EnginePin {
     pub fn content(&self, platform: &str) -> Option<Sha256> {
         match self {
             Self::Conda { platforms, .. } => platforms.get(platform).map(|build| Sha256::of_json(&build.packages)),
-            Self::Local { files, .. } => Some(Sha256::of_json(files)),
+            Self::Local { files, packages, .. } => Some(Sha256::of_json(&(files, packages))),
         }
     }
 }
@@ -138,6 +153,19 @@ impl ModelPin {
     /// The file that an engine is given, or `None` if it is given the folder.
     pub fn entry(&self) -> Option<&RelativePath> {
         super::model_files::entry(&self.files().iter().map(|file| &file.path).collect::<Vec<_>>())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SuitePin {
+    pub tasks: usize,
+    /// Of the tasks as JSON lines with their prompt files read in, however the suite was saved.
+    pub sha256: Sha256,
+}
+
+impl From<&crate::suite::Suite> for SuitePin {
+    fn from(suite: &crate::suite::Suite) -> Self {
+        Self { tasks: suite.tasks.len(), sha256: Sha256::of(suite.to_lines()) }
     }
 }
 

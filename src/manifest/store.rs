@@ -8,7 +8,7 @@ use super::conda::Environments;
 use super::derive::{self, Workshop};
 use super::hub::Hub;
 use super::pin::{EnginePin, FilePin, Item, ModelPin, Package, Pins, Recipe};
-use super::{Cache, Inputs, hashing, local_engine, model_files};
+use super::{Cache, Inputs, hashing, local_engine, model_files, python};
 use crate::domain::{Error, Progress, Result, Sha256, files, text};
 use crate::engine::{self, Adapter};
 use crate::process::{self, Command};
@@ -17,6 +17,14 @@ use crate::process::{self, Command};
 pub struct ModelFiles {
     /// What the engine is given: a file, the first shard or a folder.
     pub entry: String,
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub struct EngineFiles {
+    /// Of its programs.
+    pub folder: String,
+    /// Those of a local build, which someone may rebuild while it is in use.
     pub files: Vec<PathBuf>,
 }
 
@@ -35,7 +43,7 @@ pub struct Store<'a> {
     pub(super) platform: &'a str,
     pub(super) progress: &'a dyn Progress,
     /// What has been checked, by the digest of its name and pin.
-    engines: BTreeMap<Sha256, String>,
+    engines: BTreeMap<Sha256, EngineFiles>,
     models: BTreeMap<Sha256, ModelFiles>,
     depth: usize,
 }
@@ -76,8 +84,26 @@ impl<'a> Store<'a> {
                 }
                 _ => None,
             },
+            Item::Suite(_) => Some(Presence::Here),
             Item::Model(_) => match (self.inputs.models.get(name), pins.models.get(name)) {
-                (Some(path), _) => model_files::on_disk(Path::new(path)).map(|_| Some(Presence::Here))?,
+                (Some(path), pin) => {
+                    let size: u64 = model_files::on_disk(Path::new(path))?
+                        .iter()
+                        .filter_map(|(_, file)| file.metadata().ok())
+                        .map(|file| file.len())
+                        .sum();
+                    if let Some(pinned) = pin
+                        .filter(|pin| matches!(pin, ModelPin::Local { .. }))
+                        .map(ModelPin::size)
+                        .filter(|pinned| *pinned != size)
+                    {
+                        return Err(accept(
+                            Error::finding(format!("{path} has {size} bytes, but its pin has {pinned}")),
+                            name,
+                        ));
+                    }
+                    Some(Presence::Here)
+                }
                 (_, Some(ModelPin::Hub(pin))) => lacking(Hub::new(self.cache, self.progress, &pin.repo)?.lacking(pin)),
                 (_, Some(ModelPin::Derived { files, .. })) if derive::folder(self.cache, files).exists() => {
                     Some(Presence::Here)
@@ -131,28 +157,44 @@ impl<'a> Store<'a> {
         })
     }
 
-    /// The folder of the engine's programs, once every pinned byte of it has been checked.
-    pub fn engine(&mut self, name: &str, pins: &Pins) -> Result<String> {
+    /// Makes the next use of anything check it again.
+    pub fn forget(&mut self) {
+        self.engines.clear();
+        self.models.clear();
+    }
+
+    /// The engine, once every pinned byte of it has been checked.
+    pub fn engine(&mut self, name: &str, pins: &Pins) -> Result<EngineFiles> {
         let item = || Item::Engine(name.to_owned());
         let pin = pins.engines.get(name).ok_or_else(|| unpinned(item()))?;
         let key = Sha256::of_json(&(name, pin.content(self.platform)));
-        if let Some(folder) = self.engines.get(&key) {
-            return Ok(folder.clone());
+        if let Some(engine) = self.engines.get(&key) {
+            return Ok(engine.clone());
         }
         self.progress.say(&format!("checking {}", item()));
-        match (pin, self.inputs.engines.get(name)) {
+        let files = match (pin, self.inputs.engines.get(name)) {
             (EnginePin::Conda { channel, platforms, .. }, _) => {
                 let build = platforms.get(self.platform).ok_or_else(|| unpinned(item()))?;
-                self.environments().provide(channel, &build.packages).map(drop)
+                self.environments().provide(channel, &build.packages).map(|_| Vec::new())
             }
-            (EnginePin::Local { kind, files, .. }, Some(local)) => {
-                local_engine::confirm(self.cache, adapter(kind)?, local, files).map_err(|error| accept(error, name))
+            (EnginePin::Local { kind, files, packages, .. }, Some(local)) => {
+                let adapter = adapter(kind)?;
+                let confirmed = local_engine::confirm(self.cache, adapter, local, files)
+                    .and_then(|files| python::confirm(adapter, local, packages).map(|()| files));
+                confirmed.map_err(|error| accept(error, name))
             }
             (_, None) => Err(Error::invalid("its folder is not known")),
         }
         .map_err(|error| error.about(item()))?;
         let folder = self.locate_engine(name, pins).ok_or_else(|| unpinned(item()))?;
-        Ok(self.engines.entry(key).or_insert(folder).clone())
+        Ok(self.engines.entry(key).or_insert(EngineFiles { folder, files }).clone())
+    }
+
+    pub fn suite(&self, path: &str, pins: &Pins) -> Result<()> {
+        match (self.inputs.suites.get(path), pins.suites.get(path)) {
+            (Some(suite), Some(pin)) if *pin == suite.into() => Ok(()),
+            _ => Err(Error::finding(format!("suite `{path}` is not the pinned one")).help("run `plan lock`")),
+        }
     }
 
     /// The model's files, once every byte of them has been checked.
@@ -242,7 +284,7 @@ impl<'a> Store<'a> {
         let workshop = Workshop::open(self.cache, identity)?;
         let command = match recipe {
             Recipe::Quantize { to, with } => {
-                let folder = self.engine(with, pins)?;
+                let folder = self.engine(with, pins)?.folder;
                 let adapter = adapter(pins.engines.get(with).map_or("", EnginePin::kind))?;
                 let (program, arguments) = adapter
                     .quantize(&input, &workshop.output()?, to)

@@ -8,6 +8,7 @@ mod capture;
 mod child;
 pub mod clock;
 mod placement;
+pub mod port;
 mod protocol;
 pub mod stop;
 pub mod supervisor;

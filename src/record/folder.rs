@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::domain::{Error, Result, Sha256};
+use crate::domain::{Error, Result, Sha256, files};
 
 #[derive(Debug, Clone)]
 pub struct Folder(pub PathBuf);
@@ -29,6 +29,14 @@ impl Folder {
 
     pub fn run_hash(&self) -> PathBuf {
         self.0.join("run-hash")
+    }
+
+    /// An attachment's content, or `None` if it is missing. The graph of the largest plan fits the limit.
+    pub fn read(&self, digest: Sha256) -> std::result::Result<Option<Vec<u8>>, String> {
+        let path = self.attachment(digest);
+        let read =
+            || files::read_regular(&path, 2 << 30).map_err(|cause| format!("cannot read {}: {cause}", path.display()));
+        path.exists().then(read).transpose()
     }
 
     pub fn attachment(&self, digest: Sha256) -> PathBuf {

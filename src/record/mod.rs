@@ -1,9 +1,9 @@
 //! A run on disk: record types, and writing and reading the hash chain.
 
+mod envelope;
 mod folder;
 mod line;
 mod reader;
-mod strict_json;
 mod types;
 mod writer;
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use super::strict_json::Envelope;
+use super::envelope::Envelope;
 use super::{Files, Record, line};
 use crate::domain::{Context, Error, FORMAT, Result, Sha256};
 

@@ -58,7 +58,7 @@ pub struct Start {
     /// The plan's variables, after `--set`.
     pub variables: BTreeMap<String, String>,
     pub inputs: Inputs,
-    /// `plan`, `manifest`, `graph`, and `script:MODEL` for each script.
+    /// `plan`, `manifest`, `graph`, `script:MODEL` for each script and `suite:PATH` for each suite.
     pub files: Files,
 }
 
@@ -103,6 +103,8 @@ pub struct LaunchStart {
     pub env: BTreeMap<String, String>,
     pub secret_env: Vec<String>,
     pub eviction: Option<Eviction>,
+    /// Seeds the opening words of synthetic prompts, and cache salts, for a server that is already running.
+    pub nonce: Option<String>,
     pub start_ns: u64,
 }
 

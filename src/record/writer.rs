@@ -10,7 +10,7 @@ use super::{Folder, Record};
 use crate::domain::{Context, Error, Result, Sha256, files};
 
 pub struct Writer {
-    folder: Folder,
+    pub folder: Folder,
     chain: BufWriter<File>,
     seq: u64,
     hash: Sha256,

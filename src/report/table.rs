@@ -14,6 +14,9 @@ use crate::ledger::CaseResult;
 const HEADLINE: &[(Metric, &str, f64)] = &[
     (Metric::PrefillTokS, "prefill tok/s", 1.0),
     (Metric::DecodeTokS, "decode tok/s", 1.0),
+    (Metric::TtftMs, "TTFT ms", 1.0),
+    (Metric::TotalGenTokS, "total tok/s", 1.0),
+    (Metric::GoodputReqS, "goodput req/s", 1.0),
     (Metric::PeakRssBytes, "peak RSS MiB", 1_048_576.0),
 ];
 
@@ -76,6 +79,21 @@ fn columns(cases: &[CaseResult]) -> Vec<Column> {
         HEADLINE.iter().filter(|(metric, ..)| cases.iter().any(|case| case.metrics.contains_key(metric.name())))
     {
         columns.push(column(header, true, &|case| case.metrics.get(metric.name()).map(|stat| figure(stat, *unit))));
+    }
+    let checks: BTreeSet<&String> = cases
+        .iter()
+        .flat_map(|case| case.metrics.keys())
+        .filter(|name| name.contains('.') || *name == Metric::Usable.name())
+        .collect();
+    for name in checks {
+        columns.push(column(name, true, &|case| {
+            case.metrics.get(name).map(|stat| format!("{:.0}/{}", stat.mean * stat.n as f64, stat.n))
+        }));
+    }
+    if cases.iter().any(|case| case.requests.failed > 0) {
+        columns.push(column("failed", true, &|case| {
+            Some(format!("{}/{}", case.requests.failed, case.requests.ok + case.requests.failed))
+        }));
     }
     columns.push(column("status", false, &|case| Some(case.status.to_string())));
     columns

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::launch::{Happened, Order, STOP_GRACE};
 use crate::domain::{BenchTiming, CaseOutcome, Error, Failure, FailureKind, Observed, Result, Sample, SampleStatus};
 use crate::engine::Repetition;
-use crate::process::{Capture, Child, Ended, clock, stop};
+use crate::process::{Child, Ended, clock, stop};
 
 pub fn run(order: &Order<'_>) -> Result<Happened> {
     let case = &order.cases[0];
@@ -13,9 +13,8 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
         .adapter
         .bench()
         .ok_or_else(|| Error::invalid(format!("{} has no benchmark program", order.adapter.kind())))?;
-    let capture =
-        || Capture::start().map_err(|cause| Error::invalid(format!("cannot capture an engine's output: {cause}")));
-    let ((stdout, to_stdout), (log, to_log)) = (capture()?, capture()?);
+
+    let ((stdout, to_stdout), (log, to_log)) = (order.capture()?, order.capture()?);
     let spawned_ns = clock::now_ns();
     let mut child = match Child::spawn(&order.command, to_stdout.into(), to_log.into()) {
         Ok(child) => child,
@@ -40,6 +39,7 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
         warmup: false,
         status: SampleStatus::Ok,
         bench: Some(BenchTiming { test, tokens, duration_ns, start_ns: time_of(announced_at) }),
+        request: None,
     };
     let read = match overdue {
         Some(failure) => Err(failure),
@@ -53,10 +53,18 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
     Ok(Happened {
         exit: Some(ended),
         load_ns: time_of(bench.loaded_at(&log.text)).map(|loaded| loaded.saturating_sub(spawned_ns)),
-        observed: Observed { cpus, memory, ..order.adapter.observe(&log.text) },
+        observed: Observed {
+            cpus,
+            memory,
+            context: None,
+            slots: None,
+            kv_pool_tokens: None,
+            ..order.adapter.observe(&log.text)
+        },
         samples,
         outcomes,
         texts: vec![("stdout", stdout.text), ("log", log.text)],
+        ..Happened::default()
     })
 }
 

@@ -31,7 +31,9 @@ impl<'a> Journal<'a> {
     }
 
     pub fn record(&mut self, record: Record) -> Result<()> {
-        self.ledger.accept(record.kind(), Some(&record)).map_err(inconsistent)?;
+        self.ledger
+            .accept(record.kind(), Some(&record), &|digest| self.writer.folder.read(digest))
+            .map_err(inconsistent)?;
         self.writer.append(&record)?;
         self.observer.see(&record, &self.ledger);
         Ok(())

@@ -3,15 +3,20 @@
 //! Everything that happens becomes a record, and the display sees only those.
 
 mod bench;
+mod checked;
 mod journal;
 mod launch;
 mod page_cache;
 pub mod preflight;
 mod secrets;
+mod served;
+mod server;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use checked::Checked;
 use journal::Journal;
 pub use journal::Observer;
 pub use secrets::Secrets;
@@ -21,7 +26,7 @@ use crate::domain::{Exit, FORMAT, Result, Sha256};
 use crate::graph::Graph;
 use crate::host::Host;
 use crate::ledger::Ledger;
-use crate::manifest::{Cache, Inputs, Item, ModelFiles, Store, hashing};
+use crate::manifest::{Cache, Inputs, Store, hashing};
 use crate::process::stop;
 use crate::record::{Files, Integrity, Interrupt, Record, Runner, Skip, Start, Subset, Writer};
 
@@ -39,13 +44,6 @@ pub struct Campaign<'a> {
     pub out: PathBuf,
 }
 
-/// The inputs of the cases to be run, each read and found to be its pinned bytes.
-#[derive(Default)]
-struct Checked {
-    engines: BTreeMap<String, String>,
-    models: BTreeMap<String, ModelFiles>,
-}
-
 /// Returns the results and the run hash. Nothing is written until every input has passed its check.
 pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Observer) -> Result<(Ledger, Sha256)> {
     let graph = &campaign.graph;
@@ -61,19 +59,14 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     // Once by pinned sizes, to spare the download, and once more by the headers.
     let configs = skip_unfit(store);
     let secrets = Secrets::read(configs.iter().copied())?;
-    let needed: BTreeSet<Item> = configs.iter().flat_map(|config| config.items()).collect();
-    let mut checked = Checked::default();
-    for item in graph.items().filter(|item| needed.contains(item)) {
-        match item {
-            Item::Engine(name) => _ = checked.engines.insert(name.clone(), store.engine(name, &graph.pins)?),
-            Item::Model(name) => _ = checked.models.insert(name.clone(), store.model(name, &graph.pins)?),
-        }
-    }
+    let mut watch = watch::Watch::default();
+    let checked = Checked::prepare(graph, &configs, store, &mut watch)?;
     skip_unfit(store);
 
-    let integrity = needed
-        .into_iter()
-        .filter_map(|item| Some(Record::Integrity(Integrity { pin: graph.pins.digest(&item)?, item })));
+    let integrity = checked
+        .items
+        .iter()
+        .filter_map(|item| Some(Record::Integrity(Integrity { pin: graph.pins.digest(item)?, item: item.clone() })));
     let skips =
         planned.iter().filter_map(|case| Some(Record::Skip(Skip { case: case.id, reason: skips.remove(&case.id)? })));
     let opening: Vec<Record> = integrity.chain(skips).collect();
@@ -84,9 +77,9 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     let mut journal = Journal::begin(writer, start, campaign.graph, observer)?;
     opening.into_iter().try_for_each(|record| journal.record(record))?;
 
-    let mut launcher = launch::Launcher::new(campaign.host, campaign.inputs, campaign.cache, checked, secrets);
+    let mut launcher = launch::Launcher::new(campaign.host, campaign.inputs, campaign.cache, checked, watch, secrets);
     let launches: Vec<_> = journal.ledger.pending().collect();
-    if let Err(error) = launches.iter().try_for_each(|launch| launcher.launch(launch, &mut journal)) {
+    if let Err(error) = launches.iter().try_for_each(|launch| launcher.launch(launch, &mut journal, store)) {
         if let Exit::Signal(signal) = error.exit {
             journal.record(Record::Interrupt(Interrupt { signal }))?;
             return Err(error.help(format!(
@@ -108,6 +101,9 @@ fn start_record(campaign: &Campaign<'_>, writer: &Writer) -> Result<Start> {
     }
     for (model, script) in &campaign.inputs.scripts {
         files.insert(format!("script:{model}"), writer.attach(script.as_bytes())?);
+    }
+    for (path, suite) in &campaign.inputs.suites {
+        files.insert(format!("suite:{path}"), writer.attach(suite.to_lines().as_bytes())?);
     }
     Ok(Start {
         format: FORMAT,

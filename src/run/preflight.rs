@@ -70,12 +70,15 @@ pub fn warnings(graph: &Graph, host: &Host, store: &Store<'_>) -> Vec<Warning> {
 /// The most tokens that one sequence puts in the KV cache.
 fn tokens_held(config: &Config) -> u64 {
     let count = |setting| config.settings.count(setting);
-    count(Setting::Depth).saturating_add(count(Setting::PromptTokens).max(count(Setting::GenTokens)))
+    let bench = count(Setting::Depth).saturating_add(count(Setting::PromptTokens).max(count(Setting::GenTokens)));
+    config.settings.int(Setting::Context).unwrap_or(bench)
 }
 
 fn shortfall(config: &Config, weights: &Weights, host: &Host) -> Option<String> {
     // How much of it would be on a GPU is not known here.
-    if config.settings.get(Setting::GpuLayers).is_some_and(|layers| *layers != Value::Int(0)) {
+    if config.settings.get(Setting::GpuLayers).is_some_and(|layers| *layers != Value::Int(0))
+        || config.settings.get(Setting::MemoryFraction).is_some()
+    {
         return None;
     }
     let (room, place) = match &config.binding.memory {
@@ -83,7 +86,11 @@ fn shortfall(config: &Config, weights: &Weights, host: &Host) -> Option<String> 
         _ => (host.memory_bytes?, "the host".to_owned()),
     };
     let side = |values: u64, setting| {
-        values as f64 * tokens_held(config) as f64 * bits_per_value(config.settings.kv_type(setting)) / 8.0
+        values as f64
+            * tokens_held(config) as f64
+            * config.settings.int(Setting::Slots).unwrap_or(1) as f64
+            * bits_per_value(config.settings.kv_type(setting))
+            / 8.0
     };
     let cache = match &weights.shape {
         Some(Ok(Shape { kv_values: Some((k, v)), .. })) => {

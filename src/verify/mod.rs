@@ -13,7 +13,7 @@ use attachments::Attachments;
 pub use attachments::Missing;
 
 use crate::analysis;
-use crate::domain::{Error, Exit, Result, Sha256};
+use crate::domain::{Error, Exit, Result, Sha256, files};
 use crate::graph::Graph;
 use crate::ledger::Ledger;
 use crate::record::{ChainReader, Entry, Folder, Next, Record};
@@ -93,7 +93,7 @@ impl Inspection {
 
     fn stated_hash(&self) -> Option<Vec<u8>> {
         let path = self.folder.run_hash();
-        path.exists().then(|| attachments::read(&path, 1024).unwrap_or_default())
+        path.exists().then(|| files::read_regular(&path, 1024).unwrap_or_default())
     }
 
     /// The inner error is a fault of the record.
@@ -121,7 +121,7 @@ impl Inspection {
                 self.started = Some(entry.time);
                 let mut open = || {
                     let digest = *start.files.get("graph").ok_or("it cites no graph")?;
-                    let Some(bytes) = attachments.content(digest)? else { return Ok(()) };
+                    let Some(bytes) = self.folder.read(digest)? else { return Ok(()) };
                     let graph: Graph =
                         serde_json::from_slice(&bytes).map_err(|cause| format!("its graph cannot be read: {cause}"))?;
                     self.ledger = Some(Ledger::new((*start).clone(), graph)?);
@@ -130,7 +130,9 @@ impl Inspection {
                 open()
             }
             (0, ..) => Err("a run begins with a start record".to_owned()),
-            (_, record, Some(ledger)) => ledger.accept(&entry.kind, record.as_ref()),
+            (_, record, Some(ledger)) => {
+                ledger.accept(&entry.kind, record.as_ref(), &|digest| self.folder.read(digest))
+            }
             (_, _, None) => Ok(()),
         };
         self.run_hash = (sealing && checked.is_ok()).then_some(hash);

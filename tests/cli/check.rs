@@ -219,3 +219,18 @@ fn this_machines_host_file_compiles_to_the_same_graph_as_the_machine() {
     let digest = |arguments| sandbox.plan(arguments).exits(0).json()["digest"].clone();
     assert_eq!(digest("check p.kdl --json"), digest("check p.kdl --json --host me.kdl"));
 }
+
+#[test]
+fn a_default_that_an_engine_refuses_leaves_no_trace_in_its_cases_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "p.kdl",
+        r#"engine "ik" kind="ik_llama.cpp" path="/ik"
+        model "m" path="m"
+        defaults { depth 4096 8192; kv-cache-k "q4_0" }
+        phase "p" { workload "bench"; engine "ik"; model "m"; kv-cache "q8_0"; skip depth=4096 }"#,
+    );
+    let checked = checked(&sandbox, "p.kdl");
+    assert_eq!((&checked["cases"][0]["name"], &checked["cases"][0]["settings"]["depth"]), (&"p".into(), &0.into()));
+    assert!(words(&checked["cases"][0]["command"]).contains("-ctk q8_0 -ctv q8_0"));
+}

@@ -72,6 +72,8 @@ fn slips_of_syntax_name_their_fix() {
         ("phase \"p\" { threads #nan }", "not a usable value"),
         ("phase \"p\" { threads=4 }", "not valid KDL"),
         ("var \"a\" \"${b}\"\nvar \"b\" \"${a}\"", "in a circle"),
+        ("phase \"p\" { env LD_PRELOAD=\"x\" }", "belong to its pin"),
+        ("engine \"e\" kind=\"openai\" url=\"http://me:pw@127.0.0.1/v1\"", "holds credentials"),
         ("", "no phase"),
     ];
     for (plan, words) in slips {

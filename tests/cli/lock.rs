@@ -151,3 +151,37 @@ fn a_damaged_hostile_or_newer_manifest_is_refused() {
     sandbox.write("p.manifest.json", "<<<<<<< HEAD");
     sandbox.plan("lock p.kdl").exits(2).says("is not a manifest");
 }
+
+#[test]
+fn repointing_a_library_link_is_a_change() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" {}");
+    let link = |target| std::os::unix::fs::symlink(target, sandbox.path("bin/libggml.so")).unwrap();
+    sandbox.write("bin/libggml.so.1", "old");
+    sandbox.write("bin/libggml.so.2", "new");
+    link("libggml.so.1");
+    sandbox.plan("lock p.kdl").exits(0);
+    std::fs::remove_file(sandbox.path("bin/libggml.so")).unwrap();
+    link("libggml.so.2");
+    sandbox.plan("run p.kdl").exits(1).says("libggml.so does not match its pin");
+}
+
+#[test]
+fn a_model_that_changes_during_the_campaign_spoils_its_launch_and_stops_the_rest() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" {}");
+    sandbox.edit("bin/llama-bench", "sleep 0.02", "echo more >>\"$model\"");
+    sandbox
+        .plan("run p.kdl --out out")
+        .exits(1)
+        .says("changed during the campaign")
+        .says("written to during the launch");
+    assert_eq!(sandbox.records("launch-end").len(), 1);
+    sandbox.plan("lock p.kdl").exits(1).says("has 12 bytes, but its pin has 7");
+}
+
+#[test]
+fn a_subset_needs_only_its_own_inputs() {
+    let sandbox =
+        Sandbox::with_stand_in("model \"far\" path=\"absent\"\nphase \"p\" {}\nphase \"q\" { model \"far\" }");
+    sandbox.plan("run p.kdl").exits(2).says("absent");
+    sandbox.plan("run p.kdl --only p").exits(0);
+}

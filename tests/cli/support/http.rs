@@ -10,6 +10,7 @@ pub struct Request {
     pub path: String,
     /// Names are in lower case.
     pub headers: BTreeMap<String, String>,
+    pub body: serde_json::Value,
 }
 
 pub struct Reply(TcpStream);
@@ -26,6 +27,19 @@ impl Reply {
         self.raw(body);
     }
 
+    pub fn begin_stream(&mut self) {
+        self.raw("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n");
+    }
+
+    /// An empty one ends the stream.
+    pub fn chunk(&mut self, bytes: impl AsRef<[u8]>) {
+        self.raw([format!("{:x}\r\n", bytes.as_ref().len()).as_bytes(), bytes.as_ref(), b"\r\n"].concat());
+    }
+
+    pub fn event(&mut self, data: impl std::fmt::Display) {
+        self.chunk(format!("data: {data}\n\n"));
+    }
+
     pub fn hang_up(&mut self) {
         let _ = self.0.shutdown(std::net::Shutdown::Both);
     }
@@ -38,7 +52,11 @@ pub struct Server {
 
 impl Server {
     pub fn start(answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_on(0, answer)
+    }
+
+    pub fn start_on(port: u16, answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
         let (seen, answer) = (server.seen.clone(), Arc::new(answer));
         std::thread::spawn(move || {
@@ -71,5 +89,5 @@ fn read_request(reader: &mut BufReader<TcpStream>) -> Option<Request> {
         .collect();
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).ok()?;
-    Some(Request { path, headers })
+    Some(Request { path, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
 }

@@ -1,0 +1,62 @@
+//! Any server that is already running and speaks the OpenAI API.
+
+use serde_json::Value;
+
+use super::server::{CacheControl, Call, Question};
+use super::{Adapter, Layout, Server, Spelling, openai_api};
+use crate::domain::{Observed, Setting, Settings};
+
+pub struct OpenAi;
+
+impl Adapter for OpenAi {
+    fn kind(&self) -> &'static str {
+        "openai"
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::default()
+    }
+
+    fn server(&self) -> &dyn Server {
+        self
+    }
+}
+
+impl Server for OpenAi {
+    fn spell(&self, spelling: &mut Spelling<'_>) {
+        // `context` is then a claim about the server, which is checked where the server states its own.
+        for setting in [Setting::Context, Setting::Thinking, Setting::ReasoningEffort] {
+            spelling.take(setting);
+        }
+        let given = |setting| spelling.settings.get(setting).is_some_and(|value| *value != "auto".into());
+        for setting in
+            [Setting::Placement, Setting::Gpus].into_iter().filter(|setting| given(*setting)).collect::<Vec<_>>()
+        {
+            spelling.refuse(setting, "it is already running");
+        }
+    }
+
+    fn health_route(&self) -> &'static str {
+        "/v1/models"
+    }
+
+    fn report_routes(&self) -> &'static [&'static str] {
+        &["/v1/models"]
+    }
+
+    fn read_report(&self, report: &Value, model: &str, observed: &mut Observed) {
+        openai_api::read_report(report, model, observed);
+    }
+
+    fn tokenize(&self, _: &str, _: &str, _: bool) -> Option<Call> {
+        None
+    }
+
+    fn cache_control(&self, _: &Settings) -> CacheControl {
+        CacheControl::None
+    }
+
+    fn request(&self, question: &Question<'_>) -> Call {
+        openai_api::request(question)
+    }
+}

@@ -1,0 +1,124 @@
+//! vLLM.
+
+use serde_json::{Value, json};
+
+use super::llama_log::{last, last_number, pattern};
+use super::server::{Call, MODEL_NAME, Question};
+use super::{Adapter, Ask, Dialect, Layout, Server, Spelling, openai_api, python_server};
+use crate::domain::{Failure, Observed, Reference, Result, Setting, Word, text};
+
+pub struct Vllm;
+
+const PROGRAM: &str = "vllm";
+
+impl Adapter for Vllm {
+    fn kind(&self) -> &'static str {
+        "vllm"
+    }
+
+    fn layout(&self) -> Layout {
+        Layout { programs: &[PROGRAM], python: true, ..Layout::default() }
+    }
+
+    fn probe(&self, ask: Ask<'_>) -> Result<(Option<String>, Dialect)> {
+        let said = ask(PROGRAM, &["--version"])?.unwrap_or_default();
+        Ok((last(pattern!(r"(?m)^(\d+\.\d+\S*)$"), &said).map(str::to_owned), self.newest()))
+    }
+
+    fn newest(&self) -> Dialect {
+        Dialect::default().with(PROGRAM, &[])
+    }
+
+    fn observe(&self, log: &str) -> Observed {
+        let kv_type = last(pattern!(r"\bkv_cache_dtype=(\w+)"), log).map(str::to_owned);
+        Observed {
+            kv_pool_tokens: last_number(pattern!(r"KV cache size: ([\d,]+) tokens"), log),
+            tensor_parallel: last_number(pattern!(r"\btensor_parallel_size=(\d+)"), log),
+            attention_backend: last(pattern!(r"Using (\w+) attention backend"), log).map(str::to_owned),
+            kv_cache_k: kv_type.clone(),
+            kv_cache_v: kv_type,
+            ..Observed::default()
+        }
+    }
+
+    fn failure(&self, log: &str) -> Option<Failure> {
+        python_server::failure(log)
+    }
+
+    fn loads_folders(&self) -> bool {
+        true
+    }
+
+    fn server(&self) -> &dyn Server {
+        self
+    }
+}
+
+impl Server for Vllm {
+    fn spell(&self, spelling: &mut Spelling<'_>) {
+        spelling.program(PROGRAM);
+        spelling.word("serve");
+        spelling.word(Reference::Model);
+        python_server::spell_basics(spelling);
+        spelling.env("VLLM_NO_USAGE_STATS", "1");
+        spelling.flag("--served-model-name", None, MODEL_NAME);
+        // Otherwise the model's generation_config.json changes sampling and can cap the answer.
+        spelling.flag("--generation-config", None, "vllm");
+        spelling.switch("--enable-prompt-tokens-details", None);
+        let caching = match spelling.settings.caches_prompts() {
+            true => "--enable-prefix-caching --no-enable-prefix-caching",
+            false => "--no-enable-prefix-caching --enable-prefix-caching",
+        };
+        spelling.switch(caching, Setting::PromptCache);
+        spelling.plain(Setting::Context, "--max-model-len");
+        spelling.plain(Setting::Slots, "--max-num-seqs");
+        spelling.plain(Setting::Batch, "--max-num-batched-tokens");
+        spelling.plain(Setting::MemoryFraction, "--gpu-memory-utilization");
+        spelling.plain(Setting::TensorParallel, "--tensor-parallel-size -tp");
+        if let Some(mode) = spelling.take_text(Setting::GraphMode).filter(|mode| *mode != "auto") {
+            let config = json!({"cudagraph_mode": mode.to_uppercase().replace('-', "_")});
+            spelling.flag("--compilation-config -cc --enforce-eager", Setting::GraphMode, config);
+        }
+        spell_speculation(spelling);
+    }
+
+    fn report_routes(&self) -> &'static [&'static str] {
+        &["/version", "/v1/models"]
+    }
+
+    fn read_report(&self, report: &Value, model: &str, observed: &mut Observed) {
+        openai_api::read_report(report, model, observed);
+    }
+
+    fn request(&self, question: &Question<'_>) -> Call {
+        openai_api::salted_request(question)
+    }
+
+    fn owner(&self) -> Option<&'static str> {
+        Some("vllm")
+    }
+}
+
+fn spell_speculation(spelling: &mut Spelling<'_>) {
+    let tokens = spelling.take(Setting::DraftTokens);
+    let draft = spelling.take(Setting::DraftModel);
+    let mut config = match spelling.take_text(Setting::Speculative) {
+        None | Some("none") => return,
+        Some("draft") => json!({"method": "draft_model"}),
+        Some(method) => json!({"method": method}),
+    };
+    match tokens {
+        Some(tokens) => config["num_speculative_tokens"] = json!(tokens),
+        None => spelling.refuse(Setting::Speculative, "it needs `draft-tokens`"),
+    }
+    spelling.switch("--speculative-config -sc", Setting::Speculative);
+    let config = text::json(&config);
+    spelling.word(match draft {
+        Some(_) => Word::Joined(vec![
+            r#"{"model":""#.into(),
+            Reference::DraftModel.into(),
+            format!("\",{}", &config[1..]).into(),
+        ]),
+        None => config.into(),
+    });
+}

@@ -1,0 +1,61 @@
+//! The inputs of the cases to be run, each read and found to be its pinned bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::watch::Watch;
+use crate::domain::{Error, Result, Setting};
+use crate::graph::{Config, Graph};
+use crate::manifest::{Item, Store};
+use crate::workload::Tokenizer;
+
+#[derive(Default)]
+pub struct Checked {
+    pub items: Vec<Item>,
+    /// An engine's folder of programs, or the path that an engine is given for a model.
+    places: BTreeMap<Item, String>,
+    files: BTreeMap<String, Vec<PathBuf>>,
+    tokenizers: BTreeMap<String, Tokenizer>,
+}
+
+impl Checked {
+    pub fn prepare(graph: &Graph, configs: &[&Config], store: &mut Store<'_>, watch: &mut Watch) -> Result<Self> {
+        let needed: BTreeSet<Item> = configs.iter().flat_map(|config| config.items()).collect();
+        let mut checked =
+            Self { items: graph.items().filter(|item| needed.contains(item)).cloned().collect(), ..Self::default() };
+        watch.check(&checked.items, &graph.pins, store)?;
+        for item in &checked.items {
+            match item {
+                Item::Engine(name) => _ = checked.places.insert(item.clone(), store.engine(name, &graph.pins)?.folder),
+                Item::Model(name) => {
+                    let model = store.model(name, &graph.pins)?;
+                    checked.places.insert(item.clone(), model.entry);
+                    checked.files.insert(name.clone(), model.files);
+                }
+                Item::Suite(_) => {}
+            }
+        }
+        for name in
+            configs.iter().filter_map(|config| config.settings.text(Setting::Tokenizer)).collect::<BTreeSet<_>>()
+        {
+            let files = checked.files(name).iter().filter(|path| path.to_string_lossy().ends_with("tokenizer.json"));
+            let path = files
+                .min_by_key(|path| path.components().count())
+                .ok_or_else(|| Error::invalid(format!("model `{name}` has no tokenizer.json")))?;
+            checked.tokenizers.insert(name.to_owned(), Tokenizer::load(path).map_err(Error::invalid)?);
+        }
+        Ok(checked)
+    }
+
+    pub fn place(&self, item: &Item) -> Option<&String> {
+        self.places.get(item)
+    }
+
+    pub fn files(&self, model: &str) -> &[PathBuf] {
+        self.files.get(model).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn tokenizer(&self, config: &Config) -> Option<&Tokenizer> {
+        self.tokenizers.get(config.settings.text(Setting::Tokenizer)?)
+    }
+}

@@ -1,0 +1,72 @@
+//! The served workloads: each case of a launch in turn, against one server.
+
+use std::time::Duration;
+
+use super::launch::{Happened, Order};
+use super::server::Served;
+use crate::domain::{CaseOutcome, Result, Sample, SampleStatus, Setting, text};
+use crate::workload::{Measured, Session, Work};
+
+/// Long enough for a dying server's tree to be gone, so that its death explains its failed requests.
+const DYING: Duration = Duration::from_millis(1500);
+
+pub fn run(order: &Order<'_>) -> Result<Happened> {
+    let mut served = Served::start(order)?;
+    let nonce = order.start.nonce.as_deref();
+    let session =
+        Session { client: served.client.clone(), server: served.server, model: served.model, seed: order.seed, nonce };
+    let mut results: Vec<Measured> = Vec::new();
+    // The cases from here on share the server's failure.
+    let mut survived = 0;
+    for case in order.cases {
+        if served.failure.is_some() {
+            break;
+        }
+        let config = &case.config;
+        let work = Work {
+            case: case.id,
+            settings: &config.settings,
+            extra_body: &config.extra_body,
+            suite: config.settings.text(Setting::Suite).and_then(|path| order.inputs.suites.get(path)),
+            tokenizer: order.checked.tokenizer(config),
+        };
+        let measured = served.watch(session.measure(&work))?;
+        let troubled =
+            measured.outcome.failure.is_some() || measured.requests.iter().any(|(request, ..)| request.error.is_some());
+        if troubled {
+            served.look(DYING)?;
+        }
+        survived += usize::from(!troubled || served.failure.is_none());
+        results.push(measured);
+    }
+
+    let (mut happened, failure) = served.finish();
+    let (mut answers, mut setup) = (String::new(), String::new());
+    for measured in results {
+        for (mut request, mut output, times) in measured.requests {
+            (output.reasoning, output.answer) =
+                (order.secrets.scrub(&output.reasoning), order.secrets.scrub(&output.answer));
+            request.error = request.error.map(|error| order.secrets.scrub(&error));
+            request.output = request.error.is_none().then(|| output.digest());
+            answers += &(text::json(&output) + "\n");
+            happened.chunks += &(text::json(&times) + "\n");
+            happened.samples.push(Sample {
+                case: output.case,
+                launch: order.start.launch,
+                attempt: order.start.attempt,
+                round: output.round,
+                warmup: output.warmup,
+                status: if request.error.is_none() { SampleStatus::Ok } else { SampleStatus::Failed },
+                bench: None,
+                request: Some(request),
+            });
+        }
+        setup.extend(measured.setup.iter().map(|call| text::json(call) + "\n"));
+        happened.outcomes.push(measured.outcome);
+    }
+    happened.outcomes.extend(order.cases[happened.outcomes.len()..].iter().map(|case| CaseOutcome::new(case.id)));
+    happened.outcomes[survived..].iter_mut().for_each(|outcome| outcome.failure.clone_from(&failure));
+    happened.answers = answers;
+    happened.texts.push(("setup", setup));
+    Ok(happened)
+}

@@ -1,0 +1,50 @@
+//! Suites of chat tasks: reading them as people save them, and checking answers.
+
+mod check;
+mod read;
+
+use serde::{Deserialize, Serialize};
+
+pub use check::Check;
+
+use crate::domain::text;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Suite {
+    /// Never empty.
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Task {
+    pub id: String,
+    pub messages: Vec<Message>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Message {
+    pub role: String,
+    pub content: String,
+}
+
+impl Message {
+    pub fn user(content: String) -> Self {
+        Self { role: "user".to_owned(), content }
+    }
+}
+
+impl Suite {
+    /// The one form that is pinned and stored, which is itself a suite.
+    pub fn to_lines(&self) -> String {
+        self.tasks.iter().map(|task| text::json(task) + "\n").collect()
+    }
+}
+
+impl Task {
+    pub fn words(&self) -> u64 {
+        self.messages.iter().map(|message| message.content.split_whitespace().count() as u64).sum()
+    }
+}

@@ -1,0 +1,20 @@
+//! Served workloads: prompts, the streaming client, and load shapes.
+//!
+//! Prompts are built before a clock starts, and nothing is written to disk while one runs.
+//! A request is sent once: whatever goes wrong with it is its result.
+
+mod client;
+mod corpus;
+mod exchange;
+mod findings;
+mod framing;
+mod load;
+mod session;
+mod synthetic;
+mod tasks;
+mod tokens;
+mod transcript;
+
+pub use client::Client;
+pub use session::{Measured, Session, Work};
+pub use tokens::Tokenizer;
