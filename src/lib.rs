@@ -16,8 +16,10 @@ mod manifest;
 mod process;
 mod record;
 mod report;
+mod review;
 mod run;
 mod suite;
+mod telemetry;
 mod verify;
 mod workload;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::LaunchData;
+use super::timeline::{Timeline, Window};
 use crate::domain::metric::Metric;
 use crate::domain::{BenchTest, Request, Sample, SampleStatus, Setting, Settings};
 
@@ -62,6 +63,12 @@ pub fn of_launch(launch: &LaunchData<'_>) -> Values {
             let metric = if bench.test == BenchTest::Prefill { Metric::PrefillTokS } else { Metric::DecodeTokS };
             values.push(metric, rate(Some(bench.tokens), Some(seconds(bench.duration_ns))));
         }
+        if let Some(tool) = &sample.tool {
+            values.push(Metric::RoundS, between(tool.start_ns, tool.end_ns));
+            tool.values
+                .iter()
+                .for_each(|(name, value)| values.named.entry(name.clone()).or_default().values.push(*value));
+        }
         if let Some(request) = &sample.request {
             judge(request, launch.settings, &mut values);
             if request.error.is_none() {
@@ -84,9 +91,30 @@ pub fn of_launch(launch: &LaunchData<'_>) -> Values {
     // A launch that failed says little about what a working one needs.
     if launch.outcome.failure.is_none() {
         values.push(Metric::LoadS, launch.load_ns.map(seconds));
-        values.push(Metric::PeakRssBytes, launch.peak_rss_bytes.map(|bytes| bytes as f64));
+        // The kernel's mark is exact for one process, and the samples add up a tree.
+        let sampled = launch.timeline.max("process.rss_bytes", &launch.timeline.whole);
+        values
+            .push(Metric::PeakRssBytes, launch.peak_rss_bytes.map(|bytes| (bytes as f64).max(sampled.unwrap_or(0.0))));
+        values.push(Metric::JoulesPerToken, joules_per_token(&measured, launch.timeline));
     }
     values
+}
+
+/// Over the time of the samples that generate: for a request that includes its prompt.
+fn joules_per_token(measured: &[&Sample], timeline: &Timeline) -> Option<f64> {
+    let generated = |sample: &Sample| match (&sample.bench, &sample.request) {
+        (Some(bench), _) => (bench.test == BenchTest::Decode).then_some(Some(bench.tokens)),
+        (_, request) => {
+            request.as_ref().map(|request| if request.error.is_none() { request.gen_tokens } else { Some(0) })
+        }
+    };
+    let generating: Vec<_> =
+        measured.iter().filter_map(|sample| Some((sample.interval(), generated(sample)?))).collect();
+    let tokens: f64 = generating
+        .iter()
+        .map(|(interval, tokens)| interval.and(*tokens).map(|tokens| tokens as f64))
+        .sum::<Option<_>>()?;
+    Some(timeline.joules(&Window::union(generating.iter().filter_map(|(interval, _)| *interval)))? / tokens)
 }
 
 /// Unknown if the plan put part of the prompt in the cache and the server does not say how much it found.
@@ -105,7 +133,9 @@ fn decode_rate(request: &Request) -> Option<f64> {
 
 /// A whole answer: not failed, not empty, and not cut off by the budget.
 fn usable(request: &Request) -> bool {
-    request.error.is_none() && request.first_answer_ns.is_some() && request.finish_reason.as_deref() != Some("length")
+    request.error.is_none()
+        && request.first_answer_ns.is_some()
+        && request.finish_reason.as_deref().is_some_and(|reason| reason != "length")
 }
 
 /// `None` without objectives. A failed request misses them, and so does one whose figure is unknown.
@@ -196,6 +226,12 @@ fn total(round: &[&Request], settings: &Settings, values: &mut Values) {
     );
     values.push_pooled(Metric::TotalDecodeTokS, sum(&after_first_chunk), decoding);
     values.push_pooled(Metric::TasksPerHour, sum(&|_| Some(1)), wall.map(|wall| wall / 3600.0));
+    // n arrivals span n − 1 gaps and then one response. Without that, an idle server would seem to fall behind.
+    let (count, quickest) =
+        (round.len() as f64, worked().filter_map(|request| between(request.sent_ns, request.end_ns)).reduce(f64::min));
+    let open = settings.get(Setting::Rate).is_some() && round.len() > 1;
+    let wall =
+        if open { wall.zip(quickest).map(|(wall, quickest)| (wall - quickest) * count / (count - 1.0)) } else { wall };
     values.push_pooled(Metric::AchievedReqS, sum(&|_| Some(1)), wall);
     values.push_pooled(
         Metric::GoodputReqS,

@@ -14,6 +14,9 @@ pub struct Stat {
     pub p99: f64,
     pub max: f64,
     pub launch_means: Vec<f64>,
+    /// The block of each launch mean, by which cases of one run are paired.
+    #[serde(skip)]
+    pub blocks: Vec<u32>,
     /// For a round's rate: total work / total time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pooled: Option<f64>,
@@ -24,12 +27,14 @@ pub struct Stat {
 pub struct Series {
     values: Vec<f64>,
     launch_means: Vec<f64>,
+    blocks: Vec<u32>,
     pooled: Option<(f64, f64)>,
 }
 
 impl Series {
-    pub fn add_launch(&mut self, values: &[f64], pooled: Option<(f64, f64)>) {
+    pub fn add_launch(&mut self, block: u32, values: &[f64], pooled: Option<(f64, f64)>) {
         self.launch_means.extend(mean(values));
+        self.blocks.extend(values.first().map(|_| block));
         self.values.extend(values);
         self.pooled = self.pooled.into_iter().chain(pooled).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
     }
@@ -47,6 +52,7 @@ impl Series {
             p99: percentile(&sorted, 0.99)?,
             max: *sorted.last()?,
             launch_means: self.launch_means.clone(),
+            blocks: self.blocks.clone(),
             pooled: self.pooled.map(|(work, time)| work / time),
         })
     }
@@ -107,9 +113,9 @@ mod tests {
     #[test]
     fn statistics_match_values_worked_by_hand() {
         let mut series = Series::default();
-        series.add_launch(&[4.0, 1.0, 7.0], None);
-        series.add_launch(&[], None);
-        series.add_launch(&[8.0], None);
+        series.add_launch(0, &[4.0, 1.0, 7.0], None);
+        series.add_launch(0, &[], None);
+        series.add_launch(0, &[8.0], None);
         let expected = Stat {
             n: 4,
             mean: 5.0,
@@ -121,6 +127,7 @@ mod tests {
             max: 8.0,
             launch_means: vec![4.0, 8.0],
             pooled: None,
+            blocks: Vec::new(),
         };
         assert_eq!(series.stat().unwrap().difference(&expected), None);
         assert_eq!(series.stat().unwrap().difference(&Stat { p95: 7.8501, ..expected }).unwrap().0, "p95");
@@ -130,7 +137,7 @@ mod tests {
     fn one_sample_has_no_deviation_and_none_has_no_statistics() {
         let mut series = Series::default();
         assert_eq!(series.stat(), None);
-        series.add_launch(&[2.0], None);
+        series.add_launch(0, &[2.0], None);
         assert_eq!(series.stat().unwrap().stddev, None);
     }
 }

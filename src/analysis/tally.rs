@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::rates;
 use super::stats::{Series, Stat};
-use crate::domain::{CaseOutcome, Observed, Sample, Settings, Status, Warning};
+use super::telemetry::TelemetryTally;
+use super::timeline::{Timeline, Window};
+use super::{disturbance, rates};
+use crate::domain::{CaseOutcome, Observed, Sample, Settings, Sha256, Status, Warning};
 
 /// One case's share of a launch that has ended.
 pub struct LaunchData<'a> {
+    pub block: u32,
     pub outcome: &'a CaseOutcome,
+    pub timeline: &'a Timeline,
     pub settings: &'a Settings,
     pub samples: &'a [Sample],
     /// Between the chunks of each measured request that worked.
@@ -35,6 +39,9 @@ pub struct Figures {
     pub metrics: BTreeMap<String, Stat>,
 }
 
+/// For each launch, its block and the task and digest of each measured answer.
+pub type Answers = Vec<(u32, Vec<(String, Sha256)>)>;
+
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     series: BTreeMap<String, Series>,
@@ -43,6 +50,9 @@ pub struct Tally {
     failed_launches: u32,
     mismatched: bool,
     skipped: bool,
+    abandoned: bool,
+    pub telemetry: TelemetryTally,
+    pub answers: Answers,
     warnings: BTreeSet<Warning>,
     observed: Option<Observed>,
     pub finish_reasons: BTreeMap<String, u64>,
@@ -54,8 +64,15 @@ impl Tally {
         self.warnings.insert(Warning::new("skipped", reason));
     }
 
+    /// Fails a case that cannot be launched at all.
+    pub fn abandon(&mut self, reason: &str) {
+        self.abandoned = true;
+        self.warnings.insert(Warning::new("no-winner", reason));
+    }
+
+    /// Whether it is not to be launched.
     pub fn is_skipped(&self) -> bool {
-        self.skipped
+        self.skipped || self.abandoned
     }
 
     pub fn launches(&self) -> u32 {
@@ -102,11 +119,19 @@ impl Tally {
         {
             self.warn_of_failed_request("warmup-failed", error);
         }
+        let measured = || launch.samples.iter().filter(|sample| !sample.warmup);
+        let window = Window::union(measured().filter_map(Sample::interval));
+        self.telemetry.add(launch.timeline, &window);
+        self.warnings.extend(disturbance::of_launch(launch.timeline, &window));
+        let answers = measured()
+            .filter_map(|sample| sample.request.as_ref())
+            .filter_map(|request| request.task.clone().zip(request.output));
+        self.answers.push((launch.block, answers.collect()));
         let values = rates::of_launch(launch);
         for (name, column) in
             values.built_in.into_iter().map(|(metric, column)| (metric.name().to_owned(), column)).chain(values.named)
         {
-            self.series.entry(name).or_default().add_launch(&column.values, column.pooled);
+            self.series.entry(name).or_default().add_launch(launch.block, &column.values, column.pooled);
         }
     }
 

@@ -54,6 +54,10 @@ struct Runnable<'a> {
     env: BTreeMap<String, String>,
     /// Of a server that is already running, which has no command.
     url: Option<&'a str>,
+    /// The command workload's tool, where it runs against a server.
+    client: Option<Vec<String>>,
+    /// For a `best-of` case, whose command is not known yet: how many cases it chooses from.
+    candidates: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -99,7 +103,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         warnings.push(Warning::new("unpinned", format!("{item} {gap}{dialect}")));
     }
     warnings.extend(preflight::warnings(&graph, &host, &store));
-    if let (None, Err(error)) = (&args.host, Secrets::read(graph.cases.iter().map(|case| &case.config))) {
+    if let (None, Err(error)) = (&args.host, Secrets::read(graph.cases.iter().flat_map(Case::configs))) {
         warnings.push(Warning::new("secret-unset", error.message));
     }
 
@@ -161,6 +165,8 @@ fn runnable<'g>(graph: &'g Graph, store: &Store<'_>) -> Vec<Runnable<'g>> {
                 .chain(config.command.bind_argv(&references))
                 .collect(),
             env: config.command.bind_env(&references),
+            client: config.client.as_ref().map(|client| client.bind_argv(&references)),
+            candidates: case.choice.as_ref().map(|choice| choice.candidates.len()),
             url: config.remote.as_ref().map(|remote| &*remote.url),
         }
     };
@@ -176,7 +182,11 @@ fn for_people(checked: &Checked<'_>, campaign: &str, host: &Host) -> String {
             .map(|(name, value)| format!("{name}={} ", text::shell(std::slice::from_ref(value))))
             .collect();
         let action = case.url.map_or_else(|| env + &text::shell(&case.command), |url| format!("requests to {url}"));
-        let _ = writeln!(out, "{}\n    {action}", case.name);
+        let action = case
+            .candidates
+            .map_or(action, |count| format!("the best of {}, chosen during the run", text::count(count, "case")));
+        let client = case.client.as_ref().map(|client| format!("\n    {}", text::shell(client))).unwrap_or_default();
+        let _ = writeln!(out, "{}\n    {action}{client}", case.name);
     }
     for case in &checked.skipped {
         let _ = writeln!(out, "{}\n    skipped: {}", case.name, case.reason);

@@ -7,6 +7,7 @@ mod lock;
 mod output;
 mod project;
 mod report;
+mod review;
 mod run;
 mod settings;
 mod verify;
@@ -41,6 +42,8 @@ enum Command {
     Verify(verify::Args),
     /// Show a run's results
     Report(report::Args),
+    /// Grade a run's answers, with their models hidden
+    Review(review::Args),
     /// List every setting that a plan can have
     Settings,
 }
@@ -61,6 +64,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Run(args) => run::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Review(args) => review::run(&args),
         Command::Settings => settings::run(),
     }
 }

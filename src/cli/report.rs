@@ -26,7 +26,7 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let found = Inspection::of(&args.run)?;
-    let report = Report::of(found.trusted()?, found.run_hash);
+    let report = Report::of(found.trusted()?, found.results()?, found.run_hash);
     let content = match args.format {
         Format::Table => report::table(&report),
         Format::Json => text::pretty_json(&report),

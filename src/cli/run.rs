@@ -43,7 +43,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     // All that can be refused is refused before anything is downloaded or started.
     let (draft, _) = project.compile(&project.survey(&host).usable(), &host, args.skip_unfit)?;
     let chosen = choose(&draft, &args.only)?;
-    let runnable = || chosen.iter().filter(|case| case.skipped.is_none()).map(|case| &case.config);
+    let runnable = || chosen.iter().flat_map(|case| case.configs());
     Secrets::read(runnable())?;
     if let Some(out) = &args.out {
         Writer::check_free(out)?;
@@ -88,7 +88,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (ledger, hash) = run::execute(campaign, &mut store, &display)?;
     display.clear();
     output::say(&format!("the run is in {}\n", out.display()));
-    output::data(&report::table(&Report::of(&ledger, Some(hash))))?;
+    output::data(&report::table(&Report::of(&ledger, ledger.results(), Some(hash))))?;
     Ok(if ledger.case_counts().failed == 0 { Exit::Ok } else { Exit::Finding })
 }
 
@@ -105,6 +105,12 @@ fn choose<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {
         }
         chosen.iter_mut().zip(&graph.cases).for_each(|(chosen, case)| *chosen |= matches(case));
     }
+    // A best-of case needs the cases that it ranks.
+    let choices =
+        graph.cases.iter().zip(&chosen).filter(|(_, chosen)| **chosen).filter_map(|(case, _)| case.choice.as_ref());
+    let ranked: std::collections::BTreeSet<_> =
+        choices.flat_map(|choice| &choice.candidates).map(|candidate| candidate.source).collect();
+    chosen.iter_mut().zip(&graph.cases).for_each(|(chosen, case)| *chosen |= ranked.contains(&case.id));
     Ok(graph.cases.iter().zip(chosen).filter_map(|(case, chosen)| chosen.then_some(case)).collect())
 }
 

@@ -31,6 +31,7 @@ struct Verdict<'a> {
     started: Option<&'a str>,
     records: u64,
     attachments: usize,
+    labels: usize,
     cases: Option<CaseCounts>,
     fault: Option<&'a Fault>,
     missing: &'a [Missing],
@@ -53,6 +54,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         started: found.started.as_deref(),
         records: found.records,
         attachments: found.attachments,
+        labels: found.labels.count(),
         cases: found.ledger.as_ref().filter(|ledger| ledger.sealed).map(|ledger| ledger.case_counts()),
         fault: found.fault.as_ref(),
         missing: &found.missing,
@@ -89,6 +91,12 @@ fn for_people(verdict: &Verdict<'_>, args: &Args) -> String {
             .iter()
             .map(|Missing { seq, role, sha256 }| format!("  missing: `{role}` of record {seq}, {sha256}")),
     );
+    if verdict.labels > 0 {
+        lines.push(format!(
+            "  {} in unbroken reviews cite this run; the run hash does not cover them",
+            text::count(verdict.labels, "label")
+        ));
+    }
     if verdict.sealed && !verdict.run_hash_file {
         lines.push("  the file run-hash is absent; the hash above is the seal's".to_owned());
     }

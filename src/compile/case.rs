@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::expand::{Draft, built_in};
-use super::{Sources, identity, served};
+use super::{Sources, identity, served, tool};
 use crate::domain::setting::{Role, Scope};
 use crate::domain::{Binding, CaseId, CommandLine, Extras, Setting, Settings, Sha256, Value, Workload};
 use crate::engine::{self, Adapter, Dialect, Spelled, Spelling};
@@ -40,8 +40,10 @@ struct Placed<'p> {
     dropped: Vec<String>,
 }
 
-pub struct Built {
+#[derive(Clone)]
+pub struct Built<'p> {
     pub case: Case,
+    pub draft: Draft<'p>,
     pub dropped_a_default: bool,
 }
 
@@ -61,7 +63,12 @@ impl<'a> Builder<'a> {
     }
 
     /// Leaves out a case if something that it needs has an error where it is declared.
-    pub fn build(&mut self, phase: &Phase, drafts: Vec<Draft<'_>>, diagnostics: &mut Diagnostics) -> Vec<Built> {
+    pub fn build<'p>(
+        &mut self,
+        phase: &Phase,
+        drafts: Vec<Draft<'p>>,
+        diagnostics: &mut Diagnostics,
+    ) -> Vec<Built<'p>> {
         let placed: Vec<Placed<'_>> = drafts.into_iter().filter_map(|draft| self.prepare(draft, diagnostics)).collect();
         let launch_of = |case: &Placed<'_>| {
             let Extras { args, env, secret_env, .. } = &case.extras;
@@ -80,7 +87,7 @@ impl<'a> Builder<'a> {
         for (launch, case) in launches.iter().zip(&placed).filter_map(|(launch, case)| Some(((*launch)?, case))) {
             needs.entry(launch).or_default().add(case.draft.workload, &case.settings);
         }
-        let finish = |(case, launch): (Placed<'_>, Option<Sha256>)| {
+        let finish = |(case, launch): (Placed<'p>, Option<Sha256>)| {
             self.finish(phase, case, launch.and_then(|launch| needs.get(&launch)), diagnostics)
         };
         placed.into_iter().zip(launches).filter_map(finish).collect()
@@ -93,27 +100,34 @@ impl<'a> Builder<'a> {
         if !draft.workload.is_served() {
             own.extra_body.clear();
         }
+        if draft.workload != Workload::Command {
+            (own.command, own.metrics) = Default::default();
+        }
         let mut extras = build.declared.layer.extras.clone();
         extras.add(&own);
 
-        let dropped = self.drop_refused_defaults(build, &mut draft, diagnostics);
+        let dropped = self.drop_refused_defaults(build, &mut draft, &extras, diagnostics);
         draft.settings.set_default(Setting::Placement, "auto".into());
         let binding = self.place(&mut draft, diagnostics).unwrap_or_default();
         let mut settings = self.complete(&draft);
-        if let Some(cpus) = binding.cpus.as_ref().filter(|_| build.adapter.has_threads()) {
+        let takes_threads = match runs_alone(build, draft.workload, &settings) {
+            true => tool::named_settings(&extras.command).contains(&Setting::Threads),
+            false => build.adapter.has_threads(),
+        };
+        if let Some(cpus) = binding.cpus.as_ref().filter(|_| takes_threads) {
             // Left alone, an engine counts the machine's cores and not those it was given.
             settings.set_default(Setting::Threads, Value::Int(cpus.len() as u64));
         }
         Some(Placed { draft, settings, binding, own, extras, dropped })
     }
 
-    fn finish(
+    fn finish<'p>(
         &mut self,
         phase: &Phase,
-        placed: Placed<'_>,
+        placed: Placed<'p>,
         needs: Option<&served::Needs>,
         diagnostics: &mut Diagnostics,
-    ) -> Option<Built> {
+    ) -> Option<Built<'p>> {
         let Placed { draft, mut settings, binding, own, extras, dropped } = placed;
         let plan = self.sources.plan;
         let build = self.engines.get(settings.text(Setting::Engine)?)?;
@@ -124,12 +138,12 @@ impl<'a> Builder<'a> {
             }
             _ => None,
         };
-        let mut command = CommandLine::default();
+        let (mut command, mut client) = (CommandLine::default(), None);
         if draft.skipped.is_none() {
             self.check_inputs(build, &draft, &settings, diagnostics);
             served::check(self.sources, &draft, &settings, diagnostics);
             let launch_settings = needs.filter(|_| build.adapter.launches()).map(|needs| needs.apply(&mut settings));
-            let spelled = spell(build, draft.workload, launch_settings.as_ref().unwrap_or(&settings), &extras.args);
+            let spelled = spell(build, draft.workload, launch_settings.as_ref().unwrap_or(&settings), &extras);
             report(build, &draft, &spelled, diagnostics);
             command = spelled.command;
             command.env.extend(
@@ -139,6 +153,19 @@ impl<'a> Builder<'a> {
                     .flat_map(|gpus| GPU_VARIABLES.iter().map(move |name| (name.to_string(), gpus.into()))),
             );
             command.env.extend(extras.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+            if draft.workload == Workload::Command {
+                let scope = tool::Scope { plan, settings: &settings, adapter: build.adapter, remote: remote.as_ref() };
+                let argv = tool::build(&extras.command, &scope, &draft, diagnostics);
+                match runs_alone(build, draft.workload, &settings) {
+                    true => _ = command.argv.splice(0..0, argv),
+                    false => {
+                        client = Some(CommandLine {
+                            argv,
+                            env: extras.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect(),
+                        })
+                    }
+                }
+            }
         }
 
         let layers = [&build.declared.layer].into_iter().chain(draft.layers.iter());
@@ -149,6 +176,9 @@ impl<'a> Builder<'a> {
             secret_env: extras.secret_env.iter().chain(api_key).cloned().collect(),
             extra_body: extras.extra_body.clone(),
             notes: model?.notes.iter().chain(layers.flat_map(|layer| &layer.notes)).chain(&dropped).cloned().collect(),
+            exact_context: draft.settings.get(Setting::Context).is_some(),
+            metrics: extras.metrics.clone(),
+            client,
             remote,
             settings,
             binding,
@@ -158,6 +188,7 @@ impl<'a> Builder<'a> {
             phase: phase.name.clone(),
             settings: draft.settings.only(|setting| setting.spec().role != Role::Budget),
             extras: own,
+            best_of: None,
         };
         let digest = |item: Item| {
             *self.digests.entry(item).or_insert_with_key(|item| identity::digest(plan, self.sources.pins, item))
@@ -165,14 +196,16 @@ impl<'a> Builder<'a> {
         let pins: Vec<Sha256> = config.items().into_iter().map(digest).collect();
         let id = CaseId(Sha256::of_json(&(&key, &config.binding, pins, &extras, &config.remote)));
         Some(Built {
-            case: Case { id, name: draft.name(), key, skipped: draft.skipped, config },
+            case: Case { id, name: draft.name(), key, skipped: draft.skipped.clone(), config, choice: None },
+            draft,
             dropped_a_default: !dropped.is_empty(),
         })
     }
 
     fn complete(&self, draft: &Draft<'_>) -> Settings {
         let mut settings = draft.settings.clone();
-        served::imply(&mut settings);
+        draft.inherited.known().for_each(|(setting, value)| settings.set_default(setting, value.clone()));
+        served::imply(draft.workload, &mut settings);
         for (setting, value) in self.built_in.iter().filter(|(setting, _)| setting.applies_to(draft.workload)) {
             settings.set_default(*setting, value.clone());
         }
@@ -185,10 +218,11 @@ impl<'a> Builder<'a> {
         &self,
         build: &Build<'_>,
         draft: &mut Draft<'_>,
+        extras: &Extras,
         diagnostics: &mut Diagnostics,
     ) -> Vec<String> {
         let mut dropped = Vec::new();
-        for refusal in spell(build, draft.workload, &self.complete(draft), &[]).refusals {
+        for refusal in spell(build, draft.workload, &self.complete(draft), extras).refusals {
             let droppable = |setting: &Setting| {
                 draft.layers.is_default(*setting)
                     && draft.settings.get(*setting).is_some()
@@ -261,10 +295,15 @@ impl<'a> Builder<'a> {
                     }
                     _ => continue,
                 },
-                _ if !build.adapter.loads_folders() && pin.is_some_and(|pin| pin.entry().is_none()) => (
-                    format!("is a folder, but {kind} loads one GGUF model"),
-                    "choose a GGUF file, or derive one with from= and script=",
-                ),
+                _ if !build.adapter.loads_folders()
+                    && !runs_alone(build, draft.workload, settings)
+                    && pin.is_some_and(|pin| pin.entry().is_none()) =>
+                {
+                    (
+                        format!("is a folder, but {kind} loads one GGUF model"),
+                        "choose a GGUF file, or derive one with from= and script=",
+                    )
+                }
                 _ => continue,
             };
             diagnostics.push(Diagnostic::error(draft.span(setting), format!("model `{name}` {problem}")).help(help));
@@ -272,16 +311,23 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn spell(build: &Build<'_>, workload: Workload, settings: &Settings, args: &[String]) -> Spelled {
+/// Whether the launch is the command workload's tool, with no server.
+fn runs_alone(build: &Build<'_>, workload: Workload, settings: &Settings) -> bool {
+    workload == Workload::Command && build.adapter.launches() && settings.flag(Setting::Serve) != Some(true)
+}
+
+fn spell(build: &Build<'_>, workload: Workload, settings: &Settings, extras: &Extras) -> Spelled {
     let mut spelling = Spelling::new(settings, &build.dialect);
+    tool::named_settings(&extras.command).into_iter().for_each(|setting| _ = spelling.take(setting));
     match (workload, build.adapter.bench()) {
         (Workload::Bench, Some(bench)) => bench.spell(&mut spelling),
         (Workload::Bench, None) => {
             spelling.refuse(Setting::Workload, "it has no benchmark program of its own; use the synthetic workload")
         }
-        (Workload::Synthetic | Workload::Tasks, _) => build.adapter.server().spell(&mut spelling),
+        _ if runs_alone(build, workload, settings) => spelling.untaken = "the command does not name it in braces",
+        _ => build.adapter.server().spell(&mut spelling),
     }
-    spelling.finish(args)
+    spelling.finish(&extras.args)
 }
 
 fn report(build: &Build<'_>, draft: &Draft<'_>, spelled: &Spelled, diagnostics: &mut Diagnostics) {
@@ -302,6 +348,7 @@ fn report(build: &Build<'_>, draft: &Draft<'_>, spelled: &Spelled, diagnostics: 
         diagnostics.push(Diagnostic::warning("engine-limit", span, format!("engine `{engine}`: {}", caution.reason)));
     }
     if !build.adapter.launches()
+        && draft.workload.is_served()
         && draft.layers.iter().skip(1).chain([&build.declared.layer]).any(|layer| !layer.extras.env.is_empty())
     {
         let error = Diagnostic::error(

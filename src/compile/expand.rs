@@ -6,12 +6,15 @@ use crate::domain::{Setting, Settings, Value, Workload, text};
 use crate::language::{Axis, Diagnostic, Diagnostics, Layer, Phase, Plan, Span};
 
 /// A case before an engine or a host has had its say.
+#[derive(Clone)]
 pub struct Draft<'p> {
     /// The phase, and the case's label if it has one.
     stem: String,
     pub workload: Workload,
     /// What the plan set.
     pub settings: Settings,
+    /// Defaults that come from the case that it confirms.
+    pub inherited: Settings,
     pub skipped: Option<String>,
     pub layers: Layers<'p>,
     phase: Span,
@@ -20,7 +23,9 @@ pub struct Draft<'p> {
 impl Draft<'_> {
     /// Shows the axes that the case still has, after any default that its engine refused.
     pub fn name(&self) -> String {
-        let varies = |setting: &Setting| self.layers.axis(*setting).is_some_and(|axis| axis.values.len() > 1);
+        let varies = |setting: &Setting| {
+            self.layers.crosses(*setting) && self.layers.axis(*setting).is_some_and(|axis| axis.values.len() > 1)
+        };
         let axes: BTreeMap<Setting, &Value> = self.settings.known().filter(|(setting, _)| varies(setting)).collect();
         axes.into_iter().fold(self.stem.clone(), |name, (setting, value)| format!("{name}/{setting}={value}"))
     }
@@ -35,13 +40,15 @@ impl Draft<'_> {
 #[derive(Clone, Copy)]
 pub struct Layers<'p> {
     defaults: &'p Layer,
+    /// Under a `best-of` phase, the phase and case of the candidate.
+    below: [Option<&'p Layer>; 2],
     phase: &'p Layer,
     variant: Option<(&'p str, &'p Layer)>,
 }
 
 impl<'p> Layers<'p> {
-    fn of(plan: &'p Plan, phase: &'p Phase) -> Vec<Self> {
-        let with = |variant| Self { defaults: &plan.defaults, phase: &phase.layer, variant };
+    fn of(defaults: &'p Layer, below: [Option<&'p Layer>; 2], phase: &'p Phase) -> Vec<Self> {
+        let with = |variant| Self { defaults, below, phase: &phase.layer, variant };
         match phase.variants.is_empty() {
             true => vec![with(None)],
             false => phase.variants.iter().map(|(label, layer)| with(Some((label, layer)))).collect(),
@@ -49,7 +56,21 @@ impl<'p> Layers<'p> {
     }
 
     pub fn iter(self) -> impl DoubleEndedIterator<Item = &'p Layer> {
-        [self.defaults, self.phase].into_iter().chain(self.variant.map(|(_, layer)| layer))
+        [self.defaults].into_iter().chain(self.below.into_iter().flatten()).chain(self.own())
+    }
+
+    /// Those of the phase itself.
+    pub fn own(self) -> impl DoubleEndedIterator<Item = &'p Layer> {
+        [self.phase].into_iter().chain(self.variant.map(|(_, layer)| layer))
+    }
+
+    pub fn is_own(self, setting: Setting) -> bool {
+        self.own().any(|layer| layer.axes.contains_key(&setting))
+    }
+
+    /// Whether this phase makes a case of each value, as against taking a candidate's one.
+    fn crosses(self, setting: Setting) -> bool {
+        self.below[0].is_none() || self.is_own(setting)
     }
 
     fn axis(self, setting: Setting) -> Option<&'p Axis> {
@@ -94,9 +115,16 @@ pub fn built_in(setting: Setting) -> Option<Value> {
 
 /// How many cases and launches a phase has at most.
 pub fn size(plan: &Plan, phase: &Phase) -> (u64, u64) {
-    Layers::of(plan, phase).into_iter().fold((0_u64, 0_u64), |(cases, launches), layers| {
-        let axes = layers.workload().map(|workload| layers.axes(workload)).unwrap_or_default();
-        let more = axes.values().fold(1_u64, |product, axis| product.saturating_mul(axis.values.len().max(1) as u64));
+    let ranked = |source: &&Phase| phase.best_of.as_ref().is_some_and(|best_of| best_of.phases.contains(&source.name));
+    let candidates =
+        plan.phases.iter().filter(ranked).map(|source| size(plan, source).0).fold(0, u64::saturating_add).max(1);
+    Layers::of(&plan.defaults, [None; 2], phase).into_iter().fold((0_u64, 0_u64), |(cases, launches), layers| {
+        let mut axes = layers.workload().map(|workload| layers.axes(workload)).unwrap_or_default();
+        if phase.best_of.is_some() {
+            axes = layers.own().flat_map(|layer| &layer.axes).map(|(setting, axis)| (*setting, axis)).collect();
+        }
+        let more =
+            axes.values().fold(candidates, |product, axis| product.saturating_mul(axis.values.len().max(1) as u64));
         let each = layers
             .axis(Setting::Launches)
             .and_then(|axis| axis.values.first().cloned())
@@ -109,9 +137,40 @@ pub fn size(plan: &Plan, phase: &Phase) -> (u64, u64) {
 }
 
 pub fn phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagnostics) -> Vec<Draft<'p>> {
+    let (drafts, unmatched) =
+        cross(Layers::of(&plan.defaults, [None; 2], phase), phase, &Settings::default(), diagnostics);
+    for position in unmatched {
+        diagnostics.push(Diagnostic::warning(
+            "unused-skip",
+            phase.skips[position].span,
+            format!("a skip in phase `{}` matches no case", phase.name),
+        ));
+    }
+    drafts
+}
+
+/// What a `best-of` phase would run if `source` won.
+pub fn on_top_of<'p>(source: &Draft<'p>, phase: &'p Phase, diagnostics: &mut Diagnostics) -> Vec<Draft<'p>> {
+    let Layers { defaults, phase: below, variant, .. } = source.layers;
+    cross(
+        Layers::of(defaults, [Some(below), variant.map(|(_, layer)| layer)], phase),
+        phase,
+        &source.settings,
+        diagnostics,
+    )
+    .0
+}
+
+/// Also returns the positions of the skips that matched nothing.
+fn cross<'p>(
+    stacks: Vec<Layers<'p>>,
+    phase: &'p Phase,
+    taken: &Settings,
+    diagnostics: &mut Diagnostics,
+) -> (Vec<Draft<'p>>, BTreeSet<usize>) {
     let mut drafts = Vec::new();
     let mut unmatched: BTreeSet<usize> = (0..phase.skips.len()).collect();
-    for layers in Layers::of(plan, phase) {
+    for layers in stacks {
         let Some(workload) = check_shape(phase, layers, diagnostics) else { continue };
         let label = layers.variant.map(|(label, _)| label);
         let stem = label.map_or(phase.name.clone(), |label| format!("{}/{label}", phase.name));
@@ -121,9 +180,13 @@ pub fn phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagnostics
                 settings.set(setting, value.clone());
                 settings
             };
-            let cross = |point| {
-                std::iter::repeat_n(point, axis.values.len()).zip(&axis.values).map(|(point, value)| with(point, value))
+            let values = if layers.crosses(setting) {
+                &axis.values[..]
+            } else {
+                taken.get(setting).map_or(&axis.values[..1], std::slice::from_ref)
             };
+            let cross =
+                |point| std::iter::repeat_n(point, values.len()).zip(values).map(|(point, value)| with(point, value));
             points = points.into_iter().flat_map(cross).collect();
         }
         for settings in points {
@@ -140,17 +203,18 @@ pub fn phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagnostics
                 }
             }
             let skipped = (!reasons.is_empty()).then(|| Vec::from_iter(reasons).join("; "));
-            drafts.push(Draft { stem: stem.clone(), workload, settings, skipped, layers, phase: phase.span });
+            drafts.push(Draft {
+                stem: stem.clone(),
+                workload,
+                settings,
+                inherited: Settings::default(),
+                skipped,
+                layers,
+                phase: phase.span,
+            });
         }
     }
-    for position in unmatched {
-        diagnostics.push(Diagnostic::warning(
-            "unused-skip",
-            phase.skips[position].span,
-            format!("a skip in phase `{}` matches no case", phase.name),
-        ));
-    }
-    drafts
+    (drafts, unmatched)
 }
 
 /// Checks that what is required is there and that every setting belongs to the workload.
@@ -166,19 +230,32 @@ fn check_shape(phase: &Phase, layers: Layers<'_>, diagnostics: &mut Diagnostics)
     }
     let workload = layers.workload()?;
     for (setting, axis) in
-        layers.iter().skip(1).flat_map(|layer| &layer.axes).filter(|(setting, _)| !setting.applies_to(workload))
+        layers.own().flat_map(|layer| &layer.axes).filter(|(setting, _)| !setting.applies_to(workload))
     {
         let owners: Vec<String> = setting.spec().workloads.iter().map(text::tag).collect();
         let error = Diagnostic::error(axis.span, format!("`{setting}` does not apply to the {workload} workload"));
         diagnostics.push(error.help(format!("it is for: {}", owners.join(", "))));
+    }
+    for layer in layers.own().filter(|_| workload != Workload::Command) {
+        if layer.command_span.is_some() || !layer.extras.metrics.is_empty() {
+            let error = Diagnostic::error(
+                layer.command_span.unwrap_or(phase.span),
+                format!("`command` and `metric` do not apply to the {workload} workload"),
+            );
+            diagnostics.push(error.help("set workload \"command\""));
+        }
     }
     Some(workload)
 }
 
 /// A default that only some workloads have is fine, as long as one of them is in the plan.
 pub fn unused_defaults(plan: &Plan, diagnostics: &mut Diagnostics) {
-    let workloads: BTreeSet<Workload> =
-        plan.phases.iter().flat_map(|phase| Layers::of(plan, phase)).filter_map(Layers::workload).collect();
+    let workloads: BTreeSet<Workload> = plan
+        .phases
+        .iter()
+        .flat_map(|phase| Layers::of(&plan.defaults, [None; 2], phase))
+        .filter_map(Layers::workload)
+        .collect();
     for (setting, axis) in
         plan.defaults.axes.iter().filter(|(setting, _)| !workloads.iter().any(|workload| setting.applies_to(*workload)))
     {

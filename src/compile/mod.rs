@@ -1,17 +1,19 @@
 //! `Plan` + pins + `Host` to `Graph`. Pure: no I/O and no clock, so equal inputs give equal bytes.
 
+mod best_of;
 mod case;
 mod expand;
 mod identity;
 mod schedule;
 mod served;
+mod tool;
 
 use std::collections::{BTreeSet, HashMap};
 
 use crate::domain::{FORMAT, Sha256};
 use crate::graph::{Case, Graph, Unpinned};
 use crate::host::Host;
-use crate::language::{Diagnostic, Diagnostics, Plan};
+use crate::language::{Diagnostic, Diagnostics, Phase, Plan};
 use crate::manifest::{Inputs, Item, Pins, inputs_first};
 
 const MAX_CASES: u64 = 200_000;
@@ -34,9 +36,28 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
     let mut cases = Vec::new();
     if within_limits(plan, diagnostics) {
         let mut builder = case::Builder::new(sources);
+        let mut plain: Vec<case::Built<'_>> = Vec::new();
         for phase in &plan.phases {
-            let built = builder.build(phase, expand::phase(plan, phase, diagnostics), diagnostics);
-            cases.extend(without_repeats(built, phase, diagnostics));
+            if let Some(best_of) = &phase.best_of {
+                let ranked: Vec<_> =
+                    plain.iter().filter(|built| best_of.phases.contains(&built.case.key.phase)).collect();
+                cases.extend(best_of::phase(phase, best_of, &ranked, &mut builder, diagnostics));
+                continue;
+            }
+            let built = without_repeats(
+                builder.build(phase, expand::phase(plan, phase, diagnostics), diagnostics),
+                phase,
+                diagnostics,
+            );
+            if plan
+                .phases
+                .iter()
+                .filter_map(|later| later.best_of.as_ref())
+                .any(|best_of| best_of.phases.contains(&phase.name))
+            {
+                plain.extend(built.iter().cloned());
+            }
+            cases.extend(built.into_iter().map(|built| built.case));
         }
         expand::unused_defaults(plan, diagnostics);
     }
@@ -47,8 +68,7 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
         );
     }
 
-    let used: BTreeSet<Item> =
-        cases.iter().filter(|case| case.skipped.is_none()).flat_map(|case| case.config.items()).collect();
+    let used: BTreeSet<Item> = cases.iter().flat_map(Case::configs).flat_map(|config| config.items()).collect();
     let mut items = Vec::new();
     used.iter().for_each(|item| inputs_first(plan, item, &mut items));
     let mut pins = sources.pins.clone();
@@ -86,31 +106,29 @@ fn within_limits(plan: &Plan, diagnostics: &mut Diagnostics) -> bool {
 }
 
 /// Two cases with one key could not be told apart in a diff.
-fn without_repeats(
-    built: Vec<case::Built>,
-    phase: &crate::language::Phase,
+fn without_repeats<'p>(
+    all: Vec<case::Built<'p>>,
+    phase: &Phase,
     diagnostics: &mut Diagnostics,
-) -> Vec<Case> {
+) -> Vec<case::Built<'p>> {
     let mut seen: HashMap<Sha256, usize> = HashMap::new();
-    let mut cases: Vec<Case> = Vec::new();
-    for case::Built { case, dropped_a_default } in built {
-        let position = *seen.entry(Sha256::of_json(&case.key)).or_insert(cases.len());
-        match cases.get(position) {
-            None => cases.push(case),
-            Some(first) if dropped_a_default && first.skipped.is_some() && case.skipped.is_none() => {
-                cases[position] = case
-            }
+    let mut kept: Vec<case::Built<'p>> = Vec::new();
+    for built in all {
+        let position = *seen.entry(Sha256::of_json(&built.case.key)).or_insert(kept.len());
+        match kept.get(position).map(|first| &first.case) {
+            None => kept.push(built),
             // An axis in `defaults` that this engine lacks collapses to one case, and has been warned of.
-            Some(_) if dropped_a_default || phase.variants.values().any(|layer| layer.flawed) => {}
+            Some(first) if built.dropped_a_default && first.skipped.is_some() => kept[position] = built,
+            Some(_) if built.dropped_a_default || phase.variants.values().any(|layer| layer.flawed) => {}
             Some(first) => {
                 let error = Diagnostic::error(
                     phase.span,
-                    format!("cases `{}` and `{}` have the same settings", first.name, case.name),
+                    format!("cases `{}` and `{}` have the same settings", first.name, built.case.name),
                 );
                 diagnostics.push(error.help("remove one; to measure a case more often, raise `launches`"));
                 break;
             }
         }
     }
-    cases
+    kept
 }

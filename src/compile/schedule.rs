@@ -3,21 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::domain::setting::Scope;
-use crate::domain::{Seeded, Setting, Sha256};
+use crate::domain::{CaseId, Seeded, Setting, Sha256};
 use crate::graph::{Action, Case, Step};
 use crate::language::{EngineSource, ModelSource, Plan};
 use crate::manifest::{Item, needs};
 
+#[derive(Default)]
 struct Schedule {
     steps: Vec<Step>,
     /// The integrity step of each item.
     checked: BTreeMap<Item, usize>,
+    /// The latest measure step, and the select step, of each case.
+    measured: HashMap<CaseId, usize>,
+    selected: HashMap<CaseId, usize>,
     launches: u32,
 }
 
 /// `items` has inputs before what is made from them.
 pub fn steps(plan: &Plan, items: &[Item], cases: &[Case]) -> Vec<Step> {
-    let mut schedule = Schedule { steps: Vec::new(), checked: BTreeMap::new(), launches: 0 };
+    let mut schedule = Schedule::default();
     items.iter().for_each(|item| schedule.prepare(plan, item));
     let runnable: Vec<&Case> = cases.iter().filter(|case| case.skipped.is_none()).collect();
     for phase in runnable.chunk_by(|a, b| a.key.phase == b.key.phase) {
@@ -32,7 +36,7 @@ pub fn steps(plan: &Plan, items: &[Item], cases: &[Case]) -> Vec<Step> {
 /// Equal for cases that differ only in request settings.
 fn launch_identity(case: &Case) -> Sha256 {
     let config = &case.config;
-    if !config.workload.is_served() {
+    if !config.workload.is_served() || case.choice.is_some() {
         return case.id.0;
     }
     Sha256::of_json(&(
@@ -83,6 +87,18 @@ impl Schedule {
         self.checked.insert(item.clone(), checked);
     }
 
+    /// The step that chooses a `best-of` case's settings, added before its first launch.
+    fn selection(&mut self, case: &Case) -> Option<usize> {
+        let candidates = &case.choice.as_ref()?.candidates;
+        if !self.selected.contains_key(&case.id) {
+            let needs =
+                candidates.iter().filter_map(|candidate| self.measured.get(&candidate.source).copied()).collect();
+            let step = self.push(Action::Select { case: case.id }, needs);
+            self.selected.insert(case.id, step);
+        }
+        self.selected.get(&case.id).copied()
+    }
+
     /// One launch of each case to a block, so that drift falls on all alike.
     fn blocks(&mut self, seed: u64, cases: &[&Case]) {
         let launches = |case: &Case| case.config.settings.count(Setting::Launches) as u32;
@@ -97,13 +113,16 @@ impl Schedule {
             let mut order = groups.clone();
             random.shuffle(&mut order);
             for mut group in order {
-                let items: BTreeSet<Item> = group.iter().flat_map(|case| case.config.items()).collect();
-                let needs = self.integrity_of(&Vec::from_iter(items));
+                let items: BTreeSet<Item> =
+                    group.iter().flat_map(|case| case.configs()).flat_map(|config| config.items()).collect();
+                let mut needs = self.integrity_of(&Vec::from_iter(items));
+                needs.extend(self.selection(group[0]));
                 let launch = self.push(Action::Launch { launch: self.launches, block }, needs);
                 self.launches += 1;
                 random.shuffle(&mut group);
                 for case in group {
-                    self.push(Action::Measure { case: case.id }, vec![launch]);
+                    let step = self.push(Action::Measure { case: case.id }, vec![launch]);
+                    self.measured.insert(case.id, step);
                 }
             }
         }

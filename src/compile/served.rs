@@ -12,7 +12,10 @@ const MAX_REQUESTS: u64 = 1_000_000;
 const MAX_PROMPT_TOKENS: u64 = 1_000_000_000;
 
 /// Defaults that follow from other settings.
-pub fn imply(settings: &mut Settings) {
+pub fn imply(workload: Workload, settings: &mut Settings) {
+    if workload == Workload::Command {
+        settings.set_default(Setting::Repetitions, Value::Int(1));
+    }
     if settings.get(Setting::Rate).is_some() {
         settings.set_default(Setting::Load, "constant".into());
     }
@@ -82,7 +85,7 @@ pub fn check(sources: Sources<'_>, draft: &Draft<'_>, settings: &Settings, diagn
                 "raise one of them, or `skip` that case",
             );
         }
-        Workload::Bench => {}
+        Workload::Bench | Workload::Command => {}
         Workload::Synthetic => {
             check.synthetic();
             check.load(settings.count(Setting::Concurrency));

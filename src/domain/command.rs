@@ -5,13 +5,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub enum Reference {
     /// The folder of the engine's programs.
     Programs,
     Model,
     DraftModel,
+    /// Any other declared model, such as a tool's data.
+    Input(String),
     Port,
     /// An empty folder that lasts for one launch.
     Scratch,
@@ -19,7 +21,33 @@ pub enum Reference {
 
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{{{}}}", super::text::tag(self))
+        f.write_str(match self {
+            Self::Programs => "programs",
+            Self::Model => "model",
+            Self::DraftModel => "draft-model",
+            Self::Input(name) => return write!(f, "model:{name}"),
+            Self::Port => "port",
+            Self::Scratch => "scratch",
+        })
+    }
+}
+
+impl From<Reference> for String {
+    fn from(reference: Reference) -> Self {
+        reference.to_string()
+    }
+}
+
+impl TryFrom<String> for Reference {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let plain = [Self::Programs, Self::Model, Self::DraftModel, Self::Port, Self::Scratch]
+            .into_iter()
+            .find(|plain| plain.to_string() == text);
+        plain
+            .or_else(|| Some(Self::Input(text.strip_prefix("model:")?.to_owned())))
+            .ok_or(format!("unknown reference `{text}`"))
     }
 }
 
@@ -41,11 +69,19 @@ impl Word {
         Self::Joined(vec![Reference::Programs.into(), format!("/{name}").into()])
     }
 
+    pub fn references(&self) -> Vec<&Reference> {
+        match self {
+            Self::Text(_) => Vec::new(),
+            Self::Reference { to } => vec![to],
+            Self::Joined(parts) => parts.iter().flat_map(Self::references).collect(),
+        }
+    }
+
     /// Replaces references by their values. One without a value shows as `{name}`.
     pub fn bind(&self, values: &BTreeMap<Reference, String>) -> String {
         match self {
             Self::Text(text) => text.clone(),
-            Self::Reference { to } => values.get(to).cloned().unwrap_or_else(|| to.to_string()),
+            Self::Reference { to } => values.get(to).cloned().unwrap_or_else(|| format!("{{{to}}}")),
             Self::Joined(parts) => parts.iter().map(|part| part.bind(values)).collect(),
         }
     }
@@ -98,6 +134,11 @@ pub struct Extras {
     /// Fields for every request's JSON, which mean nothing to us. A null removes a field.
     #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
     pub extra_body: serde_json::Map<String, serde_json::Value>,
+    /// The command workload's. A later one replaces an earlier.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, super::Extractor>,
 }
 
 impl Extras {
@@ -106,5 +147,9 @@ impl Extras {
         self.env.extend(more.env.clone());
         self.secret_env.extend(more.secret_env.iter().cloned());
         self.extra_body.extend(more.extra_body.clone());
+        self.metrics.extend(more.metrics.clone());
+        if !more.command.is_empty() {
+            self.command.clone_from(&more.command);
+        }
     }
 }

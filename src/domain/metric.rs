@@ -1,11 +1,32 @@
 //! The table of metrics. docs/metrics.md defines them, and `analysis` computes them.
 
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
 macro_rules! metrics {
     ($($id:ident $name:literal $better:expr;)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Metric { $($id),* }
 
         impl Metric {
+            pub const ALL: &[Self] = &[$(Self::$id),*];
+
+            pub fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$id),)* _ => None }
+            }
+
+            /// `None` for a count that is neither good nor bad.
+            pub fn better(self) -> Option<Better> {
+                use Better::*;
+                match self { $(Self::$id => $better),* }
+            }
+
             pub fn name(self) -> &'static str {
                 match self { $(Self::$id => $name),* }
             }
@@ -46,4 +67,5 @@ metrics! {
     UsableResponseS "usable_response_s" Some(Lower);
     LoadS "load_s" Some(Lower);
     PeakRssBytes "peak_rss_bytes" Some(Lower);
+    JoulesPerToken "joules_per_token" Some(Lower);
 }

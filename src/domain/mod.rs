@@ -6,12 +6,15 @@ mod command;
 mod cpuset;
 mod digest;
 mod error;
+mod extractor;
 pub mod files;
 pub mod http;
 pub mod metric;
 mod observed;
 mod outcome;
 mod progress;
+mod reading;
+pub mod rows;
 mod sample;
 mod seeded;
 pub mod setting;
@@ -24,11 +27,14 @@ pub use command::{CommandLine, Extras, Reference, Word};
 pub use cpuset::CpuSet;
 pub use digest::{CaseId, Sha256};
 pub use error::{Context, Error, Exit, Result};
+pub use extractor::{Extractor, Pattern};
 pub use observed::{Buffer, Observed};
 pub use outcome::{CaseOutcome, Failure, FailureKind, Mismatch, Status, Warning};
 pub use progress::Progress;
+pub use reading::{Reading, Sensor};
 pub use sample::{
     BenchTest, BenchTiming, CheckResult, ChunkTimes, CountedBy, Output, Request, Sample, SampleStatus, ServerTiming,
+    ToolRun,
 };
 pub use seeded::Seeded;
 pub use setting::{Setting, Workload};

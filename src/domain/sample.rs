@@ -16,6 +16,21 @@ pub struct Sample {
     pub bench: Option<BenchTiming>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<ToolRun>,
+}
+
+impl Sample {
+    /// When its work was under way, on the run's clock.
+    pub fn interval(&self) -> Option<(u64, u64)> {
+        let bench = || {
+            self.bench
+                .as_ref()
+                .and_then(|bench| Some((bench.start_ns?, bench.start_ns?.saturating_add(bench.duration_ns))))
+        };
+        let tool = || self.tool.as_ref().map(|tool| (tool.start_ns, tool.end_ns));
+        self.request.as_ref().map(|request| (request.sent_ns, request.end_ns)).or_else(bench).or_else(tool)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +55,18 @@ pub struct BenchTiming {
 pub enum BenchTest {
     Prefill,
     Decode,
+}
+
+/// One run of the command workload's tool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolRun {
+    pub argv: Vec<String>,
+    /// Of its executable.
+    pub program: Option<Sha256>,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// The metrics taken from its output.
+    pub values: std::collections::BTreeMap<String, f64>,
 }
 
 /// One call to a model. Times are on the run's clock.

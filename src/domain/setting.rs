@@ -10,6 +10,7 @@ pub enum Workload {
     Bench,
     Synthetic,
     Tasks,
+    Command,
 }
 
 impl Workload {
@@ -29,6 +30,7 @@ impl fmt::Display for Workload {
             Self::Bench => "bench",
             Self::Synthetic => "synthetic",
             Self::Tasks => "tasks",
+            Self::Command => "command",
         })
     }
 }
@@ -77,7 +79,10 @@ pub struct Spec {
     pub help: &'static str,
 }
 
-const ALL: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks];
+const ALL: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks, Workload::Command];
+const TIMED: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks];
+const SERVERS: &[Workload] = &[Workload::Synthetic, Workload::Tasks, Workload::Command];
+const COMMAND: &[Workload] = &[Workload::Command];
 const COUNTED: &[Workload] = &[Workload::Bench, Workload::Synthetic];
 const SERVED: &[Workload] = &[Workload::Synthetic, Workload::Tasks];
 const SYNTHETIC: &[Workload] = &[Workload::Synthetic];
@@ -112,7 +117,7 @@ macro_rules! settings {
 }
 
 settings! {
-    Workload "workload" Choice(&["bench", "synthetic", "tasks"]), Request Runner ALL None, "What to measure.";
+    Workload "workload" Choice(&["bench", "synthetic", "tasks", "command"]), Request Runner ALL None, "What to measure.";
     Engine "engine" Text, Launch Runner ALL None, "A declared engine.";
     Model "model" Text, Launch Runner ALL None, "A declared model.";
     Placement "placement" Text, Launch Runner ALL Some("auto"), "A declared placement.";
@@ -132,18 +137,20 @@ settings! {
     Poll "poll" Int(0, 100), Launch Engine ALL None, "How much idle threads spin.";
     Numa "numa" Choice(&["distribute", "isolate", "numactl"]), Launch Engine ALL None, "The engine's own NUMA strategy.";
     Gpus "gpus" List, Launch Runner ALL None, "The GPUs that the engine may see, by the driver's numbers.";
-    TensorParallel "tensor-parallel" Int(1, 1024), Launch Engine SERVED None, "GPUs that each layer is split across.";
-    Context "context" Int(1, TOKENS), Launch Engine SERVED None, "Tokens that one request may use, whatever the number of slots. The default is what the launch's cases need; for tasks, 4096.";
-    Slots "slots" Int(1, 65_536), Launch Engine SERVED None, "Requests that the server works on at once. The default is the largest `concurrency` of the launch.";
-    MemoryFraction "memory-fraction" Number(0.01, 1.0), Launch Engine SERVED None, "Share of GPU memory that the server takes.";
-    AttentionBackend "attention-backend" Text, Launch Engine SERVED None, "Attention kernels, in the engine's own name for them, or `auto`.";
-    GraphMode "graph-mode" Choice(&["auto", "none", "piecewise", "full", "full-decode-only", "full-and-piecewise"]), Launch Engine SERVED None, "Which steps run as captured GPU graphs.";
-    Speculative "speculative" Choice(&["none", "draft", "ngram", "mtp", "eagle3"]), Launch Engine SERVED None, "Speculative decoding; `draft` and `eagle3` need a `draft-model`.";
-    DraftModel "draft-model" Text, Launch Engine SERVED None, "A declared model that proposes tokens.";
-    DraftTokens "draft-tokens" Int(0, 1024), Launch Engine SERVED None, "Most tokens proposed in one step.";
-    Fit "fit" Flag, Launch Engine SERVED None, "Let the engine change unset settings to fit memory. Off unless set.";
-    ContextShift "context-shift" Flag, Launch Engine SERVED None, "Let the engine drop old tokens when the context is full. Off unless set.";
-    CacheRam "cache-ram" Int(0, TOKENS), Launch Engine SERVED None, "MiB of host memory for prompts that have left their slot. None unless set.";
+    TensorParallel "tensor-parallel" Int(1, 1024), Launch Engine SERVERS None, "GPUs that each layer is split across.";
+    Context "context" Int(1, TOKENS), Launch Engine SERVERS None, "Tokens that one request may use, whatever the number of slots. The default is what the launch's cases need; for tasks, 4096.";
+    Slots "slots" Int(1, 65_536), Launch Engine SERVERS None, "Requests that the server works on at once. The default is the largest `concurrency` of the launch.";
+    MemoryFraction "memory-fraction" Number(0.01, 1.0), Launch Engine SERVERS None, "Share of GPU memory that the server takes.";
+    AttentionBackend "attention-backend" Text, Launch Engine SERVERS None, "Attention kernels, in the engine's own name for them, or `auto`.";
+    GraphMode "graph-mode" Choice(&["auto", "none", "piecewise", "full", "full-decode-only", "full-and-piecewise"]), Launch Engine SERVERS None, "Which steps run as captured GPU graphs.";
+    Speculative "speculative" Choice(&["none", "draft", "ngram", "mtp", "eagle3"]), Launch Engine SERVERS None, "Speculative decoding; `draft` and `eagle3` need a `draft-model`.";
+    DraftModel "draft-model" Text, Launch Engine SERVERS None, "A declared model that proposes tokens.";
+    DraftTokens "draft-tokens" Int(0, 1024), Launch Engine SERVERS None, "Most tokens proposed in one step.";
+    Fit "fit" Flag, Launch Engine SERVERS None, "Let the engine change unset settings to fit memory. Off unless set.";
+    ContextShift "context-shift" Flag, Launch Engine SERVERS None, "Let the engine drop old tokens when the context is full. Off unless set.";
+    CacheRam "cache-ram" Int(0, TOKENS), Launch Engine SERVERS None, "MiB of host memory for prompts that have left their slot. None unless set.";
+
+    Serve "serve" Flag, Launch Runner COMMAND None, "Start the engine's server, and run the command against it.";
 
     PromptTokens "prompt-tokens" Int(0, TOKENS), Request Runner COUNTED Some("512"), "Tokens in the timed prompt.";
     GenTokens "gen-tokens" Int(0, TOKENS), Request Runner COUNTED Some("128"), "Tokens to generate.";
@@ -166,13 +173,16 @@ settings! {
     SloTpot "slo-tpot" Duration, Request Runner SERVED None, "Objective for the time of each later token.";
     SloResponse "slo-response" Duration, Request Runner SERVED None, "Objective for the time to the last token.";
 
-    Warmup "warmup" Int(0, 1_000_000), Request Runner ALL Some("1"), "Unmeasured rounds before the measured ones.";
+    Warmup "warmup" Int(0, 1_000_000), Request Runner TIMED Some("1"), "Unmeasured rounds before the measured ones.";
     Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case.";
-    Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch.";
+    Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch; for `command` the default is 1.";
     Order "order" Choice(&["shuffled", "by-model"]), Request Budget ALL Some("shuffled"), "Order of a phase's launches; `by-model` finishes one model before the next.";
     LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included.";
     RequestTimeout "request-timeout" Duration, Request Budget SERVED Some("30m"), "Deadline for one request.";
     Cooldown "cooldown" Duration, Launch Budget ALL None, "Idle time before each launch.";
+    CooldownBelow "cooldown-below" Number(0.0, 150.0), Launch Budget ALL None, "Then wait until the hottest GPU or CPU package is at most this many °C.";
+    CooldownTimeout "cooldown-timeout" Duration, Launch Budget ALL None, "The longest wait for `cooldown-below`; 10 minutes unless set.";
+    TelemetryInterval "telemetry-interval" Duration, Launch Budget ALL Some("500ms"), "Time between readings of each sensor, from 10 ms.";
 }
 
 impl Setting {

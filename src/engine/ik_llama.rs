@@ -3,7 +3,7 @@
 use super::llama_bench::{self, Expected};
 use super::llama_cpp::{self, LlamaCpp};
 use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Server, Spelling, dialect, llama_log, llama_server};
-use crate::domain::{BenchTest, Error, Failure, Observed, Result, Setting, Settings, Value};
+use crate::domain::{BenchTest, Error, Failure, Observed, Result, Setting, Settings, Value, Workload};
 
 pub struct IkLlama;
 
@@ -45,6 +45,15 @@ impl Adapter for IkLlama {
 
     fn failure(&self, log: &str) -> Option<Failure> {
         llama_log::failure(log)
+    }
+
+    fn limits(&self, workload: Workload) -> &'static [&'static str] {
+        match workload {
+            Workload::Bench => &[
+                "ik's llama-bench warms up on one prompt token, and does not say when it measures, so its telemetry is for whole launches.",
+            ],
+            _ => &[],
+        }
     }
 
     fn has_threads(&self) -> bool {

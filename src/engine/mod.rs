@@ -23,7 +23,7 @@ pub use openai_api::error_message;
 pub use server::{CacheControl, Call, Event, Framing, MODEL_NAME, Prompt, Question, Server};
 pub use spelling::{Spelled, Spelling};
 
-use crate::domain::{BenchTest, Failure, Observed, Result, Settings};
+use crate::domain::{BenchTest, Failure, Observed, Result, Settings, Workload};
 
 const ADAPTERS: &[&dyn Adapter] =
     &[&llama_cpp::LlamaCpp, &ik_llama::IkLlama, &vllm::Vllm, &sglang::Sglang, &ollama::Ollama, &openai::OpenAi];
@@ -72,6 +72,11 @@ pub trait Adapter: Sync {
     /// Whether we start it, as against finding it running.
     fn launches(&self) -> bool {
         !self.layout().programs.is_empty()
+    }
+
+    /// What a reader of its figures should know.
+    fn limits(&self, _workload: Workload) -> &'static [&'static str] {
+        &[]
     }
 
     /// Whether it takes `threads`.

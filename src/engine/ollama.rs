@@ -43,6 +43,12 @@ impl Adapter for Ollama {
         llama_log::failure(log)
     }
 
+    fn limits(&self, _: domain::Workload) -> &'static [&'static str] {
+        &[
+            "Ollama picks its own chat template, cannot ignore the end of text, and does not report cache hits; its cache is overwritten before each wave.",
+        ]
+    }
+
     fn has_threads(&self) -> bool {
         true
     }
@@ -219,6 +225,7 @@ impl Server for Ollama {
         // Its prompt count includes cached tokens and its duration does not, so the two make no rate.
         let (prompt_ns, gen_ns) = (openai_api::whole(line.prompt_eval_duration), openai_api::whole(line.eval_duration));
         Ok(Event {
+            blank: false,
             reasoning: said.thinking,
             answer: said.content,
             finish_reason: line.done_reason,

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::server::{CacheControl, Call, Question};
+use super::spelling::RUNNING;
 use super::{Adapter, Layout, Server, Spelling, openai_api};
 use crate::domain::{Observed, Setting, Settings};
 
@@ -24,6 +25,7 @@ impl Adapter for OpenAi {
 
 impl Server for OpenAi {
     fn spell(&self, spelling: &mut Spelling<'_>) {
+        spelling.untaken = RUNNING;
         // `context` is then a claim about the server, which is checked where the server states its own.
         for setting in [Setting::Context, Setting::Thinking, Setting::ReasoningEffort] {
             spelling.take(setting);
@@ -32,7 +34,7 @@ impl Server for OpenAi {
         for setting in
             [Setting::Placement, Setting::Gpus].into_iter().filter(|setting| given(*setting)).collect::<Vec<_>>()
         {
-            spelling.refuse(setting, "it is already running");
+            spelling.refuse(setting, RUNNING);
         }
     }
 

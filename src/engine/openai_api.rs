@@ -70,6 +70,8 @@ struct Choice {
 
 #[derive(Deserialize, Default)]
 struct Delta {
+    role: Option<String>,
+    tool_calls: Option<Vec<Value>>,
     content: Option<String>,
     reasoning: Option<String>,
     reasoning_content: Option<String>,
@@ -149,7 +151,13 @@ pub fn event(data: &str) -> Result<Event, String> {
         // Some servers send the same reasoning under both names.
         event.reasoning =
             delta.reasoning.filter(|text| !text.is_empty()).or(delta.reasoning_content).unwrap_or_default();
-        event.answer = delta.content.or(choice.text).unwrap_or_default();
+        let text = delta.content.or(choice.text);
+        event.blank = text.as_deref() == Some("") && delta.role.is_none();
+        event.answer = text.unwrap_or_default();
+        let functions = delta.tool_calls.iter().flatten().map(|call| &call["function"]);
+        event.answer.extend(
+            functions.flat_map(|function| [&function["name"], &function["arguments"]]).filter_map(Value::as_str),
+        );
         event.finish_reason = choice.finish_reason.filter(|reason| !reason.is_empty());
     }
     match event.finish_reason.as_deref() {

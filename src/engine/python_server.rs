@@ -32,6 +32,6 @@ pub fn spell_basics(spelling: &mut Spelling<'_>) {
 pub fn failure(log: &str) -> Option<Failure> {
     let found = pattern!(r"(?m)\b[\w.]*(?:Error|Exception|: error): .+$").find(log)?.as_str();
     let memory =
-        pattern!(r"(?i)out ?of ?memory|not enough memory|available KV cache memory|free memory").is_match(found);
+        pattern!(r"(?i)out ?of ?memory|not enough (\w+ )?memory|no (available|GPU) memory for|available KV cache memory|free memory").is_match(found);
     Some(Failure::new(if memory { FailureKind::OutOfMemory } else { FailureKind::Crash }, text::shorten(found, 300)))
 }

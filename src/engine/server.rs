@@ -43,6 +43,8 @@ pub struct Question<'a> {
 pub struct Event {
     pub reasoning: String,
     pub answer: String,
+    /// It had a place for text and none in it, as a token without text gives.
+    pub blank: bool,
     pub finish_reason: Option<String>,
     pub prompt_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,

@@ -7,6 +7,9 @@ use super::Dialect;
 use crate::domain::setting::Role;
 use crate::domain::{CommandLine, Reference, Setting, Settings, Value, Word, text};
 
+/// The reason of an engine that has no command line.
+pub const RUNNING: &str = "it is already running";
+
 /// Something an engine cannot do, or will do differently than it seems.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Objection {
@@ -17,6 +20,8 @@ pub struct Objection {
 
 pub struct Spelling<'a> {
     pub settings: &'a Settings,
+    /// Why a setting that nothing took cannot be honoured.
+    pub untaken: &'static str,
     dialect: &'a Dialect,
     program: &'static str,
     command: CommandLine,
@@ -37,6 +42,7 @@ impl<'a> Spelling<'a> {
     pub fn new(settings: &'a Settings, dialect: &'a Dialect) -> Self {
         Self {
             settings,
+            untaken: "it has no such setting",
             dialect,
             program: "",
             command: CommandLine::default(),
@@ -152,8 +158,8 @@ impl<'a> Spelling<'a> {
 
     /// Appends the plan's `args`, and refuses every engine setting that nothing took.
     pub fn finish(mut self, args: &[String]) -> Spelled {
-        if self.program.is_empty() && !args.is_empty() {
-            self.refusals.push(Objection { setting: None, reason: "it is already running".to_owned() });
+        if self.untaken == RUNNING && !args.is_empty() {
+            self.refusals.push(Objection { setting: None, reason: RUNNING.to_owned() });
         }
         for arg in args {
             let flag = arg.split('=').next().unwrap_or(arg);
@@ -170,10 +176,7 @@ impl<'a> Spelling<'a> {
         }
         for (setting, _) in self.settings.known() {
             if setting.spec().role == Role::Engine && !self.taken.contains(&setting) {
-                self.refuse(
-                    setting,
-                    if self.program.is_empty() { "it is already running" } else { "it has no such setting" },
-                );
+                self.refuse(setting, self.untaken);
             }
         }
         // Without the program, every other complaint is noise.

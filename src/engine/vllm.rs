@@ -34,7 +34,11 @@ impl Adapter for Vllm {
         Observed {
             kv_pool_tokens: last_number(pattern!(r"KV cache size: ([\d,]+) tokens"), log),
             tensor_parallel: last_number(pattern!(r"\btensor_parallel_size=(\d+)"), log),
-            attention_backend: last(pattern!(r"Using (\w+) attention backend"), log).map(str::to_owned),
+            attention_backend: last(
+                pattern!(r"Using (?:AttentionBackendEnum\.)?([A-Z_0-9]+) (?:attention )?backend(?:\.| out of)"),
+                log,
+            )
+            .map(str::to_owned),
             kv_cache_k: kv_type.clone(),
             kv_cache_v: kv_type,
             ..Observed::default()

@@ -1,11 +1,12 @@
 //! The execution graph: everything that a run will do, with no location on any machine in it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::metric::Better;
 use crate::domain::{
-    Binding, CaseId, CommandLine, Extras, Reference, Setting, Settings, Sha256, Value, Workload, text,
+    Binding, CaseId, CommandLine, Extractor, Extras, Reference, Setting, Settings, Sha256, Word, Workload, text,
 };
 use crate::manifest::{Item, Pins};
 
@@ -38,7 +39,38 @@ pub struct Case {
     pub key: Key,
     /// Why it is not to be run.
     pub skipped: Option<String>,
+    /// For a `best-of` case, only what its candidates agree on, until one is chosen.
     pub config: Config,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
+}
+
+impl Case {
+    /// Each way in which it may be run.
+    pub fn configs(&self) -> impl Iterator<Item = &Config> {
+        let candidates = self.choice.iter().flat_map(|choice| &choice.candidates).map(|candidate| &candidate.config);
+        candidates.chain(self.choice.is_none().then_some(&self.config)).filter(|_| self.skipped.is_none())
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Choice {
+    pub better: Better,
+    pub candidates: Vec<Candidate>,
+}
+
+/// How a `best-of` case is run if `source` wins.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Candidate {
+    pub source: CaseId,
+    pub config: Config,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Selector {
+    pub phases: Vec<String>,
+    pub metric: String,
+    pub per: Vec<String>,
 }
 
 /// What the plan itself said about a case. Diffs match cases by it.
@@ -49,6 +81,8 @@ pub struct Key {
     /// Those of the defaults, phase and case. An engine's own belong to its build.
     #[serde(flatten)]
     pub extras: Extras,
+    #[serde(default, rename = "best-of", skip_serializing_if = "Option::is_none")]
+    pub best_of: Option<Selector>,
 }
 
 /// How a case is run.
@@ -63,7 +97,15 @@ pub struct Config {
     /// With built-in defaults filled in.
     pub settings: Settings,
     pub binding: Binding,
+    /// Whether the plan set `context`, as against leaving it to us.
+    pub exact_context: bool,
+    /// The process that is launched and bound.
     pub command: CommandLine,
+    /// The command workload's tool, where it runs against a server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<CommandLine>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, Extractor>,
     pub secret_env: Vec<String>,
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub extra_body: serde_json::Map<String, serde_json::Value>,
@@ -86,27 +128,37 @@ impl Config {
         self.settings.text(Setting::Model).unwrap_or_default()
     }
 
-    /// The inputs that the command's references stand for.
-    pub fn references(&self) -> Vec<(Reference, Item)> {
-        let draft =
-            self.settings.text(Setting::DraftModel).map(|name| (Reference::DraftModel, Item::Model(name.to_owned())));
-        let always = [
-            (Reference::Programs, Item::Engine(self.engine().to_owned())),
-            (Reference::Model, Item::Model(self.model().to_owned())),
-        ];
-        always.into_iter().chain(draft).collect()
+    /// The inputs that its commands' references stand for.
+    pub fn references(&self) -> BTreeMap<Reference, Item> {
+        let model = |name: &str| Item::Model(name.to_owned());
+        let mut found = BTreeMap::new();
+        if self.remote.is_none() {
+            found.extend([
+                (Reference::Programs, Item::Engine(self.engine().to_owned())),
+                (Reference::Model, model(self.model())),
+            ]);
+        }
+        found.extend(self.settings.text(Setting::DraftModel).map(|name| (Reference::DraftModel, model(name))));
+        for reference in
+            self.client.iter().chain([&self.command]).flat_map(|command| &command.argv).flat_map(Word::references)
+        {
+            if let Reference::Input(name) = reference {
+                found.insert(reference.clone(), model(name));
+            }
+        }
+        found
     }
 
     /// The inputs that have pins.
     pub fn items(&self) -> Vec<Item> {
-        let launched = self.remote.is_none();
-        let item = |(setting, value): (Setting, &Value)| match setting {
-            Setting::Engine | Setting::Model if !launched => None,
-            Setting::Engine => Some(Item::Engine(value.to_string())),
-            Setting::Suite => Some(Item::Suite(value.to_string())),
-            _ => setting.names_a_model().then(|| Item::Model(value.to_string())),
-        };
-        self.settings.known().filter_map(item).collect()
+        let tokenizer = self.settings.text(Setting::Tokenizer).map(|name| Item::Model(name.to_owned()));
+        let suite = self.settings.text(Setting::Suite).map(|path| Item::Suite(path.to_owned()));
+        self.references().into_values().chain(tokenizer).chain(suite).collect()
+    }
+
+    /// Whether its launch starts a server.
+    pub fn serves(&self) -> bool {
+        self.remote.is_none() && (self.workload.is_served() || self.client.is_some())
     }
 }
 
@@ -129,6 +181,10 @@ pub enum Action {
     },
     Integrity {
         item: Item,
+    },
+    /// Chooses the settings of a `best-of` case, from the measurements that it needs.
+    Select {
+        case: CaseId,
     },
     Launch {
         launch: u32,

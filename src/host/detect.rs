@@ -1,6 +1,6 @@
 //! Reading the topology from /sys and /proc.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Host, Node};
 use crate::domain::{CpuSet, Error, Result};
@@ -76,24 +76,29 @@ fn kib(text: &str, name: &str) -> Option<u64> {
     field(text, name)?.trim_end_matches(" kB").parse::<u64>().ok()?.checked_mul(1024)
 }
 
-/// The tightest memory limit of our cgroup and its ancestors, under v2 or v1.
-fn cgroup_limit(root: &Path) -> Option<u64> {
-    let groups = std::fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
-    let limit = |line: &str| {
+/// Our cgroup's folder for a controller and then its ancestors, under v1 and under v2. Not all need exist.
+pub fn cgroup_folders(root: &Path, controller: &str) -> Vec<PathBuf> {
+    let groups = std::fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    let folders = |line: &str| {
         let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
-        let (mount, file) = match controllers {
-            "" => ("sys/fs/cgroup", "memory.max"),
-            _ if controllers.split(',').any(|name| name == "memory") => {
-                ("sys/fs/cgroup/memory", "memory.limit_in_bytes")
-            }
-            _ => return None,
-        };
-        let read = |group: &Path| {
-            std::fs::read_to_string(root.join(mount).join(group).join(file)).ok()?.trim().parse::<u64>().ok()
-        };
-        Path::new(path).ancestors().filter_map(read).min()
+        let mount =
+            if controllers.is_empty() { "" } else { controllers.split(',').find(|name| *name == controller)? };
+        Some(
+            Path::new(path)
+                .ancestors()
+                .map(|group| root.join("sys/fs/cgroup").join(mount).join(group))
+                .collect::<Vec<_>>(),
+        )
     };
-    groups.lines().filter_map(limit).min()
+    groups.lines().filter_map(folders).flatten().collect()
+}
+
+/// The tightest memory limit of our cgroup and its ancestors.
+fn cgroup_limit(root: &Path) -> Option<u64> {
+    let files = cgroup_folders(root, "memory")
+        .into_iter()
+        .flat_map(|folder| ["memory.max", "memory.limit_in_bytes"].map(|file| folder.join(file)));
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use detect::cgroup_folders;
 pub use placement::Placement;
 
 use crate::domain::CpuSet;

@@ -10,13 +10,14 @@ mod plan;
 mod prescan;
 mod reader;
 mod syntax;
+mod tool;
 mod variables;
 
 use std::collections::BTreeMap;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Span};
 pub use host_file::parse_host;
-pub use plan::{Axis, Conda, Derivation, Engine, EngineSource, Layer, Model, ModelSource, Phase, Plan};
+pub use plan::{Axis, BestOf, Conda, Derivation, Engine, EngineSource, Layer, Model, ModelSource, Phase, Plan};
 
 use reader::Reader;
 

@@ -4,14 +4,14 @@ use super::declarations::Names;
 use super::plan::Skip;
 use super::reader::Reader;
 use super::syntax::{Atom, Node};
-use super::{Axis, Layer, Phase, Plan};
+use super::{Axis, BestOf, Layer, Phase, Plan, tool};
 use crate::domain::setting::Role;
 use crate::domain::{Setting, Value, text};
 
 /// What any layer, and an engine, may hold beside settings.
 pub const EXTRAS: &[&str] = &["args", "env", "secret-env", "extra-body", "note"];
 
-const IN_PHASE: &[&str] = &["case", "skip"];
+const IN_PHASE: &[&str] = &["case", "skip", "best-of"];
 
 pub fn read(nodes: &[Node], names: &Names<'_>, plan: &mut Plan, reader: &mut Reader<'_>) {
     if let Some(node) = reader.single(nodes.iter().filter(|node| node.name == "defaults")) {
@@ -20,7 +20,8 @@ pub fn read(nodes: &[Node], names: &Names<'_>, plan: &mut Plan, reader: &mut Rea
     }
     for node in nodes.iter().filter(|node| node.name == "phase") {
         let label = reader.label(node);
-        let phase = phase(node, label.map_or("", |label| &label.text), names, reader);
+        let mut phase = phase(node, label.map_or("", |label| &label.text), names, reader);
+        phase.best_of = reader.single(node.children_named("best-of")).map(|line| best_of(line, &plan.phases, reader));
         match label {
             Some(label) if plan.phases.iter().any(|earlier| earlier.name == phase.name) => {
                 reader.reject(label, format!("phase `{}` is declared twice", label.text), "rename one");
@@ -38,6 +39,7 @@ fn phase(node: &Node, name: &str, names: &Names<'_>, reader: &mut Reader<'_>) ->
         layer: Layer::default(),
         variants: Default::default(),
         skips: Vec::new(),
+        best_of: None,
     };
     read_layer(node, IN_PHASE, names, &mut phase.layer, reader);
     for child in node.children_named("case") {
@@ -76,10 +78,14 @@ fn read_layer(node: &Node, others: &[&str], names: &Names<'_>, layer: &mut Layer
     for child in node.children.iter().filter(|child| !others.contains(&&*child.name)) {
         if let Some(setting) = Setting::named(&child.name) {
             read_setting(child, setting, names, layer, reader);
+        } else if child.name == "command" {
+            tool::read_command(child, layer, reader);
+        } else if child.name == "metric" {
+            tool::read_metric(child, layer, reader);
         } else if IN_PHASE.contains(&&*child.name) {
             reader.error(child.span, format!("`{}` belongs directly in a phase", child.name), "move it there");
         } else if !read_extra(child, layer, reader) {
-            let known = [&setting_names(), EXTRAS, others].concat();
+            let known = [&setting_names(), EXTRAS, &["command", "metric"], others].concat();
             let help = text::suggest(&child.name, known)
                 .unwrap_or("`plan settings` lists them; pass an engine's own flags with `args`".into());
             reader.error(child.span, format!("unknown setting `{}`", child.name), help);
@@ -238,4 +244,54 @@ fn skip(node: &Node, labels: &[&str], names: &Names<'_>, reader: &mut Reader<'_>
     }
     let reason = node.property("reason").map_or("skipped by the plan", |atom| &atom.text).to_owned();
     Some(Skip { span: node.line(), variant, conditions: conditions.into_iter().collect::<Option<_>>()?, reason })
+}
+
+fn best_of(node: &Node, earlier: &[Phase], reader: &mut Reader<'_>) -> BestOf {
+    let before = reader.diagnostics.errors_raised();
+    reader.allow_properties(node, &["metric", "per", "better"]);
+    reader.allow_children(node, &[]);
+    let plain: Vec<&str> = earlier.iter().filter(|phase| phase.best_of.is_none()).map(|phase| &*phase.name).collect();
+    for atom in node.arguments.iter().filter(|atom| !plain.contains(&&*atom.text)) {
+        let help = text::suggest(&atom.text, plain.iter().copied())
+            .unwrap_or("it ranks phases that come before it and are not best-of themselves".into());
+        reader.reject(atom, format!("no earlier phase to rank is named `{}`", atom.text), help);
+    }
+    if node.arguments.is_empty() || node.property("metric").is_none() {
+        reader.error(
+            node.line(),
+            "`best-of` needs a phase and a metric",
+            "write best-of \"PHASE\" metric=\"decode_tok_s\"",
+        );
+    }
+    let mut per = std::collections::BTreeSet::new();
+    for (atom, name) in node
+        .property("per")
+        .iter()
+        .flat_map(|atom| atom.text.split([',', ' ']).filter(|name| !name.is_empty()).map(move |name| (atom, name)))
+    {
+        match Setting::named(name) {
+            Some(setting) => _ = per.insert(setting),
+            None => reader.reject(
+                atom,
+                format!("unknown setting `{name}`"),
+                text::suggest(name, setting_names()).unwrap_or("`plan settings` lists them".into()),
+            ),
+        }
+    }
+    let better = node.property("better").and_then(|atom| tool::read_better(atom, reader));
+    let mut phases: Vec<String> = node
+        .arguments
+        .iter()
+        .filter(|_| reader.diagnostics.errors_raised() == before)
+        .map(|atom| atom.text.clone())
+        .collect();
+    phases.sort();
+    phases.dedup();
+    BestOf {
+        span: node.line(),
+        phases,
+        metric: node.property("metric").map(|atom| atom.text.clone()).unwrap_or_default(),
+        better,
+        per,
+    }
 }

@@ -90,6 +90,7 @@ pub struct Layer {
     pub axes: BTreeMap<Setting, Axis>,
     pub extras: Extras,
     pub args_span: Option<Span>,
+    pub command_span: Option<Span>,
     pub notes: Vec<String>,
     /// Something in it was wrong, so what it lacks is no news.
     pub flawed: bool,
@@ -109,6 +110,18 @@ pub struct Phase {
     /// The `case` blocks, by label.
     pub variants: BTreeMap<String, Layer>,
     pub skips: Vec<Skip>,
+    pub best_of: Option<BestOf>,
+}
+
+#[derive(Debug)]
+pub struct BestOf {
+    pub span: Span,
+    /// Earlier phases, sorted. Empty if the line had an error.
+    pub phases: Vec<String>,
+    pub metric: String,
+    pub better: Option<crate::domain::metric::Better>,
+    /// One winner for each combination of these.
+    pub per: std::collections::BTreeSet<Setting>,
 }
 
 #[derive(Debug)]

@@ -1,7 +1,8 @@
 //! The records of one launch, from its start to its commit point.
 
 use super::{Fault, Fetch, Ledger};
-use crate::analysis::LaunchData;
+use crate::analysis::{LaunchData, Timeline};
+use crate::domain::metric::Metric;
 use crate::domain::{CaseId, ChunkTimes, Sample, Setting, Workload, text};
 use crate::graph::Config;
 use crate::manifest::Pins;
@@ -11,6 +12,8 @@ use crate::record::{LaunchEnd, LaunchStart};
 pub struct Open {
     launch: u32,
     attempt: u32,
+    block: u32,
+    start_ns: u64,
     /// Each case's id, position and samples.
     cases: Vec<(CaseId, usize, Vec<Sample>)>,
 }
@@ -36,6 +39,9 @@ impl Ledger {
                 planned.number, case.name
             ));
         }
+        if self.is_undecided(planned.cases[0]) {
+            return Err(format!("it launches `{}` before its winner was chosen", case.name));
+        }
         let items: Vec<_> =
             planned.cases.iter().flat_map(|position| self.graph.cases[*position].config.items()).collect();
         if let Some(item) =
@@ -46,7 +52,8 @@ impl Ledger {
         check_command(&case.config, start)
             .map_err(|what| format!("the command of `{}` is not the graph's: {what}", case.name))?;
         let cases = ids.into_iter().zip(planned.cases).map(|(id, position)| (id, position, Vec::new())).collect();
-        self.open = Some(Open { launch: number, attempt: start.attempt, cases });
+        self.open =
+            Some(Open { launch: number, attempt: start.attempt, block: start.block, start_ns: start.start_ns, cases });
         Ok(())
     }
 
@@ -64,7 +71,22 @@ impl Ledger {
             return Err(format!("it does not account for the cases of launch {}", end.launch));
         }
         let chunks = end.files.get("chunks").map(|digest| fetch(*digest)).transpose()?;
-        self.gaps_withheld |= chunks == Some(None);
+        let telemetry = end.files.get("telemetry").map(|digest| fetch(*digest)).transpose()?;
+        for (attachment, metrics) in
+            [(&chunks, &[Metric::ChunkGapMs][..]), (&telemetry, &[Metric::PeakRssBytes, Metric::JoulesPerToken])]
+        {
+            self.uncheckable.extend(metrics.iter().filter(|_| *attachment == Some(None)).map(|metric| metric.name()));
+        }
+        let readings = serde_json::Deserializer::from_slice(&telemetry.flatten().unwrap_or_default())
+            .into_iter()
+            .collect::<serde_json::Result<_>>();
+        let timeline = Timeline::new(
+            open.start_ns,
+            end.end_ns,
+            &end.sensors,
+            readings.map_err(|cause| format!("its telemetry cannot be read: {cause}"))?,
+        );
+        self.answer_files.extend(end.files.get("answers"));
         let mut times = chunks
             .as_ref()
             .and_then(Option::as_ref)
@@ -87,6 +109,8 @@ impl Ledger {
             let peak_rss_bytes = end.exit.as_ref().and_then(|exit| exit.max_rss_bytes);
             let gaps_ns = times.as_mut().map(|times| gaps(samples, times)).transpose()?.unwrap_or_default();
             let data = LaunchData {
+                block: open.block,
+                timeline: &timeline,
                 outcome,
                 settings: &case.config.settings,
                 samples,
@@ -107,6 +131,7 @@ fn planned_samples(config: &Config, pins: &Pins) -> Option<u64> {
     let settings = &config.settings;
     let rounds = settings.count(Setting::Warmup).checked_add(settings.count(Setting::Repetitions))?;
     match config.workload {
+        Workload::Command => Some(settings.count(Setting::Repetitions)),
         Workload::Synthetic => rounds.checked_mul(settings.count(Setting::Concurrency)),
         Workload::Tasks => {
             let whole_suite = || Some(pins.suites.get(settings.text(Setting::Suite)?)?.tasks as u64);

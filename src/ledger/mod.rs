@@ -5,13 +5,13 @@
 
 mod launch;
 mod result;
+mod selection;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use result::CaseResult;
 
-use crate::analysis::{Figures, Tally};
-use crate::domain::metric::Metric;
+use crate::analysis::{Answers, Figures, Tally};
 use crate::domain::{CaseId, Sha256, Status};
 use crate::graph::{Case, Graph, Launch};
 use crate::manifest::Item;
@@ -35,8 +35,11 @@ pub struct Ledger {
     checked: BTreeSet<Item>,
     summarised: BTreeSet<usize>,
     counts: BTreeMap<String, u64>,
-    /// Some chunk times are missing, so their gaps cannot be computed again.
-    gaps_withheld: bool,
+    /// The winner of each `best-of` case that has had its turn.
+    chosen: BTreeMap<usize, Option<CaseId>>,
+    /// Metrics that cannot be computed again, because attachments are missing.
+    uncheckable: BTreeSet<&'static str>,
+    pub answer_files: Vec<Sha256>,
     pub sealed: bool,
 }
 
@@ -71,7 +74,9 @@ impl Ledger {
             checked: BTreeSet::new(),
             summarised: BTreeSet::new(),
             counts,
-            gaps_withheld: false,
+            chosen: BTreeMap::new(),
+            uncheckable: BTreeSet::new(),
+            answer_files: Vec::new(),
             sealed: false,
         })
     }
@@ -94,6 +99,8 @@ impl Ledger {
             Some(Record::Interrupt(_)) => self.open = None,
             Some(Record::Summary(summary)) => self.check_summary(summary)?,
             Some(Record::Seal(seal)) => self.check_seal(seal)?,
+            Some(Record::Selection(selection)) => self.accept_selection(selection)?,
+            Some(Record::Review(_) | Record::Label(_)) => return Err("it belongs in a review, not in a run".to_owned()),
             None => {}
         }
         match self.counts.get_mut(kind) {
@@ -105,6 +112,11 @@ impl Ledger {
 
     pub fn case(&self, id: CaseId) -> Option<&Case> {
         self.positions.get(&id).map(|position| &self.graph.cases[*position])
+    }
+
+    pub fn answers_of(&self, id: CaseId) -> &Answers {
+        static NONE: Answers = Vec::new();
+        self.positions.get(&id).and_then(|position| self.tallies.get(position)).map_or(&NONE, |tally| &tally.answers)
     }
 
     fn position(&self, case: CaseId) -> Result<usize, Fault> {
@@ -156,7 +168,7 @@ impl Ledger {
         if !self.summarised.insert(position) || stated.name != computed.name {
             return Err(format!("it is a second or misnamed summary of `{}`", computed.name));
         }
-        difference(&stated.figures, &computed.figures, self.gaps_withheld)
+        difference(&stated.figures, &computed.figures, &self.uncheckable)
             .map_or(Ok(()), |what| Err(format!("the summary of `{}` {what}", computed.name)))
     }
 
@@ -206,7 +218,7 @@ impl Ledger {
     }
 }
 
-fn difference(stated: &Figures, computed: &Figures, gaps_withheld: bool) -> Option<String> {
+fn difference(stated: &Figures, computed: &Figures, uncheckable: &BTreeSet<&str>) -> Option<String> {
     if stated.status != computed.status {
         return Some(format!("has the status {}, but its records give {}", stated.status, computed.status));
     }
@@ -218,12 +230,8 @@ fn difference(stated: &Figures, computed: &Figures, gaps_withheld: bool) -> Opti
         ));
     }
     let show = |value: Option<f64>| value.map_or("null".to_owned(), |value| value.to_string());
-    stated
-        .metrics
-        .keys()
-        .chain(computed.metrics.keys())
-        .filter(|name| !gaps_withheld || *name != Metric::ChunkGapMs.name())
-        .find_map(|name| match (stated.metrics.get(name), computed.metrics.get(name)) {
+    stated.metrics.keys().chain(computed.metrics.keys()).filter(|name| !uncheckable.contains(name.as_str())).find_map(
+        |name| match (stated.metrics.get(name), computed.metrics.get(name)) {
             (Some(stated), Some(computed)) => {
                 let (figure, stated, computed) = stated.difference(computed)?;
                 Some(format!(
@@ -234,5 +242,6 @@ fn difference(stated: &Figures, computed: &Figures, gaps_withheld: bool) -> Opti
             }
             (Some(_), None) => Some(format!("has {name}, which its samples do not give")),
             (None, _) => Some(format!("lacks {name}, which its samples give")),
-        })
+        },
+    )
 }

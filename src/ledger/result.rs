@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Ledger;
-use crate::analysis::{Requests, Stat};
-use crate::domain::metric::Metric;
-use crate::domain::{CaseId, Observed, Settings, Status, Warning};
+use crate::analysis::{self, Requests, Stat, Telemetry};
+use crate::domain::{CaseId, Observed, Setting, Settings, Status, Warning, Workload};
 use crate::graph::Key;
 
 #[derive(Debug, Clone, Serialize)]
@@ -22,9 +21,13 @@ pub struct CaseResult {
     pub launches: u32,
     pub requests: Requests,
     pub finish_reasons: BTreeMap<String, u64>,
-    pub telemetry: BTreeMap<String, f64>,
+    pub telemetry: Telemetry,
     pub warnings: Vec<Warning>,
     pub notes: Vec<String>,
+    /// For a `best-of` case, the case that it confirms.
+    pub winner: Option<String>,
+    /// For each review label, who or what gave it.
+    pub labelled_by: BTreeMap<String, BTreeSet<String>>,
     pub metrics: BTreeMap<String, Stat>,
 }
 
@@ -45,9 +48,11 @@ impl Ledger {
                     "the server was already running and is not pinned; a launch is only a fresh set of connections",
                 ));
             }
-            if self.gaps_withheld {
-                figures.metrics.remove(Metric::ChunkGapMs.name());
-            }
+            figures.metrics.retain(|name, _| !self.uncheckable.contains(name.as_str()));
+            let alike = case.config.workload != Workload::Tasks
+                && case.config.settings.count(Setting::Concurrency) <= 1
+                && case.config.settings.get(Setting::Rate).is_none();
+            warnings.extend(analysis::of_spread(&figures.metrics, alike));
             CaseResult {
                 name: case.name.clone(),
                 id: case.id,
@@ -59,7 +64,9 @@ impl Ledger {
                 launches: tally.launches(),
                 requests: figures.requests,
                 finish_reasons: tally.finish_reasons.clone(),
-                telemetry: BTreeMap::new(),
+                telemetry: tally.telemetry.summary(),
+                labelled_by: BTreeMap::new(),
+                winner: self.chosen.get(position).and_then(|chosen| Some(self.case((*chosen)?)?.name.clone())),
                 warnings,
                 notes: case.config.notes.clone(),
                 metrics: figures.metrics,

@@ -14,6 +14,8 @@ pub enum Gap {
     Missing,
     /// Pinned for other platforms only. Locking adds this one and keeps the rest.
     Platform,
+    /// It has a commit and no files yet. Locking adds them.
+    Partial,
     /// Declared with `pin=#false`.
     Unwanted,
     /// The plan now asks for something else, in the way named.
@@ -25,6 +27,7 @@ impl fmt::Display for Gap {
         match self {
             Self::Missing => write!(f, "has no pin yet"),
             Self::Platform => write!(f, "has no pin for this platform yet"),
+            Self::Partial => write!(f, "is pinned to a commit, but its files are not listed yet"),
             Self::Unwanted => write!(f, "is not pinned, by choice"),
             Self::Stale(what) => write!(f, "has an outdated pin: its {what} changed"),
         }
@@ -133,7 +136,8 @@ impl Survey<'_> {
             (ModelSource::Hub { repo, revision, patterns }, ModelPin::Hub(pin)) => {
                 same(*repo == *pin.repo, "repository")?;
                 same(*revision == pin.revision || *revision == pin.commit.to_string(), "revision")?;
-                same(*patterns == pin.patterns, "choice of files")
+                same(*patterns == pin.patterns, "choice of files")?;
+                if pin.files.is_empty() { Err(Gap::Partial) } else { Ok(()) }
             }
             (ModelSource::Derived { from, by }, ModelPin::Derived { from: pinned_from, recipe, inputs, .. }) => {
                 let stale = |gap| matches!(gap, Err(Gap::Stale(_)));

@@ -1,6 +1,6 @@
 //! Hub models: resolving a revision to pinned files, and fetching them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -68,7 +68,22 @@ impl<'a> Hub<'a> {
             commit,
             license,
             files,
+            published: Vec::new(),
         })
+    }
+
+    /// Lists the files of a pin that has only a commit, and holds them to its published digests.
+    pub fn complete(&self, pin: &HubPin) -> Result<HubPin> {
+        let found = self.resolve(&pin.commit.to_string(), &pin.patterns)?;
+        let digests: BTreeSet<Sha256> = found.files.iter().map(|file| file.sha256).collect();
+        let published: BTreeSet<Sha256> = pin.published.iter().copied().collect();
+        match digests.symmetric_difference(&published).next().filter(|_| !published.is_empty()) {
+            Some(digest) => Err(Error::finding(format!(
+                "its files on the hub are not the published ones: only one side has {digest}"
+            ))
+            .help("check files=")),
+            None => Ok(HubPin { revision: pin.revision.clone(), ..found }),
+        }
     }
 
     fn resolve_online(&self, revision: &str, patterns: &[String]) -> Result<(GitId, Option<String>, Vec<FilePin>)> {

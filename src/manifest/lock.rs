@@ -111,7 +111,12 @@ impl<'a, 's> Locker<'a, 's> {
             }
             ModelSource::Hub { repo, revision, patterns } => {
                 let repo = RelativePath::try_from(repo.clone()).map_err(Error::invalid)?;
-                Hub::new(self.store.cache, self.store.progress, &repo)?.resolve(revision, patterns).map(ModelPin::Hub)
+                let hub = Hub::new(self.store.cache, self.store.progress, &repo)?;
+                match self.manifest.models.get(name) {
+                    Some(ModelPin::Hub(pin)) if gap == Gap::Partial => hub.complete(pin),
+                    _ => hub.resolve(revision, patterns),
+                }
+                .map(ModelPin::Hub)
             }
             ModelSource::Served { .. } => Err(unpinnable()),
             ModelSource::Derived { from, by } => self.derived(name, from, by, gap),

@@ -176,7 +176,12 @@ pub struct HubPin {
     pub patterns: Vec<String>,
     pub commit: GitId,
     pub license: Option<String>,
+    /// Empty in a pin copied from someone's results, which locking completes at the same commit.
+    #[serde(default)]
     pub files: Vec<FilePin>,
+    /// Digests that were published without file names. The files must have exactly these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub published: Vec<Sha256>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

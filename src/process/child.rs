@@ -84,8 +84,13 @@ impl Child {
         }
     }
 
+    /// The process that the whole tree descends from, and that is no part of it.
+    pub fn root(&self) -> i32 {
+        self.supervisor.id() as i32
+    }
+
     pub fn processes(&self) -> Vec<i32> {
-        tree::descendants(self.supervisor.id() as i32)
+        tree::descendants(self.root())
     }
 
     /// Looks again, since an engine can move its own threads after it starts.

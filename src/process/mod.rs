@@ -15,7 +15,8 @@ pub mod supervisor;
 mod tool;
 mod tree;
 
-pub use capture::Capture;
+pub use capture::{Capture, Captured};
 pub use child::Child;
 pub use protocol::{Command, Ended};
 pub use tool::{inherited_environment, output, which};
+pub use tree::descendants;

@@ -27,6 +27,10 @@ impl Folder {
         self.0.join("records.jsonl")
     }
 
+    pub fn reviews(&self) -> PathBuf {
+        self.0.join("reviews")
+    }
+
     pub fn run_hash(&self) -> PathBuf {
         self.0.join("run-hash")
     }

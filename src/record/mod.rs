@@ -10,7 +10,7 @@ mod writer;
 pub use folder::Folder;
 pub use reader::{ChainReader, Entry, Next};
 pub use types::{
-    CaseCounts, Eviction, Files, Integrity, Interrupt, LaunchEnd, LaunchStart, Record, Runner, Seal, Skip, Start,
-    Subset, Summary,
+    CaseCounts, Cooldown, Eviction, Files, Integrity, Interrupt, Label, LaunchEnd, LaunchStart, Ranked, Record, Review,
+    Runner, Seal, Selection, Skip, Start, Subset, Summary,
 };
-pub use writer::Writer;
+pub use writer::{ChainWriter, Writer};

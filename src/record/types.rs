@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Figures;
-use crate::domain::{CaseId, CaseOutcome, Observed, Reference, Sample, Sha256};
-use crate::host::Host;
+use crate::domain::{CaseId, CaseOutcome, Observed, Reference, Sample, Sha256, Warning};
 use crate::manifest::{Inputs, Item};
 use crate::process::Ended;
+use crate::telemetry::{Machine, Sensors};
 
 /// The attachments that a record cites, by their role.
 pub type Files = BTreeMap<String, Sha256>;
@@ -39,12 +39,15 @@ records! {
     "start" Start(Box<Start>),
     "integrity" Integrity(Integrity),
     "skip" Skip(Skip),
+    "selection" Selection(Selection),
     "launch-start" LaunchStart(Box<LaunchStart>),
     "sample" Sample(Box<Sample>),
     "launch-end" LaunchEnd(Box<LaunchEnd>),
     "interrupt" Interrupt(Interrupt),
     "summary" Summary(Summary),
     "seal" Seal(Seal),
+    "review" Review(Review),
+    "label" Label(Label),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,7 +56,11 @@ pub struct Start {
     pub analysis: u32,
     pub runner: Runner,
     pub campaign: String,
-    pub host: Host,
+    pub host: Machine,
+    /// The campaign's. Those of cases are in the graph.
+    pub notes: Vec<String>,
+    /// What `plan` knows that these figures cannot show.
+    pub limits: Vec<Warning>,
     pub subset: Subset,
     /// The plan's variables, after `--set`.
     pub variables: BTreeMap<String, String>,
@@ -102,6 +109,7 @@ pub struct LaunchStart {
     /// The whole environment, but for the secrets.
     pub env: BTreeMap<String, String>,
     pub secret_env: Vec<String>,
+    pub cooldown: Option<Cooldown>,
     pub eviction: Option<Eviction>,
     /// Seeds the opening words of synthetic prompts, and cache salts, for a server that is already running.
     pub nonce: Option<String>,
@@ -126,6 +134,7 @@ pub struct LaunchEnd {
     pub exit: Option<Ended>,
     pub load_ns: Option<u64>,
     pub observed: Observed,
+    pub sensors: Sensors,
     pub cases: Vec<CaseOutcome>,
     pub files: Files,
 }
@@ -160,4 +169,45 @@ pub struct CaseCounts {
     /// With status `failed`, `partial` or `mismatch`.
     pub failed: usize,
     pub skipped: usize,
+}
+
+/// The winner that a `best-of` case confirms.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Selection {
+    pub case: CaseId,
+    pub chosen: Option<CaseId>,
+    /// Best first.
+    pub ranking: Vec<Ranked>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ranked {
+    pub case: CaseId,
+    pub name: String,
+    pub score: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Cooldown {
+    pub waited_ns: u64,
+    /// The hottest sensor at the end, if the plan set a temperature.
+    pub celsius: Option<f64>,
+}
+
+/// The first record of a review's chain.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Review {
+    pub format: u32,
+    pub run_hash: Sha256,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Label {
+    pub task: String,
+    /// A sample's `output`.
+    pub answer: Sha256,
+    pub name: String,
+    pub value: f64,
+    /// Who or what gave it.
+    pub by: String,
 }

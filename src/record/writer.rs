@@ -2,18 +2,48 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::line::Unsealed;
 use super::{Folder, Record};
 use crate::domain::{Context, Error, Result, Sha256, files};
 
-pub struct Writer {
-    pub folder: Folder,
-    chain: BufWriter<File>,
+pub struct ChainWriter {
+    path: PathBuf,
+    file: BufWriter<File>,
     seq: u64,
     hash: Sha256,
+}
+
+impl ChainWriter {
+    pub fn create(path: &Path) -> Result<Self> {
+        let file = BufWriter::new(File::create_new(path).cannot("create", path)?);
+        Ok(Self { path: path.to_owned(), file, seq: 0, hash: Sha256::ZERO })
+    }
+
+    pub fn append(&mut self, record: &Record) -> Result<()> {
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let (line, hash) =
+            Unsealed { seq: self.seq, prev: self.hash, kind: record.kind(), time: &time, body: record }.seal();
+        self.file.write_all(line.as_bytes()).cannot("write", &self.path)?;
+        (self.seq, self.hash) = (self.seq + 1, hash);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.file.flush().cannot("write", &self.path)
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.flush()?;
+        self.file.get_ref().sync_data().cannot("write", &self.path)
+    }
+}
+
+pub struct Writer {
+    pub folder: Folder,
+    chain: ChainWriter,
 }
 
 impl Writer {
@@ -30,9 +60,9 @@ impl Writer {
         Self::check_free(path)?;
         let folder = Folder(path.to_owned());
         files::make_parent(&folder.records())?;
-        let chain = BufWriter::new(File::create_new(folder.records()).cannot("create", folder.records())?);
+        let chain = ChainWriter::create(&folder.records())?;
         files::write_atomically(&path.join(".gitattributes"), b"* -text\n")?;
-        Ok(Self { folder, chain, seq: 0, hash: Sha256::ZERO })
+        Ok(Self { folder, chain })
     }
 
     /// On disk when it returns, so before any record that cites it.
@@ -46,25 +76,17 @@ impl Writer {
     }
 
     pub fn append(&mut self, record: &Record) -> Result<()> {
-        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let (line, hash) =
-            Unsealed { seq: self.seq, prev: self.hash, kind: record.kind(), time: &time, body: record }.seal();
-        self.chain.write_all(line.as_bytes()).cannot("write", self.folder.records())?;
-        (self.seq, self.hash) = (self.seq + 1, hash);
+        self.chain.append(record)?;
         match record {
-            Record::Sample(_) | Record::Summary(_) | Record::Skip(_) | Record::Integrity(_) => Ok(()),
-            Record::LaunchStart(_) => self.chain.flush().cannot("write", self.folder.records()),
-            _ => self
-                .chain
-                .flush()
-                .and_then(|()| self.chain.get_ref().sync_data())
-                .cannot("write", self.folder.records()),
+            Record::Start(_) | Record::LaunchEnd(_) | Record::Interrupt(_) | Record::Seal(_) => self.chain.sync(),
+            Record::LaunchStart(_) => self.chain.flush(),
+            _ => Ok(()),
         }
     }
 
     /// Call it after the seal. Returns the run hash.
     pub fn finish(self) -> Result<Sha256> {
-        files::write_atomically(&self.folder.run_hash(), format!("{}\n", self.hash).as_bytes())?;
-        Ok(self.hash)
+        files::write_atomically(&self.folder.run_hash(), format!("{}\n", self.chain.hash).as_bytes())?;
+        Ok(self.chain.hash)
     }
 }

@@ -17,6 +17,7 @@ const HEADLINE: &[(Metric, &str, f64)] = &[
     (Metric::TtftMs, "TTFT ms", 1.0),
     (Metric::TotalGenTokS, "total tok/s", 1.0),
     (Metric::GoodputReqS, "goodput req/s", 1.0),
+    (Metric::JoulesPerToken, "J/token", 1.0),
     (Metric::PeakRssBytes, "peak RSS MiB", 1_048_576.0),
 ];
 
@@ -28,6 +29,9 @@ pub fn table(report: &Report<'_>) -> String {
     }
     for note in report.notes {
         let _ = writeln!(out, "note: {}", text::printable(note));
+    }
+    for limit in report.limits {
+        let _ = writeln!(out, "limit: {}", text::printable(&limit.message));
     }
     if report.cases.iter().any(|case| case.launches > 1) {
         out += "± is the standard deviation between launches.\n";
@@ -83,12 +87,14 @@ fn columns(cases: &[CaseResult]) -> Vec<Column> {
     let checks: BTreeSet<&String> = cases
         .iter()
         .flat_map(|case| case.metrics.keys())
-        .filter(|name| name.contains('.') || *name == Metric::Usable.name())
+        .filter(|name| Metric::named(name).is_none_or(|metric| metric == Metric::Usable))
         .collect();
     for name in checks {
-        columns.push(column(name, true, &|case| {
-            case.metrics.get(name).map(|stat| format!("{:.0}/{}", stat.mean * stat.n as f64, stat.n))
-        }));
+        let counted = name.starts_with("check.") || name == Metric::Usable.name();
+        let cell = |stat: &Stat| {
+            if counted { format!("{:.0}/{}", stat.mean * stat.n as f64, stat.n) } else { figure(stat, 1.0) }
+        };
+        columns.push(column(name, true, &|case| case.metrics.get(name).map(cell)));
     }
     if cases.iter().any(|case| case.requests.failed > 0) {
         columns.push(column("failed", true, &|case| {
@@ -113,7 +119,16 @@ fn remarks(cases: &[CaseResult]) -> String {
             .warnings
             .iter()
             .map(|warning| (case.status == Status::Ok, format!("{}: {}", warning.code, warning.message)));
-        for remark in warnings.chain(case.notes.iter().map(|note| (true, format!("note: {note}")))) {
+        let notes = case
+            .notes
+            .iter()
+            .map(|note| format!("note: {note}"))
+            .chain(case.winner.iter().map(|winner| format!("confirms {winner}")));
+        let givers = case
+            .labelled_by
+            .iter()
+            .map(|(name, by)| format!("label.{name} by: {}", by.iter().cloned().collect::<Vec<_>>().join(", ")));
+        for remark in warnings.chain(notes.chain(givers).map(|remark| (true, remark))) {
             remarks.entry(remark).or_default().push(&case.name);
         }
     }

@@ -4,13 +4,18 @@
 
 mod bench;
 mod checked;
+mod cooldown;
 mod journal;
 mod launch;
+mod limits;
+mod order;
 mod page_cache;
 pub mod preflight;
+mod program;
 mod secrets;
 mod served;
 mod server;
+mod tool;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,13 +27,14 @@ pub use journal::Observer;
 pub use secrets::Secrets;
 
 use crate::analysis;
-use crate::domain::{Exit, FORMAT, Result, Sha256};
+use crate::domain::{Exit, FORMAT, Result, Sha256, Warning};
 use crate::graph::Graph;
 use crate::host::Host;
 use crate::ledger::Ledger;
 use crate::manifest::{Cache, Inputs, Store, hashing};
 use crate::process::stop;
 use crate::record::{Files, Integrity, Interrupt, Record, Runner, Skip, Start, Subset, Writer};
+use crate::telemetry::Machine;
 
 pub struct Campaign<'a> {
     pub name: &'a str,
@@ -54,14 +60,15 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     let mut skip_unfit = |store: &Store<'_>| {
         let unfit = if campaign.skip_unfit { preflight::unfit(graph, campaign.host, store) } else { Vec::new() };
         skips.extend(unfit.into_iter().map(|(case, reason)| (case.id, reason)));
-        planned.iter().filter(|case| !skips.contains_key(&case.id)).map(|case| &case.config).collect::<Vec<_>>()
+        planned.iter().filter(|case| !skips.contains_key(&case.id)).flat_map(|case| case.configs()).collect::<Vec<_>>()
     };
     // Once by pinned sizes, to spare the download, and once more by the headers.
     let configs = skip_unfit(store);
     let secrets = Secrets::read(configs.iter().copied())?;
     let mut watch = watch::Watch::default();
     let checked = Checked::prepare(graph, &configs, store, &mut watch)?;
-    skip_unfit(store);
+    let machine = Machine::describe(campaign.host);
+    let limits = limits::of(&skip_unfit(store), &machine);
 
     let integrity = checked
         .items
@@ -73,13 +80,12 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
 
     stop::defer();
     let writer = Writer::create(&campaign.out)?;
-    let start = start_record(&campaign, &writer)?;
+    let start = start_record(&campaign, machine, limits, &writer)?;
     let mut journal = Journal::begin(writer, start, campaign.graph, observer)?;
     opening.into_iter().try_for_each(|record| journal.record(record))?;
 
     let mut launcher = launch::Launcher::new(campaign.host, campaign.inputs, campaign.cache, checked, watch, secrets);
-    let launches: Vec<_> = journal.ledger.pending().collect();
-    if let Err(error) = launches.iter().try_for_each(|launch| launcher.launch(launch, &mut journal, store)) {
+    if let Err(error) = walk(&mut launcher, &mut journal, store) {
         if let Exit::Signal(signal) = error.exit {
             journal.record(Record::Interrupt(Interrupt { signal }))?;
             return Err(error.help(format!(
@@ -92,7 +98,17 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     journal.seal()
 }
 
-fn start_record(campaign: &Campaign<'_>, writer: &Writer) -> Result<Start> {
+fn walk(launcher: &mut launch::Launcher<'_>, journal: &mut Journal<'_>, store: &mut Store<'_>) -> Result<()> {
+    loop {
+        let Some(launch) = journal.ledger.pending().next() else { return Ok(()) };
+        match launch.cases.iter().find(|position| journal.ledger.is_undecided(**position)) {
+            Some(position) => journal.record(Record::Selection(journal.ledger.select(*position)))?,
+            None => launcher.launch(&launch, journal, store)?,
+        }
+    }
+}
+
+fn start_record(campaign: &Campaign<'_>, host: Machine, limits: Vec<Warning>, writer: &Writer) -> Result<Start> {
     let mut files = Files::new();
     let texts =
         [("plan", campaign.plan_text), ("manifest", &campaign.manifest_text), ("graph", &campaign.graph.to_json())];
@@ -113,7 +129,9 @@ fn start_record(campaign: &Campaign<'_>, writer: &Writer) -> Result<Start> {
             sha256: hashing::sha256("/proc/self/exe".as_ref()).ok().map(|(digest, _)| digest),
         },
         campaign: campaign.name.to_owned(),
-        host: campaign.host.clone(),
+        host,
+        notes: campaign.graph.notes.clone(),
+        limits,
         subset: campaign.subset.clone(),
         variables: campaign.variables.clone(),
         inputs: campaign.inputs.clone(),

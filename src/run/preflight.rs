@@ -28,7 +28,7 @@ fn weights<'g>(graph: &'g Graph, store: &Store<'_>) -> BTreeMap<&'g str, Weights
 }
 
 fn runnable(graph: &Graph) -> impl Iterator<Item = &Case> {
-    graph.cases.iter().filter(|case| case.skipped.is_none())
+    graph.cases.iter().filter(|case| case.skipped.is_none() && case.choice.is_none())
 }
 
 /// The cases whose model cannot fit the memory that they may use, and why.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::launch::{Happened, Order};
+use super::order::{Happened, Order};
 use super::server::Served;
 use crate::domain::{CaseOutcome, Result, Sample, SampleStatus, Setting, text};
 use crate::workload::{Measured, Session, Work};
@@ -50,15 +50,10 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
             request.output = request.error.is_none().then(|| output.digest());
             answers += &(text::json(&output) + "\n");
             happened.chunks += &(text::json(&times) + "\n");
+            let status = if request.error.is_none() { SampleStatus::Ok } else { SampleStatus::Failed };
             happened.samples.push(Sample {
-                case: output.case,
-                launch: order.start.launch,
-                attempt: order.start.attempt,
-                round: output.round,
-                warmup: output.warmup,
-                status: if request.error.is_none() { SampleStatus::Ok } else { SampleStatus::Failed },
-                bench: None,
                 request: Some(request),
+                ..order.sample(output.case, output.round, output.warmup, status)
             });
         }
         setup.extend(measured.setup.iter().map(|call| text::json(call) + "\n"));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::launch::{Happened, Order, STOP_GRACE};
+use super::order::{Happened, Order, STOP_GRACE, log_end};
 use crate::domain::{Error, Failure, FailureKind, Observed, Reference, Result, files};
 use crate::engine::{self, MODEL_NAME, Server};
 use crate::process::{Capture, Child, clock, port, stop};
@@ -64,6 +64,7 @@ impl<'a> Served<'a> {
     }
 
     fn find(&mut self) -> Result<()> {
+        self.order.observe(None);
         let (client, route) = (self.client.clone(), self.server.health_route());
         match self.watch(client.get(route))? {
             Ok(models) => self.server = engine::recognise(&models).unwrap_or(self.server),
@@ -86,9 +87,9 @@ impl<'a> Served<'a> {
             .try_clone()
             .map_err(|cause| Error::invalid(format!("cannot capture an engine's output: {cause}")))?;
         let began = clock::now_ns();
-        match Child::spawn(&order.command, also.into(), to_log.into()) {
+        match order.spawn(&order.command, also, to_log) {
             Ok(child) => self.process = Some((child, log)),
-            Err(reason) => self.fail(FailureKind::Start, reason),
+            Err(failure) => self.fail(failure.kind, failure.reason),
         }
         self.await_listener()?;
         let (client, route) = (self.client.clone(), self.server.health_route());
@@ -194,7 +195,7 @@ impl<'a> Served<'a> {
                     Failure { kind: FailureKind::Load, ..own }
                 }
                 (FailureKind::Crash, own) => own,
-                _ => Failure { reason: format!("{}{}", failure.reason, super::launch::log_end(&log)), ..failure },
+                _ => Failure { reason: format!("{}{}", failure.reason, log_end(&log)), ..failure },
             });
             happened.observed = Observed { cpus, memory, ..self.order.adapter.observe(&log) };
             (happened.exit, happened.texts) = (Some(ended), vec![("log", log)]);

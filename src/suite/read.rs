@@ -1,21 +1,18 @@
-//! Reading a suite from JSON lines, a JSON array or CSV.
+//! From a file's rows to tasks.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Check, Message, Suite, Task};
-use crate::domain::{Error, strict_json, text};
+use crate::domain::rows::{self, Row};
+use crate::domain::{Error, text};
 
 const SIZE_LIMIT: u64 = 256 << 20;
 const FIELDS: &[&str] = &["id", "prompt", "prompt-file", "messages", "system", "checks", "facts"];
 const CHECK_COLUMNS: &[&str] = &["exact", "contains", "absent", "regex", "json"];
-
-/// A task's fields or what is wrong with them, by the line that it starts on.
-type Row = (usize, Result<Value, String>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,19 +33,13 @@ impl Suite {
     /// Returns every bad line's error.
     pub fn read(path: &Path) -> Result<Self, Vec<Error>> {
         let content = text::read(path, SIZE_LIMIT).map_err(|error| vec![error])?;
-        let rows = match content.trim_start().chars().next() {
-            Some('[') => array_rows(&content),
-            Some('{') | None => json_rows(&content),
-            _ if path.extension().is_some_and(|ending| ending == "jsonl" || ending == "json") => json_rows(&content),
-            _ => csv_rows(&content),
-        };
         let (mut tasks, mut errors, mut lines) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for (line, row) in rows {
+        for (line, row) in rows::read(&content, path, "id") {
             let unique = |task: Task| match lines.insert(task.id.clone(), line) {
                 Some(earlier) => Err(format!("the id `{}` is already used on line {earlier}", task.id)),
                 None => Ok(task),
             };
-            match row.and_then(|fields| task(fields, path)).and_then(unique) {
+            match row.and_then(fields).and_then(|fields| task(fields, path)).and_then(unique) {
                 Ok(task) => tasks.push(task),
                 Err(cause) => errors.push(Error::invalid(format!("{}, line {line}: {cause}", path.display()))),
             }
@@ -65,94 +56,20 @@ impl Suite {
     }
 }
 
-fn parse(json: &str) -> Result<Value, String> {
-    strict_json::parse(json).map_err(|cause| {
-        let cause = cause.to_string();
-        format!("not valid JSON: {}", cause.split(" at line ").next().unwrap_or(&cause))
-    })
-}
-
-/// Objects one after another: one to a line, or indented over several.
-fn json_rows(content: &str) -> Vec<Row> {
-    let (mut rows, mut line, mut rest) = (Vec::new(), 1, content);
-    loop {
-        let start =
-            rest.len() - rest.trim_start_matches(|c: char| c.is_whitespace() || c == ',' || c == '\u{feff}').len();
-        (line, rest) = (line + rest[..start].matches('\n').count(), &rest[start..]);
-        if rest.is_empty() {
-            return rows;
-        }
-        let length = match serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next() {
-            Some(Ok(raw)) => raw.get().len(),
-            _ => rest.find('\n').unwrap_or(rest.len()),
-        };
-        rows.push((line, parse(&rest[..length])));
-        (line, rest) = (line + rest[..length].matches('\n').count(), &rest[length..]);
-    }
-}
-
-fn array_rows(content: &str) -> Vec<Row> {
-    match serde_json::from_str::<Vec<&RawValue>>(content) {
-        Ok(items) => {
-            let (mut line, mut counted) = (1, 0);
-            let row = |item: &RawValue| {
-                let offset = item.get().as_ptr().addr() - content.as_ptr().addr();
-                (line, counted) = (line + content[counted..offset].matches('\n').count(), offset);
-                (line, parse(item.get()))
-            };
-            items.into_iter().map(row).collect()
-        }
-        Err(cause) => vec![(cause.line(), parse(content))],
-    }
-}
-
-fn column_name(cell: &str) -> String {
-    cell.trim().to_lowercase().replace(['_', ' '], "-")
-}
-
-/// The header is the first row with an `id` column, under whichever separator gives one.
-fn csv_rows(content: &str) -> Vec<Row> {
-    for separator in *b",;\t|" {
-        let reader = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(separator)
-            .from_reader(content.as_bytes());
-        let is_header =
-            |record: &csv::StringRecord| record.len() > 1 && record.iter().any(|cell| column_name(cell) == "id");
-        let mut records = reader.into_records().flatten().skip_while(|record| !is_header(record));
-        let Some(header) = records.next() else { continue };
-        let row = |record: csv::StringRecord| {
-            // The position is that of any blank lines before the record.
-            let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
-            (
-                line + content.as_bytes()[byte..].iter().take_while(|byte| **byte == b'\n').count(),
-                csv_fields(&header, &record),
-            )
-        };
-        return records
-            .filter(|record| *record != header && record.iter().any(|cell| !cell.trim().is_empty()))
-            .map(row)
-            .collect();
-    }
-    vec![(1, Err("this is neither JSON nor a table with an `id` column".to_owned()))]
-}
-
 /// A column such as `contains` or `contains:NAME` is a check.
-fn csv_fields(header: &csv::StringRecord, record: &csv::StringRecord) -> Result<Value, String> {
+fn fields(row: Row) -> Result<Value, String> {
+    let Row::Cells(cells) = row else { return Ok(row.into_object()) };
     let (mut fields, mut checks) = (Map::new(), Vec::new());
-    for (position, cell) in record.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty()) {
-        let title = header
-            .get(position)
-            .ok_or("it has more cells than the header; put quotes around text with a separator in it")?;
-        let (column, name) =
-            title.split_once(':').map_or((column_name(title), ""), |(column, name)| (column_name(column), name.trim()));
+    for (title, cell) in &cells {
+        let (column, name) = title
+            .split_once(':')
+            .map_or((rows::column_name(title), ""), |(column, name)| (rows::column_name(column), name.trim()));
         let value = match &*column {
             "checks" | "messages" | "facts" | "json" => {
-                parse(cell).map_err(|cause| format!("its `{column}` is {cause}"))?
+                rows::parse(cell).map_err(|cause| format!("its `{column}` is {cause}"))?
             }
             "id" | "prompt-file" => cell.trim().into(),
-            _ => cell.into(),
+            _ => cell.as_str().into(),
         };
         if CHECK_COLUMNS.contains(&&*column) {
             checks.push(json!({"name": name, "type": column, "value": value}));

@@ -15,8 +15,9 @@ pub use attachments::Missing;
 use crate::analysis;
 use crate::domain::{Error, Exit, Result, Sha256, files};
 use crate::graph::Graph;
-use crate::ledger::Ledger;
+use crate::ledger::{CaseResult, Ledger};
 use crate::record::{ChainReader, Entry, Folder, Next, Record};
+use crate::review::Labels;
 
 #[derive(Debug, Serialize)]
 pub struct Fault {
@@ -46,6 +47,8 @@ pub struct Inspection {
     pub missing: Vec<Missing>,
     /// `None` if the graph could not be had, and so only the chain was checked.
     pub ledger: Option<Ledger>,
+    /// From the reviews beside the run.
+    pub labels: Labels,
 }
 
 impl Inspection {
@@ -62,6 +65,7 @@ impl Inspection {
             attachments: 0,
             missing: Vec::new(),
             ledger: None,
+            labels: Labels::default(),
         };
         let stated = found.stated_hash();
         while found.fault.is_none() {
@@ -86,6 +90,12 @@ impl Inspection {
                 seq: None,
                 message: format!("the file run-hash does not hold the seal's hash, {hash}, and a newline"),
             });
+        }
+        if let (None, Some(hash)) = (&found.fault, found.run_hash) {
+            match Labels::read(&found.folder, hash)? {
+                Ok(labels) => found.labels = labels,
+                Err(message) => found.fault = Some(Fault { seq: None, message }),
+            }
         }
         (found.records, found.attachments, found.missing) = (chain.seq, attachments.present(), attachments.missing);
         Ok(found)
@@ -153,6 +163,14 @@ impl Inspection {
             (None, Some(_)) if self.missing.is_empty() => Exit::Ok,
             _ => Exit::Undecided,
         }
+    }
+
+    /// The cases, with their review labels.
+    pub fn results(&self) -> Result<Vec<CaseResult>> {
+        let ledger = self.trusted()?;
+        let mut results = ledger.results();
+        results.iter_mut().for_each(|case| self.labels.apply(case, ledger));
+        Ok(results)
     }
 
     /// The results, for readers that must not show figures from a run that fails.

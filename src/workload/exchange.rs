@@ -72,7 +72,8 @@ impl Exchange {
                 return Err("the response is larger than 256 MiB".to_owned());
             }
         }
-        match (transcript.complete || transcript.request.finish_reason.is_some(), &*framer.stray) {
+        let said_something = !transcript.answer.is_empty() || !transcript.reasoning.is_empty();
+        match ((transcript.complete && said_something) || transcript.request.finish_reason.is_some(), &*framer.stray) {
             (true, _) => Ok(()),
             (false, "") => Err("the stream ended before the answer did".to_owned()),
             (false, stray) => Err(format!("the response is not an event stream: {}", engine::error_message(stray))),

@@ -87,12 +87,33 @@ fn counts(request: &Request, output: &Output, settings: &Settings, outcome: &mut
             "the server gave no token counts, so rates that need them are absent; a `tokenizer` gives estimates",
         ),
     }
-    if request.gen_tokens > Some(1) && request.first_token_ns == request.last_token_ns {
+    let streamed =
+        request.first_token_ns.zip(request.last_token_ns).map(|(first, last)| (first - request.sent_ns, last - first));
+    if request.gen_tokens > Some(1)
+        && streamed.is_some_and(|(wait, span)| span == 0 || (request.chunks > 4 && span < (wait / 50).min(5_000_000)))
+    {
         warn(
             outcome,
             "not-streamed",
-            "an answer arrived all at once, so it has no decode rate and its first token is its last",
+            "an answer arrived all at once, as through a buffering proxy, so its first token and decode rate mean little",
         );
+    }
+    if request.first_chunk_estimated {
+        warn(
+            outcome,
+            "first-chunk-estimated",
+            "chunks held several tokens and no counts, so the first chunk's share is estimated by its length",
+        );
+    }
+    if request.gen_tokens.is_some_and(|tokens| tokens < request.chunks) {
+        warn(
+            outcome,
+            "count-suspect",
+            "the count of generated tokens is lower than the number of chunks that carried them",
+        );
+    }
+    if request.finish_reason.is_none() {
+        warn(outcome, "no-finish-reason", "a stream ended without saying why, so its answer may have been cut short");
     }
     if let Some(asked) = settings.int(Setting::PromptTokens).map(|tokens| tokens + settings.count(Setting::Depth))
         && let Some(seen) = request.prompt_tokens.filter(|seen| *seen != asked)

@@ -10,6 +10,8 @@ pub struct Transcript {
     pub answer: String,
     /// Each event that carried tokens: its arrival, and the answer's length after it.
     chunks: Vec<(u64, usize)>,
+    /// Events without text, which are tokens if the count at the end says so.
+    blanks: Vec<(u64, usize)>,
     first_chunk_bytes: usize,
     finish_ns: Option<u64>,
     /// The stream said that nothing follows.
@@ -32,6 +34,8 @@ impl Transcript {
         }
         if bytes > 0 || silent_token {
             self.chunks.push((now, self.answer.len()));
+        } else if event.blank && event.finish_reason.is_none() && request.finish_reason.is_none() {
+            self.blanks.push((now, self.answer.len()));
         }
         if let Some(reason) = event.finish_reason {
             request.finish_reason = Some(text::shorten(&reason, 40).into_owned());
@@ -50,10 +54,20 @@ impl Transcript {
         let visible_from = self.split_inline_reasoning();
         let request = &mut self.request;
         (request.end_ns, request.error) = (end_ns, error);
-        // Each chunk with text holds a token, so a lower count, such as a placeholder 0, is no count.
+        // A count of 0 beside text is a placeholder.
         request.gen_tokens = request.gen_tokens.filter(|tokens| *tokens > 0 || self.chunks.is_empty());
         request.prompt_tokens = request.prompt_tokens.filter(|tokens| *tokens > 0);
         request.counted_by = request.gen_tokens.map(|_| CountedBy::Server);
+        let seen = (self.chunks.len() + self.blanks.len()) as u64;
+        if let (None, Some(&(first, _)), false) =
+            (request.first_chunk_tokens, self.chunks.first(), self.blanks.is_empty())
+            && request.gen_tokens == Some(seen)
+        {
+            let leading = self.blanks.partition_point(|(time, length)| *time <= first && *length == 0);
+            request.first_chunk_tokens = Some(leading as u64 + 1);
+            self.chunks.extend(&self.blanks[leading..]);
+            self.chunks.sort_unstable();
+        }
         // One token more than there were chunks, in an answer that ended by itself, is its end-of-text token.
         let unseen_end = request.first_chunk_tokens.is_none() && request.finish_reason.as_deref() == Some("stop");
         if let Some(finish_ns) = self.finish_ns.filter(|_| {
@@ -174,6 +188,23 @@ mod tests {
         let counted = r#"{"choices":[{"text":"long words"}],"usage":{"completion_tokens":2}}"#;
         let request = read(&[counted, &delta("content", "a"), &usage(9)]).request;
         assert_eq!((request.first_chunk_tokens, request.first_chunk_estimated), (Some(2), false));
+    }
+
+    #[test]
+    fn tokens_without_text_are_timed_where_the_count_shows_them() {
+        let (blank, text) = (delta("content", ""), delta("content", "a"));
+        let transcript = read(&[&blank, &text, &text, &blank, &blank, STOP, &usage(5)]);
+        assert_eq!(
+            (times(&transcript), transcript.request.first_chunk_tokens),
+            ([Some(20), Some(20), Some(50)], Some(2))
+        );
+        assert_eq!(times(&read(&[&blank, &text, &text, &blank, STOP, &usage(2)]))[2], Some(30));
+    }
+
+    #[test]
+    fn a_tool_call_is_generated_text() {
+        let call = r#"{"choices":[{"delta":{"tool_calls":[{"function":{"name":"f","arguments":"{}"}}]}}]}"#;
+        assert_eq!(read(&[call]).answer, "f{}");
     }
 
     #[test]

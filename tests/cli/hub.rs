@@ -20,7 +20,10 @@ fn honest(request: &Request, reply: &mut Reply) {
     let lfs = |(path, bytes): (String, Vec<u8>)| json!({"type": "file", "path": path, "size": bytes.len(), "oid": "1".repeat(40), "lfs": {"oid": sha256(&bytes), "size": bytes.len()}});
     let tree = format!("/api/models/org/name/tree/{COMMIT}");
     let path = request.path.as_str();
-    if path == "/api/models/org/name/revision/main" || path == "/api/models/org/name/revision/refs%2Fpr%2F1" {
+    if path
+        .strip_prefix("/api/models/org/name/revision/")
+        .is_some_and(|revision| ["main", "refs%2Fpr%2F1", COMMIT].contains(&revision))
+    {
         reply.send(200, "", json!({"sha": COMMIT, "cardData": {"license": "mit"}}).to_string());
     } else if path == format!("{tree}?recursive=true") {
         let config = json!({"type": "file", "path": "config.json", "size": 2, "oid": hex::encode(sha1::Sha1::digest(format!("blob 2\0{CONFIG}")))});
@@ -151,4 +154,19 @@ fn a_pin_outlives_its_branch_and_a_changed_declaration_needs_a_lock() {
     assert_eq!(hub.requests("/revision/").len(), 1);
     sandbox.edit("p.kdl", "Q4/*", "*Q8*");
     sandbox.plan("run p.kdl").exits(1).says("its choice of files changed");
+}
+
+#[test]
+fn a_pin_copied_from_published_results_is_completed_at_its_commit() {
+    let hub = Server::start(honest);
+    let sandbox = sandbox(&hub, "files=\"Q4/*\"");
+    let publish = |digests: &[String]| {
+        let pin = json!({"source": "hub", "repo": "org/name", "revision": "main", "patterns": ["Q4/*"], "commit": COMMIT, "published": digests});
+        sandbox.write("p.manifest.json", json!({"format": 1, "models": {"h": pin}}).to_string());
+    };
+    publish(&[sha256(shard(1).1), sha256("another")]);
+    sandbox.plan("lock p.kdl").exits(1).says("not the published ones");
+    publish(&[sha256(shard(1).1), sha256(shard(2).1)]);
+    sandbox.run(0);
+    assert!(hub.requests("/revision/main").is_empty());
 }

@@ -1,15 +1,19 @@
 //! Tests of the `plan` binary, one file for each command or concern.
 
+mod best_of;
 mod check;
+mod command;
 mod diagnostics;
 mod docs;
 mod hub;
 mod lock;
 mod real_bench;
 mod real_served;
+mod review;
 mod run;
 mod served;
 mod servers;
 mod suites;
 mod support;
+mod telemetry;
 mod verify;

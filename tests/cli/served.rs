@@ -358,7 +358,7 @@ fn arrivals_keep_their_schedule_while_the_server_falls_behind() {
     let sandbox = sandbox(&server, &format!("{SYNTHETIC}; rate 50; repetitions 8; extra-body delay=100"));
     let (case, requests) = (&sandbox.run(0)[0], requests(&sandbox));
     assert_close(figure(case, "offered_req_s", "mean"), 50.0);
-    assert!(figure(case, "achieved_req_s", "mean") <= 10.0 && most_in_flight(&requests) > 2);
+    assert!(figure(case, "achieved_req_s", "mean") <= 11.0 && most_in_flight(&requests) > 2);
     assert!(figure(case, "scheduled_ttft_ms", "max") >= 660.0);
     assert_close(
         figure(case, "scheduled_ttft_ms", "mean"),

@@ -1,0 +1,97 @@
+//! `plan review`
+
+use std::path::PathBuf;
+
+use super::output;
+use crate::domain::{Error, Exit, Result, text};
+use crate::record::Label;
+use crate::review::{self, Answer, Labels, Reviewing};
+use crate::verify::Inspection;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's folder
+    run: PathBuf,
+    /// Take labels from this file instead of asking
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Who or what gives the labels, such as "model: NAME"
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    /// What to ask about each answer; may be repeated
+    #[arg(long, value_name = "NAME", default_value = "correct", conflicts_with = "from")]
+    label: Vec<String>,
+    /// Print the answers as JSON lines, without their models, for grading elsewhere
+    #[arg(long, conflicts_with_all = ["from", "by"])]
+    export: bool,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let found = Inspection::of(&args.run)?;
+    let ledger = found.trusted()?;
+    let run_hash = found
+        .run_hash
+        .ok_or_else(|| Error::undecided("the run is not sealed, so there is no run hash for a review to cite"))?;
+    let answers = review::answers(&found.folder, ledger)?;
+    if answers.is_empty() {
+        return Err(Error::invalid("the run has no answers to review").help("only the tasks workload gives any"));
+    }
+    let mut reviewing = Reviewing::new(&found.folder, run_hash);
+    match &args.from {
+        _ if args.export => {
+            return output::data(&answers.iter().map(|answer| text::json(answer) + "\n").collect::<String>())
+                .map(|()| Exit::Ok);
+        }
+        Some(path) => reviewing.add(review::read_labels(path, &answers, args.by.as_deref())?)?,
+        None => walk(args, &answers, &found.labels, &mut reviewing)?,
+    }
+    output::say(&format!("added {}; `plan report` shows them as label.NAME", text::count(reviewing.count, "label")));
+    Ok(Exit::Ok)
+}
+
+/// `None` at the end of the input.
+fn ask(question: &str) -> Option<String> {
+    output::raw(&text::printable(question));
+    std::io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
+}
+
+/// Each label is saved as it is given, and what this reviewer has graded before is left out.
+fn walk(args: &Args, answers: &[Answer], earlier: &Labels, reviewing: &mut Reviewing<'_>) -> Result<()> {
+    let by = args.by.clone().or_else(|| ask("Your name, to go with each label: ")).filter(|by| !by.trim().is_empty());
+    let by = by.ok_or_else(|| Error::invalid("a label must say who or what gave it").help("pass --by NAME"))?;
+    let open = |answer: &Answer| args.label.iter().filter(|name| !earlier.has(answer, name, &by)).collect::<Vec<_>>();
+    let answers: Vec<&Answer> = answers.iter().filter(|answer| !open(answer).is_empty()).collect();
+    for (position, answer) in answers.iter().enumerate() {
+        output::say(&format!("\n=== answer {} of {}, to task {}", position + 1, answers.len(), answer.task));
+        if position == 0 || answers[position - 1].messages != answer.messages {
+            answer
+                .messages
+                .iter()
+                .for_each(|message| output::say(&format!("--- {}\n{}", message.role, message.content)));
+        }
+        output::say(&format!("--- answer\n{}\n", answer.text));
+        for name in open(answer) {
+            let value = loop {
+                match ask(&format!("{name}? [y, n, a number, s to skip, q to stop] "))
+                    .as_deref()
+                    .map(|word| (word, Label::value_of(word)))
+                {
+                    None | Some(("q", _)) => return Ok(()),
+                    Some(("s", _)) => break None,
+                    Some((_, Some(value))) => break Some(value),
+                    Some(_) => {}
+                }
+            };
+            if let Some(value) = value {
+                reviewing.add(vec![Label {
+                    task: answer.task.clone(),
+                    answer: answer.answer,
+                    name: name.clone(),
+                    value,
+                    by: by.clone(),
+                }])?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! `best-of` phases: cases whose settings are chosen during the run, from candidates compiled now.
+
+use std::collections::HashMap;
+
+use super::case::{Builder, Built};
+use super::expand::{self, Draft};
+use crate::domain::metric::{Better, Metric};
+use crate::domain::setting::Role;
+use crate::domain::{CaseId, CommandLine, Extras, Setting, Settings, Sha256, Value, Workload, text};
+use crate::graph::{Candidate, Case, Choice, Key, Selector};
+use crate::language::{BestOf, Diagnostic, Diagnostics, Phase};
+
+/// `sources` are the cases of the phases that it names.
+pub fn phase(
+    phase: &Phase,
+    best_of: &BestOf,
+    sources: &[&Built<'_>],
+    builder: &mut Builder<'_>,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Case> {
+    let Some(better) = direction(best_of, sources, diagnostics) else { return Vec::new() };
+    let selector = Selector {
+        phases: best_of.phases.clone(),
+        metric: best_of.metric.clone(),
+        per: best_of.per.iter().map(ToString::to_string).collect(),
+    };
+    let (mut cases, mut positions) = (Vec::<Case>::new(), HashMap::new());
+    for source in sources.iter().filter(|source| source.case.skipped.is_none()) {
+        let group = source.case.config.settings.only(|setting| best_of.per.contains(&setting));
+        for mut draft in expand::on_top_of(&source.draft, phase, diagnostics) {
+            let (own, extras) = own_part(&draft);
+            if own.iter().next().is_none() {
+                // The same launch again, even where its size came from the cases that shared it.
+                draft.inherited =
+                    source.case.config.settings.only(|setting| matches!(setting, Setting::Context | Setting::Slots));
+            }
+            let name = group.known().fold(draft.name(), |name, (setting, value)| format!("{name}/{setting}={value}"));
+            let settings = group.known().chain(own.known()).map(|(setting, value)| (setting, value.clone())).collect();
+            let key = Key { phase: phase.name.clone(), settings, extras, best_of: Some(selector.clone()) };
+            let Some(Built { case: built, .. }) = builder.build(phase, vec![draft], diagnostics).pop() else {
+                continue;
+            };
+            let position = *positions.entry(name.clone()).or_insert(cases.len());
+            if position == cases.len() {
+                let choice = Some(Choice { better, candidates: Vec::new() });
+                cases.push(Case { id: CaseId(Sha256::of_json(&key)), name, key, choice, ..built.clone() });
+            }
+            if built.skipped.is_none() {
+                add_candidate(&mut cases[position], source.case.id, built);
+            }
+        }
+    }
+    cases
+}
+
+/// What the best-of phase itself sets, as against what it takes from the winner.
+fn own_part(draft: &Draft<'_>) -> (Settings, Extras) {
+    let mut extras = Extras::default();
+    draft.layers.own().for_each(|layer| extras.add(&layer.extras));
+    (draft.settings.only(|setting| draft.layers.is_own(setting) && setting.spec().role != Role::Budget), extras)
+}
+
+/// Until the choice is made, a case shows only what its candidates agree on.
+fn add_candidate(case: &mut Case, source: CaseId, built: Case) {
+    let launches = case.config.settings.count(Setting::Launches).max(built.config.settings.count(Setting::Launches));
+    case.config.settings =
+        case.config.settings.only(|setting| case.config.settings.get(setting) == built.config.settings.get(setting));
+    case.config.settings.set(Setting::Launches, Value::Int(launches));
+    (case.config.command, case.config.client, case.config.binding, case.skipped) =
+        (CommandLine::default(), None, Default::default(), None);
+    case.id = CaseId(Sha256::of_json(&(case.id, source, built.id)));
+    case.choice
+        .iter_mut()
+        .for_each(|choice| choice.candidates.push(Candidate { source, config: built.config.clone() }));
+}
+
+fn direction(best_of: &BestOf, sources: &[&Built<'_>], diagnostics: &mut Diagnostics) -> Option<Better> {
+    let name = &best_of.metric;
+    let configs = || sources.iter().map(|source| &source.case.config);
+    let declared = configs().find_map(|config| config.metrics.get(name)).map(|metric| metric.better);
+    let is_check = name.starts_with("check.") && configs().any(|config| config.workload == Workload::Tasks);
+    let known = Metric::named(name).map(Metric::better).or(declared).or(is_check.then_some(Some(Better::Higher)));
+    let (message, help) = match known.map(|better| best_of.better.or(better)) {
+        Some(Some(better)) => return Some(better),
+        _ if sources.is_empty() => return None,
+        Some(None) => (
+            format!("it is not known whether more `{name}` is better"),
+            "add better=\"higher\" or better=\"lower\"".to_owned(),
+        ),
+        None => {
+            let names = Metric::ALL
+                .iter()
+                .map(|metric| metric.name())
+                .chain(configs().flat_map(|config| config.metrics.keys().map(String::as_str)));
+            (
+                format!("these phases have no metric `{name}`"),
+                text::suggest(name, names).unwrap_or("docs/metrics.md lists them".to_owned()),
+            )
+        }
+    };
+    diagnostics.push(Diagnostic::error(best_of.span, message).help(help));
+    None
+}

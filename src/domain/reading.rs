@@ -1,0 +1,25 @@
+//! Raw telemetry.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// A line of a launch's `telemetry` attachment.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reading {
+    pub source: String,
+    /// On the run's clock, when the reading began.
+    pub t_ns: u64,
+    /// A name that ends in `_total` is a counter that never falls.
+    pub values: BTreeMap<String, f64>,
+}
+
+/// How a source fared in one launch.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sensor {
+    pub interval_ns: u64,
+    /// Why it gave nothing at all.
+    pub absent: Option<String>,
+    /// Readings that failed.
+    pub errors: u64,
+}

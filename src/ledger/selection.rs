@@ -1,0 +1,63 @@
+//! Choosing the winner that a `best-of` case confirms.
+
+use super::{Fault, Ledger};
+use crate::analysis::mean;
+use crate::domain::Status;
+use crate::domain::metric::Better;
+use crate::record::{Ranked, Selection};
+
+impl Ledger {
+    /// Whether the case's settings have yet to be chosen.
+    pub fn is_undecided(&self, position: usize) -> bool {
+        self.graph.cases[position].choice.is_some() && !self.chosen.contains_key(&position)
+    }
+
+    /// Ranks the candidates that went well by the mean of their launch means. Ties go to the first name.
+    pub fn select(&self, position: usize) -> Selection {
+        let case = &self.graph.cases[position];
+        let mut ranking = Vec::new();
+        if let Some((choice, selector)) = case.choice.as_ref().zip(case.key.best_of.as_ref()) {
+            let score = |candidate: &crate::graph::Candidate| {
+                let source = *self.positions.get(&candidate.source)?;
+                let figures = self.tallies.get(&source).filter(|tally| tally.status() == Status::Ok)?.figures();
+                Some(Ranked {
+                    case: candidate.source,
+                    name: self.graph.cases[source].name.clone(),
+                    score: mean(&figures.metrics.get(&selector.metric)?.launch_means)?,
+                })
+            };
+            ranking.extend(choice.candidates.iter().filter_map(score));
+            let sign = if choice.better == Better::Higher { -1.0 } else { 1.0 };
+            ranking.sort_by(|a, b| (sign * a.score).total_cmp(&(sign * b.score)).then_with(|| a.name.cmp(&b.name)));
+        }
+        Selection { case: case.id, chosen: ranking.first().map(|winner| winner.case), ranking }
+    }
+
+    pub(super) fn accept_selection(&mut self, stated: &Selection) -> Result<(), Fault> {
+        let position = self.position(stated.case)?;
+        let name = self.graph.cases[position].name.clone();
+        if !self.is_undecided(position) || self.pending().next().is_none_or(|next| !next.cases.contains(&position)) {
+            return Err(format!("it chooses for `{name}` out of turn"));
+        }
+        // With attachments withheld, the scores may not be computable.
+        if self.uncheckable.is_empty() && stated.chosen != self.select(position).chosen {
+            return Err(format!("the choice for `{name}` is not the one that the samples give"));
+        }
+        let case = &mut self.graph.cases[position];
+        let winner = case
+            .choice
+            .iter()
+            .flat_map(|choice| &choice.candidates)
+            .find(|candidate| Some(candidate.source) == stated.chosen);
+        match winner.map(|winner| winner.config.clone()) {
+            Some(config) => case.config = config,
+            None => self
+                .tallies
+                .entry(position)
+                .or_default()
+                .abandon("no candidate finished well with the metric, so there is no winner to confirm"),
+        }
+        self.chosen.insert(position, stated.chosen);
+        Ok(())
+    }
+}

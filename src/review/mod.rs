@@ -1,0 +1,127 @@
+//! Graded labels on a run's answers. A sealed run never changes, so each review is a chain of its own.
+//!
+//! A label belongs to a task and an answer's digest. It names no case, so a reviewer need not know the model,
+//! and an answer that was given twice is graded once.
+
+mod answers;
+mod from_file;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+pub use answers::{Answer, answers};
+pub use from_file::read_labels;
+
+use crate::analysis::Series;
+use crate::domain::{Error, FORMAT, Result, Sha256, files};
+use crate::ledger::{CaseResult, Ledger};
+use crate::record::{ChainReader, ChainWriter, Entry, Folder, Label, Next, Record, Review};
+
+/// For each answer and label name, the latest value from each giver.
+#[derive(Debug, Default)]
+pub struct Labels(BTreeMap<(String, Sha256), BTreeMap<String, BTreeMap<String, f64>>>);
+
+fn chains(folder: &Folder) -> Vec<PathBuf> {
+    let paths = folder.reviews().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut paths: Vec<_> =
+        paths.filter(|path| path.is_file() && path.extension().is_some_and(|ending| ending == "jsonl")).collect();
+    paths.sort();
+    paths
+}
+
+impl Labels {
+    /// The inner error is a fault of a review's chain.
+    pub fn read(folder: &Folder, run_hash: Sha256) -> Result<std::result::Result<Self, String>> {
+        let mut labels = Self::default();
+        for path in chains(folder) {
+            let mut chain = ChainReader::open(&path)?;
+            let fault = loop {
+                let seq = chain.seq;
+                match (seq, chain.next()?) {
+                    // A review that was broken off keeps the labels given so far.
+                    (_, Next::End | Next::Torn) => break None,
+                    (_, Next::Broken(fault)) => break Some((seq, fault)),
+                    (0, Next::Entry(Entry { record: Some(Record::Review(review)), .. }))
+                        if review.run_hash == run_hash => {}
+                    (0, _) => break Some((seq, "it does not cite this run".to_owned())),
+                    (_, Next::Entry(Entry { record: Some(Record::Label(label)), .. })) => labels.add(label),
+                    (_, Next::Entry(_)) => {}
+                }
+            };
+            if let Some((seq, fault)) = fault {
+                return Ok(Err(format!("line {} of the review {}: {fault}", seq + 1, path.display())));
+            }
+        }
+        Ok(Ok(labels))
+    }
+
+    fn add(&mut self, Label { task, answer, name, value, by }: Label) {
+        self.0.entry((task, answer)).or_default().entry(name).or_default().insert(by, value);
+    }
+
+    pub fn has(&self, answer: &Answer, name: &str, by: &str) -> bool {
+        self.0
+            .get(&(answer.task.clone(), answer.answer))
+            .and_then(|names| names.get(name))
+            .is_some_and(|givers| givers.contains_key(by))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.values().flat_map(BTreeMap::values).map(BTreeMap::len).sum()
+    }
+
+    /// Adds `label.NAME` to the case. An answer's value is the mean over those who graded it.
+    pub fn apply(&self, case: &mut CaseResult, ledger: &Ledger) {
+        let mut series: BTreeMap<&str, Series> = BTreeMap::new();
+        let mut givers: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for (block, answers) in ledger.answers_of(case.id) {
+            let mut values: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+            for (name, given) in answers.iter().filter_map(|answer| self.0.get(answer)).flatten() {
+                values.entry(name).or_default().push(given.values().sum::<f64>() / given.len() as f64);
+                givers.entry(name.clone()).or_default().extend(given.keys().cloned());
+            }
+            values
+                .into_iter()
+                .for_each(|(name, values)| series.entry(name).or_default().add_launch(*block, &values, None));
+        }
+        case.metrics
+            .extend(series.into_iter().filter_map(|(name, series)| Some((format!("label.{name}"), series.stat()?))));
+        case.labelled_by = givers;
+    }
+}
+
+/// A review being written. It has a file only from its first label on.
+pub struct Reviewing<'a> {
+    folder: &'a Folder,
+    run_hash: Sha256,
+    chain: Option<ChainWriter>,
+    pub count: usize,
+}
+
+impl<'a> Reviewing<'a> {
+    pub fn new(folder: &'a Folder, run_hash: Sha256) -> Self {
+        Self { folder, run_hash, chain: None, count: 0 }
+    }
+
+    /// On disk when it returns.
+    pub fn add(&mut self, labels: Vec<Label>) -> Result<()> {
+        let mut chain = match self.chain.take() {
+            Some(chain) => chain,
+            None => {
+                let free = (1..10_000)
+                    .rev()
+                    .map(|number| self.folder.reviews().join(format!("{number:04}.jsonl")))
+                    .take_while(|path| !path.exists())
+                    .last();
+                let path = free.ok_or_else(|| Error::invalid("the run has 9999 reviews, which is the limit"))?;
+                files::make_parent(&path)?;
+                let mut chain = ChainWriter::create(&path)?;
+                chain.append(&Record::Review(Review { format: FORMAT, run_hash: self.run_hash }))?;
+                chain
+            }
+        };
+        self.count += labels.len();
+        labels.into_iter().try_for_each(|label| chain.append(&Record::Label(label)))?;
+        self.chain.insert(chain).sync()
+    }
+}

@@ -1,0 +1,107 @@
+//! The host record: what this machine is, and how it is set up.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::source::{entries, field, number, read};
+use super::{drm, nvidia};
+use crate::host::Host;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    #[serde(flatten)]
+    pub topology: Host,
+    pub cpu: Option<String>,
+    pub kernel: Option<String>,
+    /// Each that some usable CPU has.
+    pub governors: BTreeSet<String>,
+    pub transparent_huge_pages: Option<String>,
+    pub reserved_huge_pages: Option<u64>,
+    pub numa_balancing: Option<bool>,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// What the names of its telemetry series start with.
+    pub series: String,
+    pub name: Option<String>,
+    pub driver: Option<String>,
+    pub memory_bytes: Option<u64>,
+    pub power_limit_w: Option<f64>,
+}
+
+impl Machine {
+    pub fn describe(topology: &Host) -> Self {
+        let mut machine = Self::under(Path::new("/"), topology);
+        machine.gpus.extend(nvidia::Gpus::open().map(|gpus| gpus.describe()).unwrap_or_default());
+        machine
+    }
+
+    fn under(root: &Path, topology: &Host) -> Self {
+        let text = |path: &str| read(root.join(path));
+        let info = text("proc/cpuinfo").unwrap_or_default();
+        let entry = |key: &str| {
+            info.lines().find_map(|line| Some(line.strip_prefix(key)?.split_once(':')?.1.trim().to_owned()))
+        };
+        let chosen = |choices: String| Some(choices.split_once('[')?.1.split_once(']')?.0.to_owned());
+        Self {
+            // Arm has no names, only numbers.
+            cpu: entry("model name")
+                .or_else(|| Some(format!("implementer {} part {}", entry("CPU implementer")?, entry("CPU part")?))),
+            kernel: text("proc/sys/kernel/osrelease"),
+            governors: topology
+                .cpus()
+                .iter()
+                .filter_map(|cpu| text(&format!("sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_governor")))
+                .collect(),
+            transparent_huge_pages: text("sys/kernel/mm/transparent_hugepage/enabled").and_then(chosen),
+            reserved_huge_pages: text("proc/meminfo")
+                .and_then(|info| field(&info, "HugePages_Total"))
+                .map(|pages| pages as u64),
+            numa_balancing: text("proc/sys/kernel/numa_balancing").map(|mode| mode != "0"),
+            gpus: drm::Cards::open(root).map(|cards| cards.describe()).unwrap_or_default(),
+            topology: topology.clone(),
+        }
+    }
+}
+
+/// Of the GPUs and CPU packages that have a sensor.
+pub fn hottest_celsius() -> Option<f64> {
+    let is_cpu = |hwmon: &std::path::PathBuf| {
+        read(hwmon.join("name"))
+            .is_some_and(|name| ["coretemp", "k10temp", "zenpower", "cpu_thermal"].contains(&&*name))
+    };
+    let cpus = entries("/sys/class/hwmon", "hwmon")
+        .into_iter()
+        .filter(is_cpu)
+        .filter_map(|hwmon| number(hwmon.join("temp1_input")));
+    let gpus = [
+        nvidia::Gpus::open().map(|gpus| gpus.temperatures()),
+        drm::Cards::open(Path::new("/")).map(|cards| cards.temperatures()),
+    ];
+    cpus.map(|milli| milli / 1e3).chain(gpus.into_iter().flatten().flatten()).reduce(f64::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::source::Fixture;
+    use super::*;
+
+    #[test]
+    fn what_the_kernel_does_not_say_stays_unknown() {
+        let fixture = Fixture::new(&[
+            ("proc/cpuinfo", "model\t: 2\nmodel name\t: Some CPU @ 2GHz"),
+            ("sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never"),
+            ("proc/sys/kernel/numa_balancing", "1"),
+        ]);
+        let machine = Machine::under(fixture.0.path(), &Host::detect().unwrap());
+        assert_eq!(
+            (machine.cpu.as_deref(), machine.transparent_huge_pages.as_deref()),
+            (Some("Some CPU @ 2GHz"), Some("madvise"))
+        );
+        assert_eq!((machine.numa_balancing, machine.kernel, machine.reserved_huge_pages), (Some(true), None, None));
+    }
+}
