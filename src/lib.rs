@@ -6,8 +6,10 @@
 mod analysis;
 mod cli;
 mod compile;
+mod diff;
 mod domain;
 mod engine;
+mod golden;
 mod graph;
 mod host;
 mod language;

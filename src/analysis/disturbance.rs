@@ -56,6 +56,7 @@ pub fn of_launch(timeline: &Timeline, measured: &Window) -> Vec<Warning> {
         let cores = |name| timeline.rise(name, &window).unwrap_or(0.0) / window.seconds();
         let others = cores("host.bound_busy_seconds_total")
             - cores("process.cpu_seconds_total")
+            - cores("client.cpu_seconds_total")
             - cores("host.plan_cpu_seconds_total");
         warn("shared-cores", others > (0.05 * cpus).max(0.25), "other processes used the engine's CPUs");
         warn(

@@ -1,17 +1,23 @@
-//! Metrics from samples, and statistics over them. Pure.
+//! Metrics from samples, statistics over them, and the verdict of a diff. Pure.
 
 mod disturbance;
+mod estimate;
+mod exact;
 mod rates;
 mod stats;
 mod tally;
 mod telemetry;
 mod timeline;
+mod verdict;
 
 pub use disturbance::of_spread;
+pub use estimate::{Drift, Sides};
+pub use exact::Exact;
 pub use stats::{Series, Stat, mean, sample_stddev};
 pub use tally::{Answers, Figures, LaunchData, Requests, Tally};
 pub use telemetry::Telemetry;
 pub use timeline::Timeline;
+pub use verdict::{Call, Gated, PhaseMean, judge, machine_shift};
 
 /// Raised whenever a figure computed from the same samples would change.
 pub const VERSION: u32 = 1;

@@ -227,11 +227,12 @@ fn total(round: &[&Request], settings: &Settings, values: &mut Values) {
     values.push_pooled(Metric::TotalDecodeTokS, sum(&after_first_chunk), decoding);
     values.push_pooled(Metric::TasksPerHour, sum(&|_| Some(1)), wall.map(|wall| wall / 3600.0));
     // n arrivals span n − 1 gaps and then one response. Without that, an idle server would seem to fall behind.
-    let (count, quickest) =
-        (round.len() as f64, worked().filter_map(|request| between(request.sent_ns, request.end_ns)).reduce(f64::min));
-    let open = settings.get(Setting::Rate).is_some() && round.len() > 1;
-    let wall =
-        if open { wall.zip(quickest).map(|(wall, quickest)| (wall - quickest) * count / (count - 1.0)) } else { wall };
+    // Arrivals that end before any response could are a burst, whose whole time counts.
+    let quickest = worked().filter_map(|request| between(request.sent_ns, request.end_ns)).reduce(f64::min);
+    let drain = quickest
+        .filter(|quickest| settings.get(Setting::Rate).is_some() && between(first_sent, last_sent) > Some(*quickest));
+    let count = round.len() as f64;
+    let wall = wall.map(|wall| drain.map_or(wall, |drain| (wall - drain) * count / (count - 1.0)));
     values.push_pooled(Metric::AchievedReqS, sum(&|_| Some(1)), wall);
     values.push_pooled(
         Metric::GoodputReqS,

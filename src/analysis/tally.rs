@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::stats::{Series, Stat};
 use super::telemetry::TelemetryTally;
 use super::timeline::{Timeline, Window};
-use super::{disturbance, rates};
+use super::{Exact, disturbance, rates};
 use crate::domain::{CaseOutcome, Observed, Sample, Settings, Sha256, Status, Warning};
 
 /// One case's share of a launch that has ended.
@@ -53,6 +53,7 @@ pub struct Tally {
     abandoned: bool,
     pub telemetry: TelemetryTally,
     pub answers: Answers,
+    pub exact: Exact,
     warnings: BTreeSet<Warning>,
     observed: Option<Observed>,
     pub finish_reasons: BTreeMap<String, u64>,
@@ -120,6 +121,7 @@ impl Tally {
             self.warn_of_failed_request("warmup-failed", error);
         }
         let measured = || launch.samples.iter().filter(|sample| !sample.warmup);
+        measured().for_each(|sample| self.exact.add(sample));
         let window = Window::union(measured().filter_map(Sample::interval));
         self.telemetry.add(launch.timeline, &window);
         self.warnings.extend(disturbance::of_launch(launch.timeline, &window));

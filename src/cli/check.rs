@@ -152,18 +152,14 @@ fn runnable<'g>(graph: &'g Graph, store: &Store<'_>) -> Vec<Runnable<'g>> {
         let config = &case.config;
         let place = |(reference, item): (Reference, Item)| Some((reference, places.get(&item)?.clone()));
         let references = config.references().into_iter().filter_map(place).collect();
-        let numactl = (!config.binding.is_auto()).then(|| "numactl".to_owned());
+
         Runnable {
             name: &case.name,
             id: case.id,
             phase: &case.key.phase,
             key: &case.key,
             settings: &config.settings,
-            command: numactl
-                .into_iter()
-                .chain(config.binding.numactl_arguments())
-                .chain(config.command.bind_argv(&references))
-                .collect(),
+            command: config.shown_argv(&references),
             env: config.command.bind_env(&references),
             client: config.client.as_ref().map(|client| client.bind_argv(&references)),
             candidates: case.choice.as_ref().map(|choice| choice.candidates.len()),

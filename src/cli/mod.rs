@@ -1,6 +1,8 @@
 //! The command line: one file for each command. Data goes to stdout, all else to stderr.
 
+mod bless;
 mod check;
+mod diff;
 mod display;
 mod host;
 mod lock;
@@ -40,6 +42,10 @@ enum Command {
     Run(run::Args),
     /// Check a run's chain, attachments, counts and summaries
     Verify(verify::Args),
+    /// Write a golden file from one or more runs
+    Bless(bless::Args),
+    /// Compare runs or goldens, or cases within one run
+    Diff(diff::Args),
     /// Show a run's results
     Report(report::Args),
     /// Grade a run's answers, with their models hidden
@@ -65,6 +71,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Verify(args) => verify::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Review(args) => review::run(&args),
+        Command::Bless(args) => bless::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Settings => settings::run(),
     }
 }

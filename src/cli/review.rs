@@ -83,13 +83,7 @@ fn walk(args: &Args, answers: &[Answer], earlier: &Labels, reviewing: &mut Revie
                 }
             };
             if let Some(value) = value {
-                reviewing.add(vec![Label {
-                    task: answer.task.clone(),
-                    answer: answer.answer,
-                    name: name.clone(),
-                    value,
-                    by: by.clone(),
-                }])?;
+                reviewing.add(vec![answer.label(name, value, &by)])?;
             }
         }
     }

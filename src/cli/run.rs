@@ -8,7 +8,9 @@ use globset::Glob;
 use super::display::Display;
 use super::output;
 use super::project::{PlanArgs, Project};
+use crate::diff::{self, Pairs};
 use crate::domain::{Error, Exit, Result, text};
+use crate::golden::Golden;
 use crate::graph::{Case, Graph};
 use crate::host::Host;
 use crate::manifest::{self, Gap, Locker, Store};
@@ -17,6 +19,7 @@ use crate::report::{self, Report};
 use crate::run::{self, Campaign, Secrets, preflight};
 
 #[derive(clap::Args)]
+#[command(mut_group("rules", |rules| rules.requires("golden")))]
 pub struct Args {
     #[command(flatten)]
     plan: PlanArgs,
@@ -32,10 +35,16 @@ pub struct Args {
     /// Fail instead of locking what has no pin
     #[arg(long)]
     locked: bool,
+    /// Then diff the run against this golden file
+    #[arg(long, value_name = "FILE")]
+    golden: Option<PathBuf>,
+    #[command(flatten)]
+    rules: super::diff::Rules,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
     let project = Project::load(&args.plan)?;
+    let golden = args.golden.as_deref().map(Golden::open).transpose()?;
     let host = Host::detect()?;
     let display = Display::new();
     let mut store = Store::new(&project.cache, &project.inputs, &host.platform, &display);
@@ -89,7 +98,13 @@ pub fn run(args: &Args) -> Result<Exit> {
     display.clear();
     output::say(&format!("the run is in {}\n", out.display()));
     output::data(&report::table(&Report::of(&ledger, ledger.results(), Some(hash))))?;
-    Ok(if ledger.case_counts().failed == 0 { Exit::Ok } else { Exit::Finding })
+    let mut exit = Exit::Ok;
+    if let Some(golden) = &golden {
+        let diff = diff::compare(&Pairs::between(golden, &Golden::open(&out)?), &args.rules.options())?;
+        output::data(&format!("\n{}", report::diff::table(&diff)))?;
+        exit = diff.verdict.exit();
+    }
+    Ok(if ledger.case_counts().failed == 0 { exit } else { Exit::Finding })
 }
 
 fn choose<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {

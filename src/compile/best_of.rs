@@ -7,8 +7,9 @@ use super::expand::{self, Draft};
 use crate::domain::metric::{Better, Metric};
 use crate::domain::setting::Role;
 use crate::domain::{CaseId, CommandLine, Extras, Setting, Settings, Sha256, Value, Workload, text};
-use crate::graph::{Candidate, Case, Choice, Key, Selector};
+use crate::graph::{Candidate, Case, Choice, Config, Key, Selector};
 use crate::language::{BestOf, Diagnostic, Diagnostics, Phase};
+use crate::manifest::Inputs;
 
 /// `sources` are the cases of the phases that it names.
 pub fn phase(
@@ -18,7 +19,7 @@ pub fn phase(
     builder: &mut Builder<'_>,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Case> {
-    let Some(better) = direction(best_of, sources, diagnostics) else { return Vec::new() };
+    let Some(better) = direction(best_of, sources, builder.sources.inputs, diagnostics) else { return Vec::new() };
     let selector = Selector {
         phases: best_of.phases.clone(),
         metric: best_of.metric.clone(),
@@ -29,6 +30,13 @@ pub fn phase(
         let group = source.case.config.settings.only(|setting| best_of.per.contains(&setting));
         for mut draft in expand::on_top_of(&source.draft, phase, diagnostics) {
             let (own, extras) = own_part(&draft);
+            if let Some((setting, _)) = own.known().find(|(setting, _)| best_of.per.contains(setting)) {
+                let error = Diagnostic::error(
+                    draft.span(setting),
+                    format!("`{setting}` tells the winners apart, so this phase cannot set it"),
+                );
+                diagnostics.push(error.help("remove it here, or from per="));
+            }
             if own.iter().next().is_none() {
                 // The same launch again, even where its size came from the cases that shared it.
                 draft.inherited =
@@ -74,12 +82,38 @@ fn add_candidate(case: &mut Case, source: CaseId, built: Case) {
         .for_each(|choice| choice.candidates.push(Candidate { source, config: built.config.clone() }));
 }
 
-fn direction(best_of: &BestOf, sources: &[&Built<'_>], diagnostics: &mut Diagnostics) -> Option<Better> {
+/// Whether a case can give the metric at all.
+fn gives(config: &Config, name: &str, inputs: &Inputs) -> bool {
+    use Metric::*;
+    let suite = config.settings.text(Setting::Suite).and_then(|path| inputs.suites.get(path));
+    match (Metric::named(name), config.workload) {
+        (Some(metric), Workload::Bench) => {
+            matches!(metric, PrefillTokS | DecodeTokS | LoadS | PeakRssBytes | JoulesPerToken)
+        }
+        (Some(metric), Workload::Command) => matches!(metric, RoundS | LoadS | PeakRssBytes),
+        (Some(_), _) => true,
+        (None, _) => {
+            let mut checks = suite.into_iter().flat_map(|suite| &suite.tasks).flat_map(|task| &task.checks);
+            config.metrics.contains_key(name) || checks.any(|check| name.strip_prefix("check.") == Some(&check.name))
+        }
+    }
+}
+
+fn direction(
+    best_of: &BestOf,
+    sources: &[&Built<'_>],
+    inputs: &Inputs,
+    diagnostics: &mut Diagnostics,
+) -> Option<Better> {
     let name = &best_of.metric;
     let configs = || sources.iter().map(|source| &source.case.config);
-    let declared = configs().find_map(|config| config.metrics.get(name)).map(|metric| metric.better);
-    let is_check = name.starts_with("check.") && configs().any(|config| config.workload == Workload::Tasks);
-    let known = Metric::named(name).map(Metric::better).or(declared).or(is_check.then_some(Some(Better::Higher)));
+    let stated: Vec<Better> = configs().filter_map(|config| config.metrics.get(name)?.better).collect();
+    let declared = stated.first().copied().filter(|first| stated.iter().all(|better| better == first));
+    let better = Metric::named(name)
+        .and_then(Metric::better)
+        .or(declared)
+        .or(name.starts_with("check.").then_some(Better::Higher));
+    let known = configs().any(|config| gives(config, name, inputs)).then_some(better);
     let (message, help) = match known.map(|better| best_of.better.or(better)) {
         Some(Some(better)) => return Some(better),
         _ if sources.is_empty() => return None,
@@ -94,7 +128,8 @@ fn direction(best_of: &BestOf, sources: &[&Built<'_>], diagnostics: &mut Diagnos
                 .chain(configs().flat_map(|config| config.metrics.keys().map(String::as_str)));
             (
                 format!("these phases have no metric `{name}`"),
-                text::suggest(name, names).unwrap_or("docs/metrics.md lists them".to_owned()),
+                text::suggest(name, names.filter(|known| known != name))
+                    .unwrap_or("docs/metrics.md lists them".to_owned()),
             )
         }
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::expand::{Draft, built_in};
 use super::{Sources, identity, served, tool};
 use crate::domain::setting::{Role, Scope};
-use crate::domain::{Binding, CaseId, CommandLine, Extras, Setting, Settings, Sha256, Value, Workload};
+use crate::domain::{Binding, CaseId, CommandLine, Extras, Gates, Setting, Settings, Sha256, Value, Workload};
 use crate::engine::{self, Adapter, Dialect, Spelled, Spelling};
 use crate::graph::{Case, Config, Key, Remote};
 use crate::language::{Diagnostic, Diagnostics, Engine, EngineSource, ModelSource, Phase};
@@ -16,7 +16,7 @@ const GPU_VARIABLES: &[&str] =
     &["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK", "GGML_VK_VISIBLE_DEVICES"];
 
 pub struct Builder<'a> {
-    sources: Sources<'a>,
+    pub sources: Sources<'a>,
     engines: BTreeMap<&'a str, Build<'a>>,
     digests: BTreeMap<Item, Sha256>,
     built_in: Vec<(Setting, Value)>,
@@ -170,7 +170,10 @@ impl<'a> Builder<'a> {
 
         let layers = [&build.declared.layer].into_iter().chain(draft.layers.iter());
         let api_key = remote.as_ref().and_then(|remote| remote.api_key_env.as_ref());
+        let mut gates = Gates::default();
+        draft.layers.iter().for_each(|layer| gates.override_with(&layer.gates));
         let config = Config {
+            gates,
             workload: draft.workload,
             kind: build.declared.kind.clone(),
             secret_env: extras.secret_env.iter().chain(api_key).cloned().collect(),

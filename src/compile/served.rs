@@ -160,8 +160,11 @@ impl Check<'_> {
         let Some(suite) = sources.inputs.suites.get(path) else { return };
         let answer = settings.count(Setting::MaxTokens);
         // No tokenizer joins words, so this many tokens are certain.
-        let too_long =
-            |context: u64| suite.tasks.iter().find(|task| task.words() + answer > context).map(|task| (task, context));
+        let rounds = settings.count(Setting::Warmup).max(settings.count(Setting::Repetitions));
+        let sent = settings.int(Setting::TasksPerRound).map_or(usize::MAX, |tasks| (tasks * rounds) as usize);
+        let too_long = |context: u64| {
+            suite.tasks.iter().take(sent).find(|task| task.words() + answer > context).map(|task| (task, context))
+        };
         if let Some((task, context)) = settings.int(Setting::Context).and_then(too_long) {
             let message = format!(
                 "task `{}`, of at least {} tokens, and {answer} for its answer cannot fit a context of {context}",

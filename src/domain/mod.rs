@@ -8,6 +8,7 @@ mod digest;
 mod error;
 mod extractor;
 pub mod files;
+mod gates;
 pub mod http;
 pub mod metric;
 mod observed;
@@ -28,10 +29,11 @@ pub use cpuset::CpuSet;
 pub use digest::{CaseId, Sha256};
 pub use error::{Context, Error, Exit, Result};
 pub use extractor::{Extractor, Pattern};
+pub use gates::Gates;
 pub use observed::{Buffer, Observed};
 pub use outcome::{CaseOutcome, Failure, FailureKind, Mismatch, Status, Warning};
 pub use progress::Progress;
-pub use reading::{Reading, Sensor};
+pub use reading::{Probe, Reading, Sensor};
 pub use sample::{
     BenchTest, BenchTiming, CheckResult, ChunkTimes, CountedBy, Output, Request, Sample, SampleStatus, ServerTiming,
     ToolRun,

@@ -23,3 +23,12 @@ pub struct Sensor {
     /// Readings that failed.
     pub errors: u64,
 }
+
+/// How long a fixed piece of work took, just before a launch.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// Of the work.
+    pub version: u32,
+    pub cpu_ns: u64,
+    pub memory_ns: u64,
+}

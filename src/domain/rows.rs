@@ -82,31 +82,61 @@ pub fn column_name(title: &str) -> String {
     title.trim().to_lowercase().replace(['_', ' '], "-")
 }
 
+/// Drops the spaces that people type after a separator, which would hide an opening quote.
+fn tightened(content: &str, separator: char) -> String {
+    let (mut quoted, mut at_start) = (false, false);
+    let keep = |c: &char| {
+        let kept = !(at_start && *c == ' ');
+        quoted ^= *c == '"';
+        at_start = !kept || (!quoted && *c == separator);
+        kept
+    };
+    content.chars().filter(keep).collect()
+}
+
 fn csv_rows(content: &str, key: &str) -> Vec<Numbered> {
+    /// A last row that only an unclosed quote can swallow.
+    const END: &str = "\u{1}";
     for separator in *b",;\t|" {
-        let reader = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(separator)
-            .from_reader(content.as_bytes());
-        let is_header =
-            |record: &csv::StringRecord| record.len() > 1 && record.iter().any(|cell| column_name(cell) == key);
-        let mut records = reader.into_records().flatten().skip_while(|record| !is_header(record));
-        let Some(header) = records.next() else { continue };
-        let row = |record: csv::StringRecord| {
+        let table = |content: &str| {
+            let mut reader = csv::ReaderBuilder::new();
+            let records = reader
+                .has_headers(false)
+                .flexible(true)
+                .delimiter(separator)
+                .from_reader(content.as_bytes())
+                .into_records();
+            let is_header =
+                |record: &csv::StringRecord| record.len() > 1 && record.iter().any(|cell| column_name(cell) == key);
+            records.flatten().skip_while(|record| !is_header(record)).collect::<Vec<_>>()
+        };
+        let mut content = format!("{content}\n{END}");
+        let mut records = table(&content);
+        if records.first().is_some_and(|header| header.iter().any(|title| title.starts_with(' '))) {
+            content = tightened(&content, separator.into());
+            records = table(&content);
+        }
+        let Some((header, records)) = records.split_first() else { continue };
+        let row = |record: &csv::StringRecord| {
             // The position is that of any blank lines before the record.
             let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
             let filled = record.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty());
-            let cells: Option<Vec<_>> =
-                filled.map(|(position, cell)| Some((header.get(position)?.to_owned(), cell.to_owned()))).collect();
-            let too_many = "it has more cells than the header; put quotes around text with a separator in it";
+            let cells = match filled
+                .map(|(position, cell)| Some((header.get(position)?.to_owned(), cell.to_owned())))
+                .collect()
+            {
+                _ if record.as_slice().ends_with(END) => Err("a quote that opens here is never closed"),
+                None => Err("it has more cells than the header; put quotes around text with a separator in it"),
+                Some(cells) => Ok(Row::Cells(cells)),
+            };
             (
                 line + content.as_bytes()[byte..].iter().take_while(|byte| **byte == b'\n').count(),
-                cells.map(Row::Cells).ok_or(too_many.to_owned()),
+                cells.map_err(str::to_owned),
             )
         };
         return records
-            .filter(|record| *record != header && record.iter().any(|cell| !cell.trim().is_empty()))
+            .iter()
+            .filter(|record| *record != header && !["", END].contains(&record.as_slice().trim()))
             .map(row)
             .collect();
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::metric::Better;
 use crate::domain::{
-    Binding, CaseId, CommandLine, Extractor, Extras, Reference, Setting, Settings, Sha256, Word, Workload, text,
+    Binding, CaseId, CommandLine, Extractor, Extras, Gates, Reference, Setting, Settings, Sha256, Word, Workload, text,
 };
 use crate::manifest::{Item, Pins};
 
@@ -109,6 +109,8 @@ pub struct Config {
     pub secret_env: Vec<String>,
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub extra_body: serde_json::Map<String, serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Gates::is_empty")]
+    pub gates: Gates,
     pub notes: Vec<String>,
 }
 
@@ -149,11 +151,30 @@ impl Config {
         found
     }
 
-    /// The inputs that have pins.
+    /// The inputs that have pins, by what each is to the case.
+    pub fn roles(&self) -> Vec<(String, Item)> {
+        let role = |(reference, item): (Reference, Item)| {
+            (if reference == Reference::Programs { "engine".to_owned() } else { reference.to_string() }, item)
+        };
+        let named = |setting: Setting, item: fn(String) -> Item| {
+            Some((setting.to_string(), item(self.settings.text(setting)?.to_owned())))
+        };
+        self.references()
+            .into_iter()
+            .map(role)
+            .chain(named(Setting::Tokenizer, Item::Model))
+            .chain(named(Setting::Suite, Item::Suite))
+            .collect()
+    }
+
     pub fn items(&self) -> Vec<Item> {
-        let tokenizer = self.settings.text(Setting::Tokenizer).map(|name| Item::Model(name.to_owned()));
-        let suite = self.settings.text(Setting::Suite).map(|path| Item::Suite(path.to_owned()));
-        self.references().into_values().chain(tokenizer).chain(suite).collect()
+        self.roles().into_iter().map(|(_, item)| item).collect()
+    }
+
+    /// The command for people, with the `numactl` prefix whether or not that will apply the binding.
+    pub fn shown_argv(&self, references: &BTreeMap<Reference, String>) -> Vec<String> {
+        let numactl = (!self.binding.is_auto()).then(|| "numactl".to_owned());
+        numactl.into_iter().chain(self.binding.numactl_arguments()).chain(self.command.bind_argv(references)).collect()
     }
 
     /// Whether its launch starts a server.

@@ -4,6 +4,7 @@
 
 mod declarations;
 mod diagnostic;
+mod gates;
 mod host_file;
 mod phases;
 mod plan;

@@ -4,7 +4,7 @@ use super::declarations::Names;
 use super::plan::Skip;
 use super::reader::Reader;
 use super::syntax::{Atom, Node};
-use super::{Axis, BestOf, Layer, Phase, Plan, tool};
+use super::{Axis, BestOf, Layer, Phase, Plan, gates, tool};
 use crate::domain::setting::Role;
 use crate::domain::{Setting, Value, text};
 
@@ -75,7 +75,10 @@ fn read_layer(node: &Node, others: &[&str], names: &Names<'_>, layer: &mut Layer
             format!("settings go in its block, as in {{ {key} VALUE }}"),
         );
     }
-    for child in node.children.iter().filter(|child| !others.contains(&&*child.name)) {
+    gates::read(node, &mut layer.gates, reader);
+    for child in
+        node.children.iter().filter(|child| !others.contains(&&*child.name) && !gates::NODES.contains(&&*child.name))
+    {
         if let Some(setting) = Setting::named(&child.name) {
             read_setting(child, setting, names, layer, reader);
         } else if child.name == "command" {
@@ -85,7 +88,7 @@ fn read_layer(node: &Node, others: &[&str], names: &Names<'_>, layer: &mut Layer
         } else if IN_PHASE.contains(&&*child.name) {
             reader.error(child.span, format!("`{}` belongs directly in a phase", child.name), "move it there");
         } else if !read_extra(child, layer, reader) {
-            let known = [&setting_names(), EXTRAS, &["command", "metric"], others].concat();
+            let known = [&setting_names(), EXTRAS, &["command", "metric"], gates::NODES, others].concat();
             let help = text::suggest(&child.name, known)
                 .unwrap_or("`plan settings` lists them; pass an engine's own flags with `args`".into());
             reader.error(child.span, format!("unknown setting `{}`", child.name), help);

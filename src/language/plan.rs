@@ -89,6 +89,7 @@ pub enum Derivation {
 pub struct Layer {
     pub axes: BTreeMap<Setting, Axis>,
     pub extras: Extras,
+    pub gates: crate::domain::Gates,
     pub args_span: Option<Span>,
     pub command_span: Option<Span>,
     pub notes: Vec<String>,

@@ -52,6 +52,7 @@ impl Ledger {
         check_command(&case.config, start)
             .map_err(|what| format!("the command of `{}` is not the graph's: {what}", case.name))?;
         let cases = ids.into_iter().zip(planned.cases).map(|(id, position)| (id, position, Vec::new())).collect();
+        self.probes.extend(start.probe);
         self.open =
             Some(Open { launch: number, attempt: start.attempt, block: start.block, start_ns: start.start_ns, cases });
         Ok(())

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub use result::CaseResult;
 
 use crate::analysis::{Answers, Figures, Tally};
-use crate::domain::{CaseId, Sha256, Status};
+use crate::domain::{CaseId, Probe, Sha256, Status};
 use crate::graph::{Case, Graph, Launch};
 use crate::manifest::Item;
 use crate::record::{CaseCounts, Record, Seal, Start, Summary};
@@ -40,6 +40,7 @@ pub struct Ledger {
     /// Metrics that cannot be computed again, because attachments are missing.
     uncheckable: BTreeSet<&'static str>,
     pub answer_files: Vec<Sha256>,
+    pub probes: Vec<Probe>,
     pub sealed: bool,
 }
 
@@ -77,6 +78,7 @@ impl Ledger {
             chosen: BTreeMap::new(),
             uncheckable: BTreeSet::new(),
             answer_files: Vec::new(),
+            probes: Vec::new(),
             sealed: false,
         })
     }

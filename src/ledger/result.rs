@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Ledger;
-use crate::analysis::{self, Requests, Stat, Telemetry};
+use crate::analysis::{self, Exact, Requests, Stat, Telemetry};
 use crate::domain::{CaseId, Observed, Setting, Settings, Status, Warning, Workload};
 use crate::graph::Key;
 
@@ -29,6 +29,8 @@ pub struct CaseResult {
     /// For each review label, who or what gave it.
     pub labelled_by: BTreeMap<String, BTreeSet<String>>,
     pub metrics: BTreeMap<String, Stat>,
+    #[serde(skip)]
+    pub exact: Exact,
 }
 
 impl Ledger {
@@ -48,7 +50,12 @@ impl Ledger {
                     "the server was already running and is not pinned; a launch is only a fresh set of connections",
                 ));
             }
-            figures.metrics.retain(|name, _| !self.uncheckable.contains(name.as_str()));
+            for name in self.uncheckable.iter().filter(|name| figures.metrics.remove(**name).is_some()) {
+                warnings.push(Warning::new(
+                    "withheld",
+                    format!("{name} is left out, because an attachment that it rests on is missing"),
+                ));
+            }
             let alike = case.config.workload != Workload::Tasks
                 && case.config.settings.count(Setting::Concurrency) <= 1
                 && case.config.settings.get(Setting::Rate).is_none();
@@ -70,6 +77,7 @@ impl Ledger {
                 warnings,
                 notes: case.config.notes.clone(),
                 metrics: figures.metrics,
+                exact: tally.exact.clone(),
             }
         };
         self.tallies.iter().map(result).collect()

@@ -63,6 +63,35 @@ impl Pins {
         }
     }
 
+    /// A few words on what the item is, and a digest of its bytes alone.
+    pub fn identify(&self, item: &Item, platform: &str) -> Option<(String, Sha256)> {
+        Some(match item {
+            Item::Engine(name) => {
+                let pin = self.engines.get(name)?;
+                let summary = match pin {
+                    EnginePin::Conda { specs, channel, .. } => format!("{} from {channel}", specs.join(" ")),
+                    EnginePin::Local { kind, version, .. } => {
+                        format!("{kind} {}", version.as_deref().unwrap_or("of unknown version"))
+                    }
+                };
+                (summary, pin.content(platform)?)
+            }
+            Item::Model(name) => {
+                let pin = self.models.get(name)?;
+                let summary = match pin {
+                    ModelPin::Hub(hub) => format!("{}@{}", hub.repo, hub.commit),
+                    ModelPin::Local { .. } => format!("local, {}", crate::domain::text::bytes(pin.size())),
+                    ModelPin::Derived { from, recipe: Recipe::Quantize { to, .. }, .. } => format!("{from} as {to}"),
+                    ModelPin::Derived { from, .. } => format!("{from} through a script"),
+                };
+                (summary, pin.content())
+            }
+            Item::Suite(path) => {
+                self.suites.get(path).map(|pin| (crate::domain::text::count(pin.tasks, "task"), pin.sha256))?
+            }
+        })
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&Item) -> bool) {
         self.engines.retain(|name, _| keep(&Item::Engine(name.clone())));
         self.models.retain(|name, _| keep(&Item::Model(name.clone())));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Figures;
-use crate::domain::{CaseId, CaseOutcome, Observed, Reference, Sample, Sha256, Warning};
+use crate::domain::{CaseId, CaseOutcome, Observed, Probe, Reference, Sample, Sha256, Warning};
 use crate::manifest::{Inputs, Item};
 use crate::process::Ended;
 use crate::telemetry::{Machine, Sensors};
@@ -109,6 +109,7 @@ pub struct LaunchStart {
     /// The whole environment, but for the secrets.
     pub env: BTreeMap<String, String>,
     pub secret_env: Vec<String>,
+    pub probe: Option<Probe>,
     pub cooldown: Option<Cooldown>,
     pub eviction: Option<Eviction>,
     /// Seeds the opening words of synthetic prompts, and cache salts, for a server that is already running.
@@ -203,6 +204,8 @@ pub struct Review {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Label {
+    /// The suite's pin, since two suites may use one id.
+    pub suite: Sha256,
     pub task: String,
     /// A sample's `output`.
     pub answer: Sha256,

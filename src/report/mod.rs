@@ -1,6 +1,8 @@
 //! Showing a run's results, one file for each format.
 
+pub mod diff;
 mod grid;
+mod markdown;
 mod table;
 
 use serde::Serialize;

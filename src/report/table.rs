@@ -52,7 +52,16 @@ fn heading(cases: &[CaseResult]) -> String {
             .filter(|_| !varies(cases, *setting))
             .map(|value| format!("{setting}={value}"))
     };
-    format!("{}: {}", cases[0].phase, Setting::ALL.iter().filter_map(shared).collect::<Vec<_>>().join(" "))
+    let ranked = cases[0]
+        .key
+        .best_of
+        .iter()
+        .map(|best_of| format!("best of {} by {}", best_of.phases.join(", "), best_of.metric));
+    format!(
+        "{}: {}",
+        cases[0].phase,
+        ranked.chain(Setting::ALL.iter().filter_map(shared)).collect::<Vec<_>>().join(" ")
+    )
 }
 
 fn columns(cases: &[CaseResult]) -> Vec<Column> {

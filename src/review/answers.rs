@@ -12,6 +12,7 @@ use crate::suite::Message;
 /// As JSON, a line of `plan review --export`.
 #[derive(Debug, Clone, Serialize)]
 pub struct Answer {
+    pub suite: Sha256,
     pub task: String,
     pub answer: Sha256,
     pub messages: Vec<Message>,
@@ -40,7 +41,9 @@ pub fn answers(folder: &Folder, ledger: &Ledger) -> Result<Vec<Answer>> {
     for (path, digest) in
         ledger.start.files.iter().filter_map(|(role, digest)| Some((role.strip_prefix("suite:")?, *digest)))
     {
-        prompts.extend(lines::<StoredTask>(folder, digest)?.into_iter().map(|task| ((path, task.id), task.messages)));
+        prompts.extend(
+            lines::<StoredTask>(folder, digest)?.into_iter().map(|task| ((path, task.id), (digest, task.messages))),
+        );
     }
     let measured: BTreeSet<_> = (ledger.graph.cases.iter())
         .flat_map(|case| {
@@ -62,12 +65,11 @@ pub fn answers(folder: &Folder, ledger: &Ledger) -> Result<Vec<Answer>> {
             else {
                 continue;
             };
-            let messages = prompts
-                .get(&(case.config.settings.text(Setting::Suite).unwrap_or_default(), task.clone()))
-                .cloned()
-                .unwrap_or_default();
-            let new = Answer { task: task.clone(), answer, messages, text: output.answer, cases: BTreeSet::new() };
-            answers.entry((task, answer)).or_insert(new).cases.insert(case.name.clone());
+            let path = case.config.settings.text(Setting::Suite).unwrap_or_default();
+            let Some((suite, messages)) = prompts.get(&(path, task.clone())).cloned() else { continue };
+            let new =
+                Answer { suite, task: task.clone(), answer, messages, text: output.answer, cases: BTreeSet::new() };
+            answers.entry((suite, task, answer)).or_insert(new).cases.insert(case.name.clone());
         }
     }
     Ok(answers.into_values().collect())

@@ -12,6 +12,7 @@ use crate::record::Label;
 
 #[derive(Deserialize)]
 struct Written {
+    suite: Option<Sha256>,
     task: Value,
     answer: Option<Sha256>,
     case: Option<String>,
@@ -59,7 +60,7 @@ fn plain(value: &Value) -> String {
 }
 
 fn labels_of(fields: Value, answers: &[Answer], default_by: Option<&str>) -> std::result::Result<Vec<Label>, String> {
-    let Written { task, answer, case, name, value, mut labels, by } =
+    let Written { suite, task, answer, case, name, value, mut labels, by } =
         serde_json::from_value(fields).map_err(|cause| cause.to_string())?;
     let by = by
         .as_deref()
@@ -75,20 +76,24 @@ fn labels_of(fields: Value, answers: &[Answer], default_by: Option<&str>) -> std
     let task = plain(&task);
     let fits = |found: &&Answer| {
         found.task == task
+            && suite.is_none_or(|suite| suite == found.suite)
             && answer.is_none_or(|answer| answer == found.answer)
             && case.as_ref().is_none_or(|case| found.cases.contains(case))
     };
     let answer = match answers.iter().filter(fits).collect::<Vec<_>>()[..] {
-        [only] => only.answer,
+        [only] => only,
         [] => return Err(format!("the run has no such answer to task `{task}`")),
         ref several => {
-            return Err(format!("task `{task}` has {} different answers here; name one with `answer`", several.len()));
+            return Err(format!(
+                "task `{task}` has {} different answers here; name one with `answer`, and `suite` if the id is in several",
+                several.len()
+            ));
         }
     };
     let label = |(name, value): (String, Value)| {
         let value = Label::value_of(&plain(&value))
             .ok_or_else(|| format!("the value of `{name}` is not a number, true or false: {value}"))?;
-        Ok(Label { task: task.clone(), answer, name: name.trim().to_owned(), value, by: by.to_owned() })
+        Ok(answer.label(&name, value, by))
     };
     labels.into_iter().map(label).collect()
 }

@@ -13,13 +13,15 @@ pub use answers::{Answer, answers};
 pub use from_file::read_labels;
 
 use crate::analysis::Series;
-use crate::domain::{Error, FORMAT, Result, Sha256, files};
+use crate::domain::{Error, FORMAT, Result, Setting, Sha256, files};
 use crate::ledger::{CaseResult, Ledger};
 use crate::record::{ChainReader, ChainWriter, Entry, Folder, Label, Next, Record, Review};
 
 /// For each answer and label name, the latest value from each giver.
 #[derive(Debug, Default)]
-pub struct Labels(BTreeMap<(String, Sha256), BTreeMap<String, BTreeMap<String, f64>>>);
+pub struct Labels(BTreeMap<(Sha256, String, Sha256), ByName>);
+
+type ByName = BTreeMap<String, BTreeMap<String, f64>>;
 
 fn chains(folder: &Folder) -> Vec<PathBuf> {
     let paths = folder.reviews().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
@@ -55,13 +57,13 @@ impl Labels {
         Ok(Ok(labels))
     }
 
-    fn add(&mut self, Label { task, answer, name, value, by }: Label) {
-        self.0.entry((task, answer)).or_default().entry(name).or_default().insert(by, value);
+    fn add(&mut self, Label { suite, task, answer, name, value, by }: Label) {
+        self.0.entry((suite, task, answer)).or_default().entry(name).or_default().insert(by, value);
     }
 
     pub fn has(&self, answer: &Answer, name: &str, by: &str) -> bool {
         self.0
-            .get(&(answer.task.clone(), answer.answer))
+            .get(&(answer.suite, answer.task.clone(), answer.answer))
             .and_then(|names| names.get(name))
             .is_some_and(|givers| givers.contains_key(by))
     }
@@ -74,9 +76,16 @@ impl Labels {
     pub fn apply(&self, case: &mut CaseResult, ledger: &Ledger) {
         let mut series: BTreeMap<&str, Series> = BTreeMap::new();
         let mut givers: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let suite = case
+            .settings
+            .text(Setting::Suite)
+            .and_then(|path| ledger.graph.pins.suites.get(path))
+            .map(|pin| pin.sha256);
         for (block, answers) in ledger.answers_of(case.id) {
             let mut values: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-            for (name, given) in answers.iter().filter_map(|answer| self.0.get(answer)).flatten() {
+            for (name, given) in
+                answers.iter().filter_map(|(task, answer)| self.0.get(&(suite?, task.clone(), *answer))).flatten()
+            {
                 values.entry(name).or_default().push(given.values().sum::<f64>() / given.len() as f64);
                 givers.entry(name.clone()).or_default().extend(given.keys().cloned());
             }
@@ -123,5 +132,18 @@ impl<'a> Reviewing<'a> {
         self.count += labels.len();
         labels.into_iter().try_for_each(|label| chain.append(&Record::Label(label)))?;
         self.chain.insert(chain).sync()
+    }
+}
+
+impl Answer {
+    pub fn label(&self, name: &str, value: f64, by: &str) -> Label {
+        Label {
+            suite: self.suite,
+            task: self.task.clone(),
+            answer: self.answer,
+            name: name.trim().to_owned(),
+            value,
+            by: by.to_owned(),
+        }
     }
 }

@@ -19,7 +19,7 @@ use crate::host::Host;
 use crate::manifest::{Area, Cache, Inputs, Store};
 use crate::process::{self, Command, clock, port, stop};
 use crate::record::{Files, LaunchEnd, LaunchStart, Record};
-use crate::telemetry::Sampler;
+use crate::telemetry::{self, Sampler};
 
 pub struct Launcher<'a> {
     host: &'a Host,
@@ -53,6 +53,8 @@ impl<'a> Launcher<'a> {
         let adapter = engine::adapter(kind)
             .ok_or_else(|| Error::undecided(format!("this plan knows no engine of kind `{kind}`")))?;
 
+        // Before the cooldown, which then covers its heat too. A running server's machine may not be this one.
+        let probe = config.remote.is_none().then(|| telemetry::probe(self.host.cpus().len()));
         let cooldown = cooldown::wait(&config.settings)?;
         let work = self.cache.path(Area::Work, "launch");
         let scratch = tempfile::Builder::new()
@@ -88,6 +90,7 @@ impl<'a> Launcher<'a> {
             argv: command.argv.clone(),
             env: if config.remote.is_none() { command.env.clone() } else { BTreeMap::new() },
             secret_env: config.secret_env.clone(),
+            probe,
             cooldown,
             eviction,
             nonce: config

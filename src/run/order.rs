@@ -78,6 +78,7 @@ impl Order<'_> {
         Capture::start().map_err(|cause| Error::invalid(format!("cannot capture an engine's output: {cause}")))
     }
 
+    /// Any command but the launch's own is a client of it.
     pub fn spawn(
         &self,
         command: &Command,
@@ -86,7 +87,10 @@ impl Order<'_> {
     ) -> std::result::Result<Child, Failure> {
         let child = Child::spawn(command, stdout.into(), stderr.into())
             .map_err(|reason| Failure::new(FailureKind::Start, reason))?;
-        self.observe(Some(child.root()));
+        match self.sampler.get().filter(|_| !std::ptr::eq(command, &self.command)) {
+            Some(sampler) => sampler.follow_client(child.root()),
+            None => self.observe(Some(child.root())),
+        }
         Ok(child)
     }
 

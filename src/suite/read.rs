@@ -88,12 +88,15 @@ fn task(fields: Value, suite: &Path) -> Result<Task, String> {
     fields.retain(|_, value| !value.is_null());
     // Other fields are the author's own, unless they look like a slip that would lose a check.
     let slip = |key: &str| {
-        FIELDS.iter().find(|field| {
+        FIELDS.iter().chain(CHECK_COLUMNS).find(|field| {
             **field != key && field.len() > 2 && strsim::damerau_levenshtein(&key.to_lowercase(), field) <= 1
         })
     };
     if let Some((key, field)) = fields.keys().find_map(|key| Some((key, slip(key)?))) {
         return Err(format!("unknown field `{key}`; did you mean `{field}`?"));
+    }
+    if let Some(kind) = CHECK_COLUMNS.iter().find(|kind| fields.contains_key(**kind)) {
+        return Err(format!(r#"a check goes in `checks`: "checks":[{{"type":"{kind}","value":…}}]"#));
     }
     let written: Written = serde_json::from_value(fields.into()).map_err(|cause| cause.to_string())?;
     let id = match written.id {

@@ -7,10 +7,12 @@ mod drm;
 mod host;
 mod machine;
 mod nvidia;
+mod probe;
 mod rapl;
 mod sampler;
 mod source;
 mod tree;
 
 pub use machine::{Machine, hottest_celsius};
+pub use probe::probe;
 pub use sampler::{Sampler, Sensors};

@@ -16,12 +16,15 @@ const REST_FACTOR: u32 = 400;
 /// How long the end of a launch waits for last readings.
 const PATIENCE: Duration = Duration::from_millis(250);
 
+const CLIENT: &str = "client";
+
 pub type Sensors = BTreeMap<String, Sensor>;
 
 #[derive(Default)]
 struct State {
-    /// The supervisors whose trees are the launch.
-    roots: Vec<i32>,
+    /// The supervisor of the engine, and that of a tool which is its client.
+    engine: Option<i32>,
+    client: Option<i32>,
     stopping: bool,
     /// Quick sources that have yet to give their last reading.
     awaited: usize,
@@ -61,7 +64,14 @@ impl Sampler {
     }
 
     pub fn follow(&self, root: Option<i32>) {
-        self.shared.lock().roots.extend(root);
+        self.shared.lock().engine = root;
+    }
+
+    /// Samples a tool apart from the server that it calls.
+    pub fn follow_client(&self, root: i32) {
+        if self.shared.lock().client.replace(root).is_none() {
+            self.add(CLIENT, false, || Ok(tree::Counters::default()));
+        }
     }
 
     fn add<S: Source>(
@@ -110,8 +120,8 @@ impl Drop for Sampler {
 fn sample(name: &str, source: &mut impl Source, slow: bool, interval: Duration, shared: &Shared) {
     let (mut due, mut last, mut answered) = (Instant::now(), false, false);
     loop {
-        let roots = shared.lock().roots.clone();
-        let processes: Vec<i32> = roots.into_iter().flat_map(process::descendants).collect();
+        let root = if name == CLIENT { shared.lock().client } else { shared.lock().engine };
+        let processes: Vec<i32> = root.into_iter().flat_map(process::descendants).collect();
         let (began, t_ns, mut values) = (Instant::now(), clock::now_ns(), Values::default());
         let result = source.read(&processes, &mut values);
         let rest = if slow { began.elapsed() * REST_FACTOR } else { Duration::ZERO };

@@ -15,43 +15,65 @@ const COUNTERS: [&str; 6] = [
     "storage_write_bytes_total",
 ];
 
-/// The last counts of every process seen, by id and start time, so that one that ends takes nothing away.
+/// A process's counts, which hold those of the children that it has reaped.
 #[derive(Default)]
-pub struct Counters(BTreeMap<(i32, u64), [Option<f64>; 6]>);
+struct Counted {
+    parent: i32,
+    counts: [Option<f64>; 6],
+}
+
+#[derive(Default)]
+pub struct Counters {
+    /// At the last reading, by id.
+    live: BTreeMap<i32, Counted>,
+    /// Of processes that ended without a parent in the tree to take their counts.
+    departed: Values,
+}
+
+fn add_counts(counted: &Counted, values: &mut Values) {
+    COUNTERS
+        .iter()
+        .zip(counted.counts)
+        .filter_map(|(name, count)| Some((*name, count?)))
+        .for_each(|(name, count)| values.add(name, count));
+}
 
 impl Source for Counters {
     fn read(&mut self, processes: &[i32], values: &mut Values) -> Result<(), String> {
+        let mut live = BTreeMap::new();
         for process in processes.iter().filter_map(|pid| Process::new(*pid).ok()) {
             let (Ok(stat), Some(status)) = (process.stat(), read(format!("/proc/{}/status", process.pid))) else {
                 continue;
             };
-            // A process that has ended has no memory to report.
-            let Some(rss) = field(&status, "VmRSS") else { continue };
-            values.add("rss_bytes", rss);
-            values.add("count", 1.0);
-            if let Some(swapped) = field(&status, "VmSwap") {
-                values.add("swap_bytes", swapped);
+            for (name, amount) in
+                [("rss_bytes", field(&status, "VmRSS")), ("swap_bytes", field(&status, "VmSwap")), ("count", Some(1.0))]
+            {
+                amount.into_iter().for_each(|amount| values.add(name, amount));
             }
             let io = process.io().ok();
-            let counts = [
-                Some(stat.minflt),
-                Some(stat.majflt),
+            let ticks = stat.utime as f64 + stat.stime as f64 + stat.cutime as f64 + stat.cstime as f64;
+            let events = [
+                Some(stat.minflt + stat.cminflt),
+                Some(stat.majflt + stat.cmajflt),
                 io.map(|io| io.rchar),
                 io.map(|io| io.read_bytes),
                 io.map(|io| io.write_bytes),
             ];
-            let cpu = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
-            let known = self.0.entry((stat.pid, stat.starttime)).or_default();
-            for (known, now) in
-                known.iter_mut().zip([Some(cpu)].into_iter().chain(counts.map(|count| count.map(|count| count as f64))))
-            {
-                *known = now.or(*known);
+            let [minor, major, read, stored, written] = events.map(|count| count.map(|count| count as f64));
+            let counts = [Some(ticks / procfs::ticks_per_second() as f64), minor, major, read, stored, written];
+            live.insert(stat.pid, Counted { parent: stat.ppid, counts });
+        }
+        let before = std::mem::replace(&mut self.live, live);
+        for gone in before.iter().filter(|(pid, _)| !self.live.contains_key(pid)).map(|(_, gone)| gone) {
+            let mut ancestors =
+                std::iter::successors(Some(gone.parent), |pid| Some(before.get(pid)?.parent)).take(before.len());
+            if !ancestors.any(|pid| self.live.contains_key(&pid)) {
+                add_counts(gone, &mut self.departed);
             }
         }
-        if !values.0.is_empty() {
-            for (name, count) in self.0.values().flat_map(|counts| COUNTERS.iter().zip(counts)) {
-                count.iter().for_each(|count| values.add(*name, *count));
-            }
+        if !self.live.is_empty() {
+            self.live.values().for_each(|counted| add_counts(counted, values));
+            self.departed.0.iter().for_each(|(name, count)| values.add(name, *count));
         }
         Ok(())
     }
@@ -104,10 +126,15 @@ mod tests {
     }
 
     #[test]
-    fn a_process_that_has_gone_keeps_its_counts_and_an_empty_tree_gives_no_reading() {
-        let mut counters = Counters([((-1, 0), [Some(1000.0), None, None, None, None, None])].into());
-        let values = reading(&mut counters, &[std::process::id() as i32]).0;
-        assert!(values["cpu_seconds_total"] >= 1000.0 && values["rss_bytes"] > 1e6 && values["count"] == 1.0);
+    fn a_process_that_has_gone_is_counted_once_and_an_empty_tree_gives_no_reading() {
+        let (own, gone) =
+            (std::process::id() as i32, |parent| Counted { parent, counts: [Some(1e6), None, None, None, None, None] });
+        // The second was reaped by a process of the tree, whose own counts now hold it.
+        let mut counters = Counters { live: [(-1, gone(1)), (-2, gone(own))].into(), ..Counters::default() };
+        let values = reading(&mut counters, &[own]).0;
+        assert!(
+            (1e6..2e6).contains(&values["cpu_seconds_total"]) && values["rss_bytes"] > 1e6 && values["count"] == 1.0
+        );
         assert_eq!(reading(&mut counters, &[]), Values::default());
     }
 }

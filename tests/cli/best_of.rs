@@ -76,6 +76,7 @@ fn a_selector_is_checked_before_anything_runs() {
     };
     refusal("\"later\" metric=\"decode_tok_s\"").says("no earlier phase to rank is named `later`");
     refusal("\"p\" metric=\"decode_toks\"").says("did you mean `decode_tok_s`?");
-    refusal("\"p\" metric=\"gen_tokens\"").says("add better=");
+    refusal("\"p\" metric=\"ttft_ms\"").says("have no metric `ttft_ms`");
+    refusal("\"p\" metric=\"load_s\" per=\"threads\"; threads 1").says("tells the winners apart");
     refusal("\"p\" metric=\"decode_tok_s\" per=\"modle\"").says("did you mean `model`?");
 }

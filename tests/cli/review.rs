@@ -48,6 +48,20 @@ fn a_person_sees_each_distinct_answer_once_without_its_model_and_can_stop_and_go
 }
 
 #[test]
+fn one_answer_to_two_suites_questions_is_two_answers() {
+    let server = scripted(|_, reply| {
+        reply.begin_stream();
+        reply.event(delta("content", "yes"));
+        finish(reply, "stop", usage(5, 1));
+    });
+    let sandbox = sandbox(&server, &format!("{TASKS} \"u.jsonl\""));
+    sandbox.write("u.jsonl", r#"{"id":"a","prompt":"Is 3 even?"}"#);
+    sandbox.run(0);
+    walk(&sandbox, "tester\ny\nn\n");
+    assert_eq!(sandbox.cases("out").iter().map(|case| figure(case, "label.correct", "mean")).sum::<f64>(), 1.0);
+}
+
+#[test]
 fn labels_from_a_file_must_each_find_their_answer_and_name_their_source() {
     let sandbox = reviewed();
     let exported: Vec<Value> = sandbox

@@ -37,7 +37,7 @@ fn a_suite_reads_the_same_however_it_was_saved() {
         ),
         ("t.csv", csv.into()),
         ("t.csv", format!("\u{feff}My tasks,,\n\n{csv},,\n").replace('\n', "\r\n").into()),
-        ("t.csv", "ID; Prompt;contains:sum\n1;\"Two\nlines, é\";4\nb;\"Say \"\"hi\"\"\"\n".into()),
+        ("t.csv", "ID; Prompt; contains:sum\n1; \"Two\nlines, é\"; 4\nb;\"Say \"\"hi\"\"\"\n".into()),
         (
             "t.txt",
             "\u{feff}id\tprompt\tcontains:sum\n1\t\"Two\nlines, é\"\t4\nb\t\"Say \"\"hi\"\"\"\t\n"
@@ -71,6 +71,11 @@ fn every_bad_line_is_named() {
         .plan("check p.kdl")
         .exits(2)
         .says("line 5: the id `a` is already used on line 2");
+    with_suite("t.csv", "id,prompt\na,\"one\nb,two\n")
+        .plan("check p.kdl")
+        .exits(2)
+        .says("line 2: a quote that opens here is never closed");
+    with_suite("t.csv", "id,prompt,contians\na,b,c").plan("check p.kdl").exits(2).says("did you mean `contains`?");
     with_suite("t.csv", "id,prompt\na,one, two\n")
         .plan("check p.kdl")
         .exits(2)

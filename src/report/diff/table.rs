@@ -1,0 +1,16 @@
+//! A diff for the terminal.
+
+use super::super::grid;
+use crate::diff::Diff;
+use crate::domain::text;
+
+pub fn table(diff: &Diff) -> String {
+    let mut parts =
+        vec![format!("{}: {}\n", text::tag(&diff.verdict), diff.summary), grid::render(&super::columns(diff))];
+    for (title, lines) in super::sections(diff) {
+        parts.push(lines.iter().fold(format!("{title}\n"), |part, line| format!("{part}  {line}\n")));
+    }
+    parts.extend(super::outputs(diff).into_iter().map(|(title, unified)| format!("{title}\n{unified}")));
+    parts.retain(|part| !part.is_empty());
+    text::printable(&parts.join("\n")).into_owned()
+}

@@ -1,0 +1,233 @@
+//! `plan bless`, `plan diff` and `plan run --golden`.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::served::{TASKS, delta, finish, scripted, usage};
+use crate::support::real::Real;
+use crate::support::{NEW_HELP, Sandbox};
+
+/// Each launch takes the next factor from a file, so that launches differ by a known amount.
+const JITTER: &str = r#"count=$(cat count 2>/dev/null || echo 0); echo $((count + 1)) >count
+STEP_NS=$((${STEP_NS:-1000000000} / 1000 * (995 + count % 11)))"#;
+
+fn sandbox(phase: &str) -> Sandbox {
+    let sandbox = Sandbox::with_stand_in(&format!("phase \"p\" {{ launches 3; repetitions 1; {phase} }}"));
+    sandbox.edit("p.kdl", "path=\"bin\"", "path=\"bin\" pin=#false");
+    sandbox.edit("bin/llama-bench", "sleep 0.02", JITTER);
+    sandbox
+}
+
+impl Sandbox {
+    /// Tests run side by side, so the probes are replaced by those of a machine with this speed.
+    fn run_on(&self, name: &str, probe_ns: u64) {
+        let code = self.plan("run p.kdl --out out").code;
+        assert!(matches!(code, Some(0 | 1)));
+        self.forge(|records| {
+            for start in
+                records.iter_mut().filter(|record| record["type"] == "launch-start" && !record["probe"].is_null())
+            {
+                assert!(start["probe"]["cpu_ns"].as_u64() > Some(0) && start["probe"]["memory_ns"].as_u64() > Some(0));
+                (start["probe"]["cpu_ns"], start["probe"]["memory_ns"]) = (json!(probe_ns), json!(1000));
+            }
+        });
+        std::fs::rename(self.path("out"), self.path(name)).unwrap();
+    }
+
+    fn slow_down(&self) {
+        self.edit("bin/llama-bench", "row() {", "[ \"$threads\" = 2 ] && STEP_NS=$((STEP_NS * 3 / 2))\nrow() {");
+    }
+}
+
+#[test]
+fn an_unchanged_build_passes_and_a_slower_one_fails_in_every_format() {
+    let sandbox = sandbox("threads 1 2; env NAME=\"<b>|&\"");
+    sandbox.run_on("a", 1000);
+    sandbox.run_on("b", 1000);
+    sandbox.plan("bless a --to g.json").exits(0).says("wrote 2 cases from 1 run");
+    assert!(sandbox.plan("diff g.json b").exits(0).says("assumed to be as large").stdout.starts_with("pass: "));
+    assert_eq!(sandbox.plan("diff g.json b").stdout, sandbox.plan("diff a b").stdout);
+
+    sandbox.slow_down();
+    sandbox.run_on("c", 1000);
+    let shown = ["table", "md", "junit"]
+        .map(|format| sandbox.plan(&format!("diff g.json c --format {format}")).exits(1).stdout);
+    insta::with_settings!({filters => vec![(r"\([0-9a-f]{12}\)", "([digest])"), (r"(?s)<system-out>.*</system-out>", "[the table]")]}, {
+        insta::assert_snapshot!(shown.join("\n=====\n"));
+    });
+    let diff = sandbox.plan("diff g.json c --format json").json();
+    assert_eq!([0, 1].map(|case| diff["cases"][case]["metrics"][0]["verdict"].clone()), ["same", "worse"]);
+    sandbox.plan("diff c g.json").exits(0).says("better");
+    sandbox.plan("diff g.json c --tolerance 50%").exits(0);
+    sandbox.plan("diff g.json c --exact-only").exits(0).says("timings were not compared");
+    sandbox.plan("diff g.json c --metric decode_toks").exits(2).says("did you mean `decode_tok_s`?");
+}
+
+#[test]
+fn the_plan_sets_gates_and_the_command_line_overrides_them() {
+    let sandbox = sandbox("threads 2; gate \"decode_tok_s\" tolerance=\"40%\"");
+    sandbox.run_on("a", 1000);
+    sandbox.slow_down();
+    sandbox.run_on("b", 1000);
+    assert!(!sandbox.plan("diff a b").exits(0).says("40%").stdout.contains("prefill"));
+    sandbox.plan("diff a b --tolerance 10%").exits(1);
+    sandbox.plan("diff a b --metric prefill_tok_s").exits(1);
+    sandbox.plan("diff a b --metric prefill_tok_s=40% --tolerance 1%").exits(0);
+    sandbox.edit("p.kdl", "decode_tok_s\" tolerance=\"40%", "decode_toks\" tolerance=\"40");
+    sandbox.plan("check p.kdl").exits(2).says("did you mean `decode_tok_s`?").says("such as 5%");
+}
+
+#[test]
+fn a_slower_or_another_machine_is_undecided_and_no_regression() {
+    let sandbox = sandbox("threads 2");
+    sandbox.run_on("a", 1000);
+    sandbox.slow_down();
+    sandbox.run_on("b", 1400);
+    sandbox
+        .plan("diff a b")
+        .exits(3)
+        .says("undecided: the machine itself changed speed: its probe took 1.40 times as long");
+    sandbox.plan("bless a --to g.json").exits(0);
+    let mut golden = sandbox.json("g.json");
+    golden["host"]["cpu"] = json!("Another CPU");
+    sandbox.write("g.json", golden.to_string());
+    sandbox.plan("diff g.json a").exits(3).says("the hardware differs").says("host cpu: Another CPU ->").says("1.000");
+}
+
+#[test]
+fn two_builds_in_one_run_are_paired_by_block() {
+    let sandbox = sandbox("engine \"e\" \"twin\" \"slow\"; threads 2");
+    sandbox.stand_in("other", NEW_HELP);
+    sandbox.edit("p.kdl", "model \"m\" path", "engine \"twin\" kind=\"llama.cpp\" path=\"bin\"\nengine \"slow\" kind=\"llama.cpp\" path=\"other\" { env STEP_NS=\"2000000000\" }\nmodel \"m\" path");
+    sandbox.run(0);
+    let diff = sandbox.plan("diff out --by engine --baseline e --format json").exits(1).json();
+    assert_eq!(
+        (&diff["drift"], &diff["cases"][0]["metrics"][0]["verdict"], &diff["cases"][1]["metrics"][0]["verdict"]),
+        (&json!("paired"), &json!("same"), &json!("worse"))
+    );
+    assert_eq!((&diff["changes"][0]["kind"], &diff["changes"][0]["cases"]), (&json!("pin"), &json!(["p/engine=slow"])));
+    sandbox.plan("diff out --by engine --baseline twins").exits(2).says("did you mean `twin`?");
+}
+
+#[test]
+fn a_golden_of_several_runs_measures_drift_and_reviews_well() {
+    let sandbox = sandbox("prompt-tokens 0");
+    for name in ["a", "b", "c"] {
+        sandbox.run_on(name, 1000);
+    }
+    sandbox.plan("bless a a --to g.json").exits(2).says("given twice");
+    sandbox.plan("bless a b c --to g.json").exits(0);
+    let golden = sandbox.read("g.json");
+    insta::with_settings!({filters => vec![(r#"("(?:peak_rss_bytes|joules_per_token)": ).*"#, "$1[varies]"), (r#""cpus":"[^"]*",|"memory":"[^"]*","#, "")]}, {
+        insta::assert_snapshot!(golden[golden.find("  \"cases\"").unwrap()..]);
+    });
+    assert_eq!(sandbox.plan("diff g.json a --format json").exits(0).json()["drift"], "measured");
+    sandbox
+        .plan("run p.kdl --golden g.json --exact-only")
+        .exits(0)
+        .says("run hash")
+        .says("pass: the exact results of 1 case hold");
+
+    sandbox.slow_down();
+    sandbox.run_on("d", 1000);
+    sandbox.plan("bless a d --to other.json").exits(2).says("its pin of engine `e` is not that of the first run");
+    sandbox.plan("bless d --to g.json --dry-run").exits(0).says("worse").says("pin engine:");
+    assert_eq!(sandbox.read("g.json"), golden);
+    sandbox.plan("bless d --to p.kdl").exits(2).says("it was left as it is");
+}
+
+#[test]
+fn a_case_that_is_missing_or_no_longer_completes_is_a_finding() {
+    let sandbox = sandbox("threads 1 2 3");
+    sandbox.run_on("a", 1000);
+    sandbox.edit("p.kdl", "threads 1 2 3", "threads 2 3 4");
+    sandbox.edit("bin/llama-bench", "case $FAULT in", "[ \"$threads\" = 3 ] && FAULT=load\ncase $FAULT in");
+    sandbox.run_on("b", 1000);
+    let outcome = sandbox
+        .plan("diff a b --exact-only")
+        .exits(1)
+        .says("p/threads=1: the case is missing")
+        .says("p/threads=3: its status went from ok to failed");
+    outcome.says("p/threads=4 has nothing to be compared with");
+    sandbox.plan("bless b --to g.json").exits(1).says("p/threads=3: failed");
+    sandbox.plan("bless b --to g.json --allow-failed").exits(0);
+    sandbox.plan("diff g.json b --exact-only").exits(0);
+}
+
+#[test]
+fn what_cannot_be_compared_never_passes() {
+    let sandbox = sandbox("");
+    sandbox.edit("p.kdl", "launches 3", "launches 1");
+    sandbox.run_on("a", 1000);
+    sandbox.run_on("b", 1000);
+    sandbox.plan("diff a b").exits(3).says("one launch a side gives no statistical verdict");
+    sandbox.plan("run p.kdl --out never --golden absent.json").exits(2);
+    sandbox.plan("run p.kdl --out never --exact-only").exits(2);
+    assert!(!sandbox.path("never").exists());
+
+    sandbox.edit("p.kdl", "phase \"p\"", "phase \"q\"");
+    sandbox.run_on("c", 1000);
+    sandbox.plan("diff a c").exits(2).says("no case in common");
+    sandbox.edit("b/records.jsonl", "\"tokens\":100", "\"tokens\":101");
+    sandbox.plan("diff a b").exits(1).says("fails verification");
+    let chain = sandbox.read("c/records.jsonl");
+    sandbox.write("c/records.jsonl", &chain[..=chain.trim_end().rfind('\n').unwrap()]);
+    std::fs::remove_file(sandbox.path("c/run-hash")).unwrap();
+    sandbox.plan("diff c c").exits(3).says("is not sealed");
+    sandbox.plan("bless c --to g.json").exits(3);
+    sandbox.write("g.json", "{\"golden\": 2}");
+    sandbox.plan("diff g.json a").exits(3).says("upgrade plan");
+}
+
+#[test]
+fn lost_checks_and_new_failures_are_findings_and_an_unpinned_servers_output_is_shown() {
+    let answer = Arc::new(Mutex::new("Paris\nis it"));
+    let current = answer.clone();
+    let server = scripted(move |_, reply| match *current.lock().unwrap() {
+        "" => reply.send(500, "", "down"),
+        text => {
+            reply.begin_stream();
+            reply.event(delta("content", text));
+            finish(reply, "stop", usage(5, 1));
+        }
+    });
+    let sandbox = crate::served::sandbox(&server, TASKS);
+    sandbox.write("t.jsonl", json!({"id": "a", "prompt": "Capital?", "facts": {"city": ["Paris"]}}).to_string());
+    for (name, text) in [("a", "Paris\nis it"), ("b", "Paris\nit is"), ("c", "Rome"), ("d", "")] {
+        *answer.lock().unwrap() = text;
+        sandbox.run_on(name, 0);
+    }
+    sandbox
+        .plan("diff a b --exact-only")
+        .exits(0)
+        .says("(shown only)\n--- old\n+++ new\n@@ -1,2 +1,2 @@\n Paris\n-is it\n+it is\n");
+    sandbox.plan("diff a b --exact-only --same-output").exits(1).says("the greedy output changed: task a");
+    sandbox.plan("diff a c --exact-only").exits(1).says("the check `a: city` no longer passes");
+    sandbox.plan("diff a d --exact-only").exits(1).says("failed requests went from 0 to 1");
+}
+
+#[test]
+fn swapping_one_real_build_for_another_shows_the_pin_and_the_changed_greedy_output() {
+    let real = Real::new(
+        r#"phase "p" { workload "synthetic"; engine "new"; prompt-tokens 48; gen-tokens 32; warmup 0; repetitions 3 }"#,
+    );
+    real.plan("run p.kdl --out new").exits(0);
+    real.plan("bless new --to g.json").exits(0);
+    assert!(!real.plan("run p.kdl --golden g.json --exact-only").exits(0).stdout.contains("Output of"));
+
+    real.edit("p.kdl", "llama.cpp=9222", "llama.cpp=6441");
+    let mut manifest = real.json("p.manifest.json");
+    manifest["engines"]["new"] = manifest["engines"]["old"].clone();
+    // The model stays as it was made, so that only the engine changes.
+    manifest["models"]["q8"]["inputs"]["engine"] = Value::Null;
+    real.write("p.manifest.json", manifest.to_string());
+    real.plan("run p.kdl --out old --locked").exits(0);
+    let shown = real
+        .plan("diff old g.json --exact-only")
+        .exits(0)
+        .says("pin engine: llama.cpp=6441=cpu* from conda-forge")
+        .says("-> llama.cpp=9222");
+    assert!(!shown.says("(shown only)\n--- old\n+++ new").stdout.contains("pin model"));
+    real.plan("diff old g.json --exact-only --same-output").exits(1);
+}
