@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::stats::{Series, Stat};
@@ -25,14 +26,14 @@ pub struct LaunchData<'a> {
 }
 
 /// Measured model calls: no warm-ups, probes or bench repetitions.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Requests {
     pub ok: u64,
     pub failed: u64,
 }
 
 /// What a summary record states, and `verify` computes again.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Figures {
     pub status: Status,
     pub requests: Requests,

@@ -4,19 +4,22 @@ mod bless;
 mod check;
 mod diff;
 mod display;
+mod extract;
 mod host;
 mod lock;
 mod output;
 mod project;
 mod report;
+mod rerun;
 mod review;
 mod run;
 mod settings;
+mod sign;
 mod verify;
 
 use clap::{Parser, Subcommand};
 
-use crate::domain::{Error, Exit, Result};
+use crate::domain::{Error, Exit, Result, text};
 use crate::process::stop;
 
 /// Benchmark LLM inference from a declarative plan, and keep a record that anyone can verify.
@@ -42,6 +45,12 @@ enum Command {
     Run(run::Args),
     /// Check a run's chain, attachments, counts and summaries
     Verify(verify::Args),
+    /// Sign a run with an SSH key
+    Sign(sign::Args),
+    /// Restore a run's plan, manifest, scripts and suites
+    Extract(extract::Args),
+    /// Execute a run's graph again, then diff the two
+    Rerun(rerun::Args),
     /// Write a golden file from one or more runs
     Bless(bless::Args),
     /// Compare runs or goldens, or cases within one run
@@ -52,6 +61,8 @@ enum Command {
     Review(review::Args),
     /// List every setting that a plan can have
     Settings,
+    /// Print the JSON Schema of a record
+    Schema,
 }
 
 pub fn main() -> Exit {
@@ -69,10 +80,14 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Check(args) => check::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Verify(args) => verify::run(&args),
+        Command::Sign(args) => sign::run(&args),
+        Command::Extract(args) => extract::run(&args),
+        Command::Rerun(args) => rerun::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Review(args) => review::run(&args),
         Command::Bless(args) => bless::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Settings => settings::run(),
+        Command::Schema => output::data(&text::pretty_json(&crate::record::schema())).map(|()| Exit::Ok),
     }
 }

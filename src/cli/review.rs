@@ -28,6 +28,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let found = Inspection::of(&args.run)?;
+    if !args.export {
+        found.writable()?;
+    }
     let ledger = found.trusted()?;
     let run_hash = found
         .run_hash

@@ -92,15 +92,27 @@ pub fn run(args: &Args) -> Result<Exit> {
         variables: project.plan.variables.clone(),
         plan_text: &project.source.text,
         manifest_text: manifest.to_manifest(),
-        out: out.clone(),
+        rerun: None,
+        out,
     };
-    let (ledger, hash) = run::execute(campaign, &mut store, &display)?;
+    carry_out(campaign, &mut store, &display, golden.as_ref().map(|golden| (golden, &args.rules)))
+}
+
+/// Runs it, shows the results, and diffs them if there is something to diff against.
+pub fn carry_out(
+    campaign: Campaign<'_>,
+    store: &mut Store<'_>,
+    display: &Display,
+    against: Option<(&Golden, &super::diff::Rules)>,
+) -> Result<Exit> {
+    let out = campaign.out.clone();
+    let (ledger, hash) = run::execute(campaign, store, display)?;
     display.clear();
     output::say(&format!("the run is in {}\n", out.display()));
     output::data(&report::table(&Report::of(&ledger, ledger.results(), Some(hash))))?;
     let mut exit = Exit::Ok;
-    if let Some(golden) = &golden {
-        let diff = diff::compare(&Pairs::between(golden, &Golden::open(&out)?), &args.rules.options())?;
+    if let Some((golden, rules)) = against {
+        let diff = diff::compare(&Pairs::between(golden, &Golden::open(&out)?), &rules.options())?;
         output::data(&format!("\n{}", report::diff::table(&diff)))?;
         exit = diff.verdict.exit();
     }
@@ -129,9 +141,12 @@ fn choose<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {
     Ok(graph.cases.iter().zip(chosen).filter_map(|(case, chosen)| chosen.then_some(case)).collect())
 }
 
-fn default_folder(campaign: &str) -> PathBuf {
-    let name: String =
-        text::shorten(campaign, 40).chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
+pub fn file_name(campaign: &str) -> String {
+    text::shorten(campaign, 40).chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect()
+}
+
+pub fn default_folder(campaign: &str) -> PathBuf {
+    let name = file_name(campaign);
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', '-'], "");
     let mut folder = PathBuf::from(format!("runs/{name}-{time}"));
     while folder.exists() {

@@ -6,16 +6,19 @@ use serde::Serialize;
 
 use super::output;
 use crate::domain::{Exit, Result, Sha256, text};
-use crate::record::CaseCounts;
+use crate::record::{CaseCounts, Signers};
 use crate::verify::{Fault, Inspection, Missing};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder, or a .tar.gz of it
     run: PathBuf,
     /// The run hash that its author published
     #[arg(long, value_name = "HASH", value_parser = |text: &str| text.trim().to_lowercase().parse::<Sha256>())]
     expect: Option<Sha256>,
+    /// Demand a signature by one of these SSH keys: an allowed-signers or .pub file
+    #[arg(long, value_name = "FILE")]
+    signers: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -28,6 +31,10 @@ struct Verdict<'a> {
     run_hash: Option<Sha256>,
     sealed: bool,
     run_hash_file: bool,
+    /// Whether there is a signature; only `signer` says that it is good.
+    signature_file: bool,
+    signer: Option<String>,
+    rerun_of: Option<Sha256>,
     started: Option<&'a str>,
     records: u64,
     attachments: usize,
@@ -38,10 +45,12 @@ struct Verdict<'a> {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    let signers = args.signers.as_deref().map(Signers::read).transpose()?;
     let mut found = Inspection::of(&args.run)?;
     if let Some(published) = args.expect {
         found.expect(published);
     }
+    let signer = signers.map(|signers| found.expect_signer(&signers)).transpose()?.flatten();
     let verdict = Verdict {
         verdict: match found.exit() {
             Exit::Ok => "verified",
@@ -51,6 +60,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         run_hash: found.run_hash,
         sealed: found.run_hash.is_some(),
         run_hash_file: found.folder.run_hash().exists(),
+        signature_file: found.folder.signature().exists(),
+        signer,
+        rerun_of: found.ledger.as_ref().and_then(|ledger| Some(ledger.start.rerun.as_ref()?.of)),
         started: found.started.as_deref(),
         records: found.records,
         attachments: found.attachments,
@@ -100,8 +112,18 @@ fn for_people(verdict: &Verdict<'_>, args: &Args) -> String {
     if verdict.sealed && !verdict.run_hash_file {
         lines.push("  the file run-hash is absent; the hash above is the seal's".to_owned());
     }
-    if verdict.sealed && args.expect.is_none() {
+    lines.extend(
+        verdict.rerun_of.map(|of| format!("  it says that it repeats the run {of}, with that run's best-of winners")),
+    );
+    match &verdict.signer {
+        Some(signer) => lines.push(format!("  signed by {signer}")),
+        None if verdict.signature_file => lines.push("  its signature was not checked; pass --signers".to_owned()),
+        None => {}
+    }
+    if verdict.sealed && args.expect.is_none() && verdict.signer.is_none() {
         lines.push("Anyone can hash a chain again: pass the published run hash to --expect.".to_owned());
+    } else if verdict.sealed {
+        lines.push("This cannot show that its author measured honestly, or published every run.".to_owned());
     }
     lines.join("\n") + "\n"
 }

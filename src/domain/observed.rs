@@ -1,11 +1,12 @@
 //! What an engine was seen to do. `None` is unknown, never "as asked".
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CpuSet, MemoryPolicy};
 
 /// Fields that answer a setting have that setting's spelling.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", default)]
 pub struct Observed {
     /// Every CPU that some thread of the engine was allowed to use.
@@ -35,7 +36,7 @@ pub struct Observed {
 }
 
 /// An allocation that the engine reported, which is not the same as resident memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Buffer {
     pub device: String,
     /// `model`, `kv`, `compute` or `output`.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A line of a launch's `telemetry` attachment.
@@ -15,7 +16,7 @@ pub struct Reading {
 }
 
 /// How a source fared in one launch.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sensor {
     pub interval_ns: u64,
     /// Why it gave nothing at all.
@@ -25,7 +26,7 @@ pub struct Sensor {
 }
 
 /// How long a fixed piece of work took, just before a launch.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Probe {
     /// Of the work.
     pub version: u32,

@@ -1,10 +1,11 @@
 //! Raw measurements. They hold counts and integer nanoseconds, never rates.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CaseId, Sha256};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub case: CaseId,
     pub launch: u32,
@@ -33,7 +34,7 @@ impl Sample {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SampleStatus {
     Ok,
@@ -41,7 +42,7 @@ pub enum SampleStatus {
 }
 
 /// One repetition of a benchmark that the engine times itself.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BenchTiming {
     pub test: BenchTest,
     pub tokens: u64,
@@ -50,7 +51,7 @@ pub struct BenchTiming {
     pub start_ns: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum BenchTest {
     Prefill,
@@ -58,7 +59,7 @@ pub enum BenchTest {
 }
 
 /// One run of the command workload's tool.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolRun {
     pub argv: Vec<String>,
     /// Of its executable.
@@ -70,7 +71,7 @@ pub struct ToolRun {
 }
 
 /// One call to a model. Times are on the run's clock.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     /// Its place in its round.
     pub index: u64,
@@ -102,7 +103,7 @@ pub struct Request {
     pub checks: Vec<CheckResult>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CountedBy {
     Server,
@@ -111,7 +112,7 @@ pub enum CountedBy {
 }
 
 /// The server's own account of a request.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ServerTiming {
     /// Those computed, as against cached.
     pub prompt_tokens: Option<u64>,
@@ -123,7 +124,7 @@ pub struct ServerTiming {
     pub accepted: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub name: String,
     pub passed: bool,

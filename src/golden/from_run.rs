@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Case, Golden, Inline, Means, Pin, Run};
 use crate::domain::metric::{Better, Metric};
-use crate::domain::{Error, FORMAT, Output, Result, Setting, Sha256, Workload, text};
+use crate::domain::{FORMAT, Output, Result, Setting, Sha256, Workload, text};
 use crate::graph::Config;
 use crate::ledger::{CaseResult, Ledger};
 use crate::manifest::Item;
@@ -13,12 +13,8 @@ use crate::verify::Inspection;
 impl Golden {
     pub fn of_run(found: &Inspection) -> Result<Self> {
         let ledger = found.trusted()?;
-        let unsealed = || {
-            Error::undecided(format!("{} is not sealed, so it may lack results", found.folder.0.display()))
-                .help("let the run finish")
-        };
         let run = Run {
-            hash: found.run_hash.ok_or_else(unsealed)?,
+            hash: found.sealed()?,
             started: found.started.clone().unwrap_or_default(),
             probes: Inline(ledger.probes.clone()),
         };
@@ -100,7 +96,7 @@ fn case(config: &Config, result: CaseResult, texts: &BTreeMap<Sha256, String>) -
         workload: config.workload,
         status: result.status,
         inputs: Inline(config.roles().into_iter().map(|(role, item)| (role, item.to_string())).collect()),
-        command: command(config),
+        command: config.describe(),
         observed: Inline(observed),
         gates: config.gates.clone(),
         failed_requests: result.requests.failed,
@@ -115,16 +111,4 @@ fn case(config: &Config, result: CaseResult, texts: &BTreeMap<Sha256, String>) -
             .collect(),
         metrics: result.metrics.into_iter().filter_map(means).collect(),
     }
-}
-
-/// With its references unbound, so that it reads the same on any machine.
-fn command(config: &Config) -> String {
-    let unbound = BTreeMap::new();
-    let mut words: Vec<String> =
-        config.command.bind_env(&unbound).into_iter().map(|(name, value)| format!("{name}={value}")).collect();
-    words.extend(config.shown_argv(&unbound));
-    words.extend(config.remote.iter().map(|remote| format!("{} at {}", remote.model, remote.url)));
-    words.extend(config.client.iter().flat_map(|client| [vec!["&".to_owned()], client.bind_argv(&unbound)].concat()));
-    words.extend((!config.extra_body.is_empty()).then(|| text::json(&config.extra_body)));
-    words.join(" ")
 }

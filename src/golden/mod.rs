@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::domain::metric::Better;
 use crate::domain::{Error, FORMAT, Gates, Probe, Result, Sha256, Status, Workload, text};
 use crate::graph::Key;
+use crate::record::Archive;
 use crate::telemetry::Machine;
 use crate::verify::Inspection;
 
@@ -91,7 +92,7 @@ impl<T: Serialize> Serialize for Inline<T> {
 impl Golden {
     /// A run's folder, which must be sealed and verify, or a golden file.
     pub fn open(path: &Path) -> Result<Self> {
-        if path.is_dir() || path.ends_with("records.jsonl") {
+        if path.is_dir() || path.ends_with("records.jsonl") || Archive::is_one(path) {
             Self::of_run(&Inspection::of(path)?)
         } else {
             Self::read(path)

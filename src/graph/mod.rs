@@ -177,6 +177,21 @@ impl Config {
         numactl.into_iter().chain(self.binding.numactl_arguments()).chain(self.command.bind_argv(references)).collect()
     }
 
+    /// All that it starts or calls, with its references unbound so that it reads the same on any machine.
+    pub fn describe(&self) -> String {
+        let unbound = BTreeMap::new();
+        let env = |command: &CommandLine| {
+            command.bind_env(&unbound).into_iter().map(|(name, value)| format!("{name}={value}"))
+        };
+        let mut words: Vec<String> = env(&self.command).chain(self.shown_argv(&unbound)).collect();
+        words.extend(self.remote.iter().map(|remote| format!("{} at {}", remote.model, remote.url)));
+        if let Some(client) = &self.client {
+            words.extend(["&".to_owned()].into_iter().chain(env(client)).chain(client.bind_argv(&unbound)));
+        }
+        words.extend((!self.extra_body.is_empty()).then(|| text::json(&self.extra_body)));
+        words.join(" ")
+    }
+
     /// Whether its launch starts a server.
     pub fn serves(&self) -> bool {
         self.remote.is_none() && (self.workload.is_served() || self.client.is_some())

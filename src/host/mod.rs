@@ -5,6 +5,7 @@ mod placement;
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use detect::cgroup_folders;
@@ -15,7 +16,7 @@ use crate::domain::CpuSet;
 pub const GIB: f64 = (1_u64 << 30) as f64;
 
 /// Only what this process may use: offline CPUs and those outside its cpuset are left out.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
     pub name: String,
     /// In conda's spelling, such as `linux-64`.
@@ -24,7 +25,7 @@ pub struct Host {
     pub nodes: Vec<Node>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
     pub id: u32,
     /// One CPU of each core.

@@ -2,9 +2,9 @@
 
 use super::{Fault, Ledger};
 use crate::analysis::mean;
-use crate::domain::Status;
 use crate::domain::metric::Better;
-use crate::record::{Ranked, Selection};
+use crate::domain::{Sha256, Status};
+use crate::record::{Ranked, Rerun, Selection};
 
 impl Ledger {
     /// Whether the case's settings have yet to be chosen.
@@ -13,6 +13,7 @@ impl Ledger {
     }
 
     /// Ranks the candidates that went well by the mean of their launch means. Ties go to the first name.
+    /// A rerun ranks them too, but confirms the winner of the run that it repeats.
     pub fn select(&self, position: usize) -> Selection {
         let case = &self.graph.cases[position];
         let mut ranking = Vec::new();
@@ -30,7 +31,19 @@ impl Ledger {
             let sign = if choice.better == Better::Higher { -1.0 } else { 1.0 };
             ranking.sort_by(|a, b| (sign * a.score).total_cmp(&(sign * b.score)).then_with(|| a.name.cmp(&b.name)));
         }
-        Selection { case: case.id, chosen: ranking.first().map(|winner| winner.case), ranking }
+        let replayed = self.start.rerun.as_ref().and_then(|rerun| rerun.choices.get(&case.id).copied());
+        Selection { case: case.id, chosen: replayed.unwrap_or(ranking.first().map(|winner| winner.case)), ranking }
+    }
+
+    /// What a rerun of this run, whose hash is `of`, takes over.
+    pub fn rerun(&self, of: Sha256) -> Rerun {
+        let id = |position: &usize| self.graph.cases[*position].id;
+        let skipped = self.tallies.iter().filter(|(_, tally)| tally.status() == Status::Skipped);
+        Rerun {
+            of,
+            choices: self.chosen.iter().map(|(position, winner)| (id(position), *winner)).collect(),
+            skipped: skipped.map(|(position, _)| id(position)).collect(),
+        }
     }
 
     pub(super) fn accept_selection(&mut self, stated: &Selection) -> Result<(), Fault> {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Result, Setting, files, text};
 use crate::language::{Derivation, Diagnostic, Diagnostics, EngineSource, ModelSource, Plan};
 use crate::suite::Suite;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Inputs {
     /// The plan's folder, in which engines run so that relative `args` mean what they seem to.
@@ -24,7 +25,7 @@ pub struct Inputs {
     pub suites: BTreeMap<String, Suite>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LocalEngine {
     pub folder: String,
     /// The plan's `env` for it, which may decide what libraries it loads.

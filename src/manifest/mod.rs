@@ -23,5 +23,5 @@ pub use file::{read, write};
 pub use freshness::{Gap, Survey, inputs_first, needs};
 pub use inputs::Inputs;
 pub use lock::Locker;
-pub use pin::{Item, Pins};
+pub use pin::{EnginePin, Item, ModelPin, Pins, Recipe};
 pub use store::{Presence, Store};

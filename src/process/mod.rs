@@ -1,6 +1,6 @@
 //! Spawning, supervising and reaping process trees. Nothing else spawns.
 //!
-//! Every program runs under a supervisor, a second copy of this binary that adopts the
+//! Every program that a plan names runs under a supervisor, a second copy of this binary that adopts the
 //! program's orphans and ends them all when its socket to us closes. So no tree outlives
 //! its launch, even if we are killed.
 
@@ -18,5 +18,5 @@ mod tree;
 pub use capture::{Capture, Captured};
 pub use child::Child;
 pub use protocol::{Command, Ended};
-pub use tool::{inherited_environment, output, which};
+pub use tool::{in_foreground, inherited_environment, output, which};
 pub use tree::descendants;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::{Child, Command, Ended, stop};
@@ -83,4 +84,11 @@ pub fn output(command: &Command, timeout: Option<Duration>) -> Result<Output> {
         Ok::<_, Error>(String::from_utf8_lossy(&bytes).into_owned())
     };
     Ok(Output { stdout: read(stdout)?, stderr: read(stderr)?, ended, program })
+}
+
+/// For a program of our own choice that may ask the user for a passphrase: it keeps our terminal and environment.
+pub fn in_foreground(program: &Path, arguments: &[&str], folder: &Path, stdin: Stdio) -> Result<std::process::Output> {
+    let output = std::process::Command::new(program).args(arguments).current_dir(folder).stdin(stdin).output();
+    stop::check()?;
+    output.cannot("start", program)
 }

@@ -18,7 +18,7 @@ impl Folder {
         if !folder.records().is_file() {
             let cause = if path.exists() { "it holds no records.jsonl" } else { "there is no such folder" };
             return Err(Error::invalid(format!("{} is not a run: {cause}", path.display()))
-                .help("give the folder that `plan run` wrote"));
+                .help("give the folder that `plan run` wrote, or a .tar.gz of it"));
         }
         Ok(folder)
     }
@@ -33,6 +33,10 @@ impl Folder {
 
     pub fn run_hash(&self) -> PathBuf {
         self.0.join("run-hash")
+    }
+
+    pub fn signature(&self) -> PathBuf {
+        self.0.join("run-hash.sig")
     }
 
     /// An attachment's content, or `None` if it is missing. The graph of the largest plan fits the limit.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Figures;
@@ -22,6 +23,11 @@ macro_rules! records {
         impl Record {
             pub fn kind(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $name),* }
+            }
+
+            /// The schema of each type's own fields.
+            pub fn bodies(generator: &mut schemars::SchemaGenerator) -> Vec<(&'static str, schemars::Schema)> {
+                vec![$(($name, generator.subschema_for::<$body>())),*]
             }
 
             /// `None` for a type that this build does not know.
@@ -50,7 +56,7 @@ records! {
     "label" Label(Label),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Start {
     pub format: u32,
     pub analysis: u32,
@@ -65,17 +71,28 @@ pub struct Start {
     /// The plan's variables, after `--set`.
     pub variables: BTreeMap<String, String>,
     pub inputs: Inputs,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<Rerun>,
     /// `plan`, `manifest`, `graph`, `script:MODEL` for each script and `suite:PATH` for each suite.
     pub files: Files,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// What a rerun takes over from the run that it repeats, so that both measure the same thing.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Rerun {
+    pub of: Sha256,
+    /// The winner of each `best-of` case.
+    pub choices: BTreeMap<CaseId, Option<CaseId>>,
+    pub skipped: Vec<CaseId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Runner {
     pub version: String,
     pub sha256: Option<Sha256>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Subset {
     /// The patterns of `--only`.
     pub only: Vec<String>,
@@ -84,19 +101,19 @@ pub struct Subset {
 }
 
 /// Every byte of an input was read and matched its pin.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Integrity {
     pub item: Item,
     pub pin: Sha256,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Skip {
     pub case: CaseId,
     pub reason: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LaunchStart {
     pub launch: u32,
     pub attempt: u32,
@@ -118,7 +135,7 @@ pub struct LaunchStart {
 }
 
 /// The model was dropped from the page cache, because its memory placement changed.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Eviction {
     pub bytes: u64,
     /// What stayed all the same: a file in tmpfs, or one that another process has mapped.
@@ -126,7 +143,7 @@ pub struct Eviction {
 }
 
 /// The commit point: a launch's samples count only once this is on disk.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LaunchEnd {
     pub launch: u32,
     pub attempt: u32,
@@ -141,12 +158,12 @@ pub struct LaunchEnd {
 }
 
 /// A signal stopped the campaign. A launch that was under way does not count.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Interrupt {
     pub signal: u8,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub case: CaseId,
     pub name: String,
@@ -154,7 +171,7 @@ pub struct Summary {
     pub figures: Figures,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Seal {
     /// `ok`, or `failed` if any case is.
     pub status: crate::domain::Status,
@@ -163,7 +180,7 @@ pub struct Seal {
     pub cases: CaseCounts,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CaseCounts {
     pub planned: usize,
     pub completed: usize,
@@ -173,7 +190,7 @@ pub struct CaseCounts {
 }
 
 /// The winner that a `best-of` case confirms.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {
     pub case: CaseId,
     pub chosen: Option<CaseId>,
@@ -181,14 +198,14 @@ pub struct Selection {
     pub ranking: Vec<Ranked>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Ranked {
     pub case: CaseId,
     pub name: String,
     pub score: f64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Cooldown {
     pub waited_ns: u64,
     /// The hottest sensor at the end, if the plan set a temperature.
@@ -196,13 +213,13 @@ pub struct Cooldown {
 }
 
 /// The first record of a review's chain.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub format: u32,
     pub run_hash: Sha256,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Label {
     /// The suite's pin, since two suites may use one id.
     pub suite: Sha256,

@@ -12,6 +12,7 @@ mod order;
 mod page_cache;
 pub mod preflight;
 mod program;
+mod replay;
 mod secrets;
 mod served;
 mod server;
@@ -24,6 +25,7 @@ use std::path::PathBuf;
 use checked::Checked;
 use journal::Journal;
 pub use journal::Observer;
+pub use replay::Replay;
 pub use secrets::Secrets;
 
 use crate::analysis;
@@ -33,7 +35,7 @@ use crate::host::Host;
 use crate::ledger::Ledger;
 use crate::manifest::{Cache, Inputs, Store, hashing};
 use crate::process::stop;
-use crate::record::{Files, Integrity, Interrupt, Record, Runner, Skip, Start, Subset, Writer};
+use crate::record::{Files, Integrity, Interrupt, Record, Rerun, Runner, Skip, Start, Subset, Writer};
 use crate::telemetry::Machine;
 
 pub struct Campaign<'a> {
@@ -47,6 +49,7 @@ pub struct Campaign<'a> {
     pub variables: BTreeMap<String, String>,
     pub plan_text: &'a str,
     pub manifest_text: String,
+    pub rerun: Option<Rerun>,
     pub out: PathBuf,
 }
 
@@ -57,6 +60,9 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     let planned: Vec<_> =
         graph.cases.iter().filter(|case| chosen.as_ref().is_none_or(|ids| ids.contains(&case.id))).collect();
     let mut skips: BTreeMap<_, _> = planned.iter().filter_map(|case| Some((case.id, case.skipped.clone()?))).collect();
+    for case in campaign.rerun.iter().flat_map(|rerun| &rerun.skipped) {
+        skips.entry(*case).or_insert("it was skipped in the run that this one repeats".to_owned());
+    }
     let mut skip_unfit = |store: &Store<'_>| {
         let unfit = if campaign.skip_unfit { preflight::unfit(graph, campaign.host, store) } else { Vec::new() };
         skips.extend(unfit.into_iter().map(|(case, reason)| (case.id, reason)));
@@ -68,7 +74,13 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     let mut watch = watch::Watch::default();
     let checked = Checked::prepare(graph, &configs, store, &mut watch)?;
     let machine = Machine::describe(campaign.host);
-    let limits = limits::of(&skip_unfit(store), &machine);
+    let mut limits = limits::of(&skip_unfit(store), &machine);
+    if let Some(rerun) = campaign.rerun.as_ref().filter(|rerun| !rerun.choices.is_empty()) {
+        limits.push(Warning::new(
+            "replayed-winners",
+            format!("The best-of winners are those of the run {}, and may not lead in this one.", rerun.of),
+        ));
+    }
 
     let integrity = checked
         .items
@@ -135,6 +147,7 @@ fn start_record(campaign: &Campaign<'_>, host: Machine, limits: Vec<Warning>, wr
         subset: campaign.subset.clone(),
         variables: campaign.variables.clone(),
         inputs: campaign.inputs.clone(),
+        rerun: campaign.rerun.clone(),
         files,
     })
 }

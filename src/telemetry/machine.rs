@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::source::{entries, field, number, read};
 use super::{drm, nvidia};
 use crate::host::Host;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Machine {
     #[serde(flatten)]
     pub topology: Host,
@@ -23,7 +24,7 @@ pub struct Machine {
     pub gpus: Vec<Gpu>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gpu {
     /// What the names of its telemetry series start with.
     pub series: String,
@@ -44,12 +45,19 @@ impl Machine {
         let text = |path: &str| read(root.join(path));
         let info = text("proc/cpuinfo").unwrap_or_default();
         let entry = |key: &str| {
-            info.lines().find_map(|line| Some(line.strip_prefix(key)?.split_once(':')?.1.trim().to_owned()))
+            info.lines()
+                .filter_map(|line| line.split_once(':'))
+                .find(|(name, _)| name.trim() == key)
+                .map(|(_, value)| value.trim().to_owned())
         };
+        // Clouds give several generations one name, such as "AMD EPYC".
+        let generation =
+            entry("cpu family").zip(entry("model")).map(|(family, model)| format!(", family {family} model {model}"));
         let chosen = |choices: String| Some(choices.split_once('[')?.1.split_once(']')?.0.to_owned());
         Self {
             // Arm has no names, only numbers.
             cpu: entry("model name")
+                .map(|name| name + &generation.unwrap_or_default())
                 .or_else(|| Some(format!("implementer {} part {}", entry("CPU implementer")?, entry("CPU part")?))),
             kernel: text("proc/sys/kernel/osrelease"),
             governors: topology

@@ -1,11 +1,11 @@
 //! Reading a run back and checking all that can be checked. Every reader of runs comes through here.
 //!
-//! It starts no program and opens no connection, so it is safe on a stranger's files.
+//! It starts no program that a run names and opens no connection, so it is safe on a stranger's files.
 
 mod attachments;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use crate::analysis;
 use crate::domain::{Error, Exit, Result, Sha256, files};
 use crate::graph::Graph;
 use crate::ledger::{CaseResult, Ledger};
-use crate::record::{ChainReader, Entry, Folder, Next, Record};
+use crate::record::{Archive, ChainReader, Entry, Folder, Next, Record, Signers};
 use crate::review::Labels;
 
 #[derive(Debug, Serialize)]
@@ -37,7 +37,11 @@ impl fmt::Display for Fault {
 
 /// What reading a run found. Reading stops at the first fault.
 pub struct Inspection {
+    /// As the user gave it.
+    pub path: PathBuf,
     pub folder: Folder,
+    /// If the folder is only an unpacked copy.
+    archive: Option<Archive>,
     pub fault: Option<Fault>,
     /// The hash of the seal, if one was reached.
     pub run_hash: Option<Sha256>,
@@ -53,11 +57,16 @@ pub struct Inspection {
 
 impl Inspection {
     pub fn of(path: &Path) -> Result<Self> {
-        let folder = Folder::find(path)?;
+        let (archive, folder) = match Archive::is_one(path) {
+            true => Archive::unpack(path).map(|(archive, folder)| (Some(archive), folder))?,
+            false => (None, Folder::find(path)?),
+        };
         let mut chain = ChainReader::open(&folder.records())?;
         let mut attachments = Attachments::new(folder.clone());
         let mut found = Self {
+            path: path.to_owned(),
             folder,
+            archive,
             fault: None,
             run_hash: None,
             started: None,
@@ -157,6 +166,43 @@ impl Inspection {
         }
     }
 
+    /// Returns who signed the run, or else adds a fault.
+    pub fn expect_signer(&mut self, signers: &Signers) -> Result<Option<String>> {
+        let signer = match (&self.fault, self.run_hash) {
+            (Some(_), _) => return Ok(None),
+            (None, Some(hash)) => signers.check(&self.folder, hash)?,
+            (None, None) => Err("it has no seal, so nobody has signed it".to_owned()),
+        };
+        Ok(signer.map_err(|message| self.fault = Some(Fault { seq: None, message })).ok())
+    }
+
+    /// The hash of a run that is whole and sound.
+    pub fn sealed(&self) -> Result<Sha256> {
+        self.trusted()?;
+        self.run_hash.ok_or_else(|| {
+            Error::undecided(format!("{} is not sealed, so it may lack results", self.path.display()))
+                .help("let the run finish")
+        })
+    }
+
+    /// The folder, for adding to it.
+    pub fn writable(&self) -> Result<&Folder> {
+        match self.archive {
+            Some(_) => Err(Error::invalid(format!("nothing can be added to the archive {}", self.path.display()))
+                .help("unpack it, and give the folder")),
+            None => Ok(&self.folder),
+        }
+    }
+
+    /// One of the start record's attachments.
+    pub fn stored(&self, role: &str) -> Result<Vec<u8>> {
+        let digest = self.trusted()?.start.files.get(role).copied();
+        digest.map(|digest| self.folder.read(digest)).transpose().map_err(Error::invalid)?.flatten().ok_or_else(|| {
+            Error::undecided(format!("{} lacks its attachment `{role}`", self.path.display()))
+                .help("ask its author for the whole run")
+        })
+    }
+
     pub fn exit(&self) -> Exit {
         match (&self.fault, self.run_hash) {
             (Some(_), _) => Exit::Finding,
@@ -175,7 +221,7 @@ impl Inspection {
 
     /// The results, for readers that must not show figures from a run that fails.
     pub fn trusted(&self) -> Result<&Ledger> {
-        let path = self.folder.0.display();
+        let path = self.path.display();
         match (&self.fault, &self.ledger) {
             (Some(fault), _) => {
                 Err(Error::finding(format!("{path} fails verification: {fault}"))

@@ -1,5 +1,6 @@
 //! Tests of the `plan` binary, one file for each command or concern.
 
+mod archive;
 mod best_of;
 mod check;
 mod command;
@@ -11,10 +12,12 @@ mod lock;
 mod published;
 mod real_bench;
 mod real_served;
+mod rerun;
 mod review;
 mod run;
 mod served;
 mod servers;
+mod sign;
 mod suites;
 mod support;
 mod telemetry;

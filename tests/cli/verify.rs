@@ -6,7 +6,7 @@ use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use crate::support::chain::first;
-use crate::support::{Sandbox, seeded_cases, sha256};
+use crate::support::{ROOT, Sandbox, seeded_cases};
 
 fn sealed() -> Sandbox {
     let sandbox = Sandbox::with_stand_in("phase \"p\" { threads 1 2 }");
@@ -93,16 +93,23 @@ fn any_changed_byte_of_an_attachment_or_the_run_hash_fails() {
 }
 
 #[test]
-fn the_chain_can_be_checked_by_its_description_alone() {
+fn the_script_in_the_docs_checks_a_run_without_plan() {
     let sandbox = sealed();
-    let mut prev = "0".repeat(64);
-    for (seq, line) in sandbox.read("out/records.jsonl").lines().enumerate() {
-        let (content, tail) = line.split_at(line.len() - 75);
-        assert!(content.starts_with(&format!(r#"{{"seq":{seq},"prev":"{prev}","type":""#)));
-        prev = sha256(content);
-        assert_eq!(tail, format!(r#","hash":"{prev}"}}"#));
-    }
-    assert_eq!(sandbox.read("out/run-hash"), prev + "\n");
+    let check = || {
+        let output = std::process::Command::new("python3")
+            .arg(format!("{ROOT}/docs/check_run.py"))
+            .arg(sandbox.path("out"))
+            .output()
+            .unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    assert_eq!(check(), (true, sandbox.read("out/run-hash")));
+    let chain = sandbox.read("out/records.jsonl");
+    sandbox.edit("out/records.jsonl", r#"{"seq":3,"#, r#"{"seq":3, "#);
+    assert_eq!(check(), (false, "failed: record 3 does not match its hash\n".to_owned()));
+    sandbox.write("out/records.jsonl", &chain);
+    sandbox.write(&Sandbox::attachment_path(&sandbox.records("start")[0]["files"]["plan"]), "another plan");
+    assert_eq!(check(), (false, "failed: the attachment plan of record 0 is missing or changed\n".to_owned()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 pub mod chain;
 pub mod http;
 pub mod real;
+pub mod schema;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -111,6 +112,14 @@ impl Sandbox {
         self.write(name, text.replace(from, to));
     }
 
+    /// Runs another program in the sandbox, and demands success.
+    #[track_caller]
+    pub fn tool(&self, command: &str) {
+        let words = shlex::split(command).unwrap();
+        let output = Command::new(&words[0]).args(&words[1..]).current_dir(self.folder.path()).output().expect(command);
+        assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(&self.read(name)).unwrap()
     }
@@ -133,10 +142,13 @@ impl Sandbox {
         Outcome { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
-    /// Runs `p.kdl` into `out`, checks that the run verifies, and returns its report's cases.
+    /// Runs `p.kdl` into `out`, checks that the run fits the schema and verifies, and returns its report's cases.
     #[track_caller]
     pub fn run(&self, code: i32) -> Vec<Value> {
         self.plan("run p.kdl --out out").exits(code);
+        for line in self.read("out/records.jsonl").lines() {
+            assert_eq!(schema::fault(&serde_json::from_str(line).unwrap()), None);
+        }
         self.cases("out")
     }
 

@@ -1,0 +1,83 @@
+//! `plan rerun` and `plan extract`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, named};
+
+fn start(sandbox: &Sandbox, run: &str) -> Value {
+    serde_json::from_str(sandbox.read(&format!("{run}/records.jsonl")).lines().next().unwrap()).unwrap()
+}
+
+#[test]
+fn a_rerun_shows_its_commands_and_runs_only_when_trusted() {
+    let mut sandbox =
+        Sandbox::with_stand_in("phase \"p\" { threads 1 2; secret-env \"TOKEN\"; skip threads=2 }\nphase \"q\" {}");
+    sandbox.set("TOKEN", "hush-hush");
+    sandbox.plan("run p.kdl --out out --only p").exits(0);
+    sandbox.tool("rm p.kdl p.manifest.json");
+    let refused =
+        sandbox.plan("rerun out --out again").exits(2).says("{programs}/llama-bench -m {model}").says("pass --trust");
+    assert!(
+        refused.stderr.contains("environment\n  TOKEN")
+            && !refused.stderr.contains("hush")
+            && !sandbox.path("again").exists()
+    );
+
+    sandbox.plan("rerun out --out again --trust --exact-only").exits(0).says("pass: ");
+    assert_eq!(start(&sandbox, "again")["files"], start(&sandbox, "out")["files"]);
+    assert_eq!(sandbox.plan("verify again --json").exits(0).json()["rerun_of"], sandbox.read("out/run-hash").trim());
+    let statuses = |run| sandbox.cases(run).iter().map(|case| case["status"].clone()).collect::<Vec<_>>();
+    assert_eq!(statuses("again"), [json!("ok"), json!("skipped")]);
+
+    sandbox.write("m.bin", "WEIGHTS");
+    sandbox.plan("rerun out --trust").exits(1).says("m.bin");
+    sandbox.tool("rm m.bin");
+    sandbox.plan("rerun out --trust").exits(2).says("plan extract");
+}
+
+#[test]
+fn a_rerun_confirms_the_same_winner_even_if_another_now_leads() {
+    let sandbox = Sandbox::with_stand_in(
+        r#"phase "sweep" { case "a" { secret-env "STEP_NS" }; case "b" { env STEP_NS="500000000" } }
+        phase "confirm" { best-of "sweep" metric="decode_tok_s" }"#,
+    );
+    let with_step =
+        |arguments, step| assert!(sandbox.command(arguments).env("STEP_NS", step).output().unwrap().status.success());
+    with_step("run p.kdl --out out", "123456789");
+    with_step("rerun out --out again --trust --exact-only", "987654321");
+    assert_eq!(named(&sandbox.cases("again"), "confirm")["winner"], "sweep/a");
+    let chain = sandbox.read("again/records.jsonl");
+    let selection: Value =
+        serde_json::from_str(chain.lines().find(|line| line.contains(r#""type":"selection""#)).unwrap()).unwrap();
+    assert_eq!(selection["ranking"][0]["name"], "sweep/b");
+}
+
+#[test]
+fn an_extracted_plan_compiles_to_the_same_graph_and_stays_in_its_folder() {
+    let sandbox = Sandbox::with_stand_in("");
+    let root = sandbox.path("");
+    let root = root.to_str().unwrap().trim_end_matches('/');
+    sandbox.write("copy.sh", "cp \"$1\" \"$2\"\n");
+    sandbox.write(
+        "a/b/deep.kdl",
+        format!(
+            r#"campaign "c" {{ manifest "../../pins/c.json" }}
+        var "n" "1"
+        engine "e" kind="llama.cpp" path="{root}/bin"
+        model "m" path="{root}/m.bin"
+        model "d" from="m" script="../../copy.sh" {{ command "sh" "{{script}}" "{{input}}" "{{output}}" }}
+        phase "p" {{ workload "bench"; engine "e"; model "d"; threads "${{n}}"; launches 1 }}"#
+        ),
+    );
+    sandbox.plan("run a/b/deep.kdl --set n=2 --out out").exits(0);
+    let extracted = sandbox.plan("extract out x").exits(0).says("plan check x/plans/plans/c.kdl --set");
+    assert_eq!(extracted.stdout, "x/copy.sh\nx/pins/c.json\nx/plans/plans/c.kdl\n");
+    sandbox.plan("run x/plans/plans/c.kdl --set n=2 --locked --out again").exits(0);
+    assert_eq!(start(&sandbox, "again")["files"], start(&sandbox, "out")["files"]);
+    sandbox.plan("extract out x").exits(2).says("new or empty folder");
+
+    sandbox.edit("a/b/deep.kdl", "../../copy.sh", &format!("{root}/copy.sh"));
+    sandbox.plan("run a/b/deep.kdl --out absolute").exits(0);
+    sandbox.plan("extract absolute y").exits(0).says("change that to where it is now");
+    assert!(sandbox.path(&format!("y/outside{root}/copy.sh")).is_file());
+}
