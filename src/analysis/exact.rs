@@ -9,6 +9,7 @@ const ROUNDS_KEPT: u64 = 3;
 
 #[derive(Debug, Clone, Default)]
 pub struct Exact {
+    pub failed_launches: u32,
     /// The distinct (prompt, generated) counts of a fixed-length workload.
     pub tokens: BTreeSet<(Option<u64>, Option<u64>)>,
     /// Whether each check of each task passed every time.

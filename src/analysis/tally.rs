@@ -94,6 +94,7 @@ impl Tally {
         }
         if let Some(failure) = &outcome.failure {
             self.failed_launches += 1;
+            self.exact.failed_launches = self.failed_launches;
             self.warnings.insert(Warning::new("launch-failed", failure.to_string()));
         } else if self.observed.as_ref() != Some(launch.observed) {
             self.warnings

@@ -183,8 +183,10 @@ pub fn judge(gated: &[Gated], drift: Drift, machine_shift: f64) -> Judgement {
             estimate.error.and_then(|error| error.margin(1.0 - ALPHA)).is_some_and(|margin| loss + margin <= limit);
         let verdict = match () {
             () if loss > limit && worse[position] && !explained(loss, machine_shift) => Call::Worse,
-            // A much faster machine can hide a regression.
-            () if loss > limit || machine_shift <= -UPHEAVAL || estimate.error.is_none() => Call::Undecided,
+            // A faster machine can hide a regression.
+            () if loss - machine_shift.min(0.0) > limit || machine_shift <= -UPHEAVAL || estimate.error.is_none() => {
+                Call::Undecided
+            }
             () if -loss > limit && better[position] && !explained(-loss, -machine_shift) => Call::Better,
             () if *phase_passes || own_bound_holds => Call::Same,
             () => Call::Undecided,

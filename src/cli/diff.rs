@@ -50,6 +50,7 @@ pub struct Rules {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Table,
+    #[value(alias = "markdown")]
     Md,
     Json,
     Junit,
@@ -76,10 +77,11 @@ impl Rules {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    output::spare(args.out.as_deref(), [&args.old].into_iter().chain(&args.new))?;
     let (old, new) = (Golden::open(&args.old)?, args.new.as_deref().map(Golden::open).transpose()?);
     let pairs = match (&new, args.by.zip(args.baseline.as_deref())) {
         (Some(new), _) => Pairs::between(&old, new),
-        (None, Some((by, baseline))) if args.old.is_dir() => Pairs::within(&old, by, baseline)?,
+        (None, Some((by, baseline))) if !old.blessed => Pairs::within(&old, by, baseline)?,
         _ => {
             return Err(Error::invalid("--by pairs launches by their block, which a golden does not keep")
                 .help("give the run's folder"));

@@ -1,9 +1,10 @@
 //! Writing to the two streams, without panics on a closed pipe or control codes from foreign text.
 
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::domain::{Context, Error, Result, files, text};
+use crate::record::Folder;
 
 pub fn data(content: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
@@ -12,6 +13,18 @@ pub fn data(content: &str) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.cannot("write to", "standard output"),
     }
+}
+
+/// Refuses an output file that is one of the inputs, or part of a run among them.
+pub fn spare<'a>(file: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Some(real) = file.and_then(|file| file.canonicalize().ok()) else { return Ok(()) };
+    for input in inputs.into_iter().filter_map(|input| input.canonicalize().ok()) {
+        if real == input || Folder::find(&input).is_ok_and(|run| run.owns(&real)) {
+            return Err(Error::invalid(format!("--out would overwrite {}, which is being read", real.display()))
+                .help("choose another file"));
+        }
+    }
+    Ok(())
 }
 
 pub fn data_to(file: Option<&Path>, content: &str) -> Result<()> {

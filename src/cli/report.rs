@@ -25,6 +25,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    output::spare(args.out.as_deref(), [&args.run])?;
     let found = Inspection::of(&args.run)?;
     let report = Report::of(found.trusted()?, found.results()?, found.run_hash);
     let content = match args.format {

@@ -116,7 +116,15 @@ pub fn carry_out(
         output::data(&format!("\n{}", report::diff::table(&diff)))?;
         exit = diff.verdict.exit();
     }
-    Ok(if ledger.case_counts().failed == 0 { exit } else { Exit::Finding })
+    // A golden says which failures are expected, and the diff has reported any other.
+    let failed = ledger.case_counts().failed;
+    if failed == 0 || against.is_some_and(|(golden, _)| golden.blessed) {
+        return Ok(exit);
+    }
+    if against.is_some() {
+        output::say(&format!("{} did not go well, whatever the diff says", text::count(failed, "case")));
+    }
+    Ok(Exit::Finding)
 }
 
 fn choose<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {

@@ -10,7 +10,7 @@ use crate::golden::{Case, Golden};
 
 #[derive(Debug, Serialize)]
 pub struct Change {
-    /// `pin`, `command`, `observed` or `host`.
+    /// `pin`, `command`, `observed`, `gate` or `host`.
     pub kind: &'static str,
     pub what: String,
     pub old: String,
@@ -44,6 +44,16 @@ fn pins(side: &Golden, case: &Case) -> BTreeMap<String, Value> {
     case.inputs.0.keys().filter_map(describe).collect()
 }
 
+fn gates(case: &Case) -> BTreeMap<String, Value> {
+    let percent = |share: f64| format!("{}%", (share * 1e6).round() / 1e4);
+    let metric =
+        |(name, own): (&String, &Option<f64>)| own.map_or(name.clone(), |own| format!("{name}={}", percent(own)));
+    let metrics = case.gates.metrics.iter().map(metric).reduce(|list, next| format!("{list} {next}"));
+    [("metrics", metrics), ("tolerance", case.gates.tolerance.map(percent))]
+        .map(|(name, value)| (name.to_owned(), value.unwrap_or("not set".to_owned()).into()))
+        .into()
+}
+
 /// Each flag with its values, where only one side has it so.
 fn flags(old: &str, new: &str) -> (String, String) {
     let only = |these: &str, those: &str| {
@@ -66,6 +76,7 @@ pub fn between(pairs: &Pairs<'_>) -> Vec<Change> {
             ("pin", differing(&pins(pairs.old, old), &pins(pairs.new, new))),
             ("command", command.into_iter().collect()),
             ("observed", differing(&old.observed.0, &new.observed.0)),
+            ("gate", differing(&gates(old), &gates(new))),
         ];
         for (rank, (kind, changes)) in kinds.into_iter().enumerate() {
             changes

@@ -19,13 +19,7 @@ pub struct ChangedOutput {
 
 pub fn compare(pairs: &Pairs<'_>, pair: &Pair<'_>, options: &Options) -> CaseDiff {
     let (old, shown) = (pair.old, pair.new.unwrap_or(pair.old));
-    let mut diff = CaseDiff {
-        name: shown.name.clone(),
-        phase: shown.key.0.phase.clone(),
-        findings: Vec::new(),
-        metrics: Vec::new(),
-        outputs: Vec::new(),
-    };
+    let mut diff = CaseDiff::of(shown);
     let Some(new) = pair.new else {
         diff.findings.push("the case is missing".to_owned());
         return diff;
@@ -36,6 +30,13 @@ pub fn compare(pairs: &Pairs<'_>, pair: &Pair<'_>, options: &Options) -> CaseDif
     }
     if new.failed_requests > old.failed_requests {
         diff.findings.push(format!("failed requests went from {} to {}", old.failed_requests, new.failed_requests));
+    }
+    if new.status == old.status && new.failed_launches > old.failed_launches && new.status == Status::Partial {
+        diff.findings.push(format!("failed launches went from {} to {}", old.failed_launches, new.failed_launches));
+    }
+    if new.status > Status::Partial && diff.findings.is_empty() && !pairs.old.blessed {
+        diff.doubt =
+            Some(format!("{} has no sound result on either side: {}, then {}", new.name, old.status, new.status));
     }
     // Within a run, another value of a setting may well mean other work.
     let same_work = pairs.by.is_none_or(|by| by == Setting::Engine);
@@ -53,6 +54,13 @@ pub fn compare(pairs: &Pairs<'_>, pair: &Pair<'_>, options: &Options) -> CaseDif
     }
     for (name, _) in old.checks.iter().filter(|(name, passed)| **passed && new.checks.get(*name) == Some(&false)) {
         diff.findings.push(format!("the check `{name}` no longer passes"));
+    }
+    if same_work && new.status == Status::Ok {
+        let checks = old.checks.iter().filter(|(name, passed)| **passed && !new.checks.contains_key(*name));
+        diff.findings.extend(checks.map(|(name, _)| format!("the check `{name}` is no longer made")));
+        // Rounds may go with a smaller budget.
+        let tasks = old.outputs.keys().filter(|label| label.starts_with("task ") && !new.outputs.contains_key(*label));
+        diff.findings.extend(tasks.map(|label| format!("the output of {label} is missing")));
     }
 
     let engine = |side: &'_ crate::golden::Golden, case| side.pin_of(case, "engine").map(|pin| pin.content);

@@ -13,7 +13,8 @@ pub use pairs::Pairs;
 pub use timing::Timing;
 
 use crate::analysis::{Call, Drift, PhaseMean};
-use crate::domain::{Error, Exit, Gates, Result};
+use crate::domain::{Error, Exit, Gates, Result, Status};
+use crate::golden::Case;
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -65,16 +66,29 @@ pub struct CaseDiff {
     pub phase: String,
     /// Of the exact part. Any one fails the diff.
     pub findings: Vec<String>,
+    /// Why nothing can be said of it.
+    pub doubt: Option<String>,
     pub metrics: Vec<Timing>,
     pub outputs: Vec<ChangedOutput>,
 }
 
 impl CaseDiff {
+    fn of(case: &Case) -> Self {
+        Self {
+            name: case.name.clone(),
+            phase: case.key.0.phase.clone(),
+            findings: Vec::new(),
+            doubt: None,
+            metrics: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         let any = |call| self.metrics.iter().any(|metric| metric.verdict == call);
         match () {
             () if !self.findings.is_empty() || any(Call::Worse) => Verdict::Fail,
-            () if any(Call::Undecided) => Verdict::Undecided,
+            () if self.doubt.is_some() || any(Call::Undecided) => Verdict::Undecided,
             () => Verdict::Pass,
         }
     }
@@ -99,7 +113,20 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options) -> Result<Diff> {
             .map(|case| format!("{} has nothing to be compared with; its status is {}.", case.name, case.status))
             .collect(),
     };
-    let doubt = if options.exact_only { None } else { timing::compare(pairs, options, &mut diff)? };
+    let noise = if options.exact_only { None } else { timing::compare(pairs, options, &mut diff)? };
+    for (_, old, new) in pairs.matched().filter(|(_, old, _)| old.status > Status::Partial) {
+        diff.notes.push(format!(
+            "The figures of {} are not compared: its status was {}, and is {}.",
+            new.name, old.status, new.status
+        ));
+    }
+    for case in pairs.added.iter().filter(|case| case.status.is_finding() && !pairs.new.blessed) {
+        diff.cases.push(CaseDiff {
+            findings: vec![format!("it is new, and its status is {}", case.status)],
+            ..CaseDiff::of(case)
+        });
+    }
+    let doubt = diff.cases.iter().find_map(|case| case.doubt.clone()).or(noise);
 
     let count = |test: &dyn Fn(&CaseDiff) -> bool| diff.cases.iter().filter(|case| test(case)).count();
     let (broken, worse) = (

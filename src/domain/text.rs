@@ -42,10 +42,12 @@ fn decode(content: &[u8]) -> std::result::Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// Escapes what a terminal would obey instead of show. Line breaks stay.
+/// Escapes what a terminal would obey instead of show, and what XML cannot hold. Line breaks stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let obeyed =
-        |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let obeyed = |c: char| {
+        (c.is_control() && c != '\n')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     if !text.contains(obeyed) {
         return text.into();
     }

@@ -38,7 +38,15 @@ impl Golden {
         // It would only make noise in a review.
         host.topology.name.clear();
         let pins = graph.pins.items().into_iter().filter_map(pin).collect();
-        Ok(Self { golden: FORMAT, campaign: ledger.start.campaign.clone(), runs: vec![run], host, pins, cases })
+        Ok(Self {
+            golden: FORMAT,
+            campaign: ledger.start.campaign.clone(),
+            runs: vec![run],
+            host,
+            pins,
+            cases,
+            blessed: false,
+        })
     }
 }
 
@@ -100,6 +108,7 @@ fn case(config: &Config, result: CaseResult, texts: &BTreeMap<Sha256, String>) -
         observed: Inline(observed),
         gates: config.gates.clone(),
         failed_requests: result.requests.failed,
+        failed_launches: result.exact.failed_launches,
         tokens: Inline(result.exact.tokens),
         checks: result.exact.checks,
         outputs: result

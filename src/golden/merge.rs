@@ -35,6 +35,7 @@ impl Case {
     fn merge(&mut self, other: Self) {
         self.status = self.status.max(other.status);
         self.failed_requests = self.failed_requests.max(other.failed_requests);
+        self.failed_launches = self.failed_launches.max(other.failed_launches);
         self.tokens.0.extend(other.tokens.0);
         for (name, passed) in other.checks {
             *self.checks.entry(name).or_insert(passed) &= passed;

@@ -27,6 +27,9 @@ pub struct Golden {
     /// By item, such as "engine `up`".
     pub pins: BTreeMap<String, Pin>,
     pub cases: Vec<Case>,
+    /// It was read from a file, so someone has accepted its failures.
+    #[serde(skip)]
+    pub blessed: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,8 +58,10 @@ pub struct Case {
     pub observed: Inline<BTreeMap<String, serde_json::Value>>,
     #[serde(default, skip_serializing_if = "Gates::is_empty")]
     pub gates: Gates,
-    /// The most in any of the runs.
+    /// The most in any of the runs, like the next.
     pub failed_requests: u64,
+    #[serde(default)]
+    pub failed_launches: u32,
     /// The distinct (prompt, generated) counts of a fixed-length workload.
     pub tokens: Inline<BTreeSet<(Option<u64>, Option<u64>)>>,
     /// Whether each check passed every time.
@@ -117,7 +122,7 @@ impl Golden {
             ))
             .help("upgrade plan"));
         }
-        serde_json::from_str(&content).map_err(invalid)
+        Ok(Self { blessed: true, ..serde_json::from_str(&content).map_err(invalid)? })
     }
 
     /// What makes timings comparable. A kernel or a driver may differ, and is then listed as a change.

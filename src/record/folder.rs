@@ -39,6 +39,12 @@ impl Folder {
         self.0.join("run-hash.sig")
     }
 
+    /// Whether the path is one of the run's own files, as against one that merely lies in its folder.
+    pub fn owns(&self, path: &Path) -> bool {
+        let own = [self.records(), self.run_hash(), self.signature(), self.reviews(), self.0.join("files")];
+        own.iter().any(|own| path.starts_with(own))
+    }
+
     /// An attachment's content, or `None` if it is missing. The graph of the largest plan fits the limit.
     pub fn read(&self, digest: Sha256) -> std::result::Result<Option<Vec<u8>>, String> {
         let path = self.attachment(digest);

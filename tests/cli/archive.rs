@@ -28,6 +28,7 @@ fn an_archive_reads_like_its_folder() {
         }
     }
     sandbox.plan("diff out run.tar.gz --exact-only").exits(0);
+    sandbox.plan("diff run.tar.gz --by engine --baseline e").exits(2).says("no case in common");
     sandbox.plan("sign run.tar.gz --key p.kdl").exits(2).says("unpack it");
     assert_eq!(leftovers(&sandbox), 0);
 }

@@ -156,6 +156,46 @@ fn a_case_that_is_missing_or_no_longer_completes_is_a_finding() {
 }
 
 #[test]
+fn a_broken_case_passes_only_where_a_golden_expects_it() {
+    let sandbox = sandbox("");
+    sandbox.run_on("sound", 1000);
+    sandbox.write("p.kdl", sandbox.read("p.kdl") + "\nphase \"q\" { env FAULT=\"load\" }");
+    sandbox.run_on("broken", 1000);
+    sandbox.plan("diff sound broken").exits(1).says("q: it is new, and its status is failed");
+    sandbox.plan("diff broken broken --exact-only").exits(3).says("q has no sound result on either side");
+    sandbox.plan("diff broken broken --format junit").exits(3).says("errors=\"2\"");
+    sandbox.plan("bless broken --to g.json --allow-failed").exits(0);
+    sandbox.plan("diff g.json broken").exits(0).says("The figures of q are not compared");
+    sandbox.plan("run p.kdl --golden g.json --exact-only").exits(0);
+}
+
+#[test]
+fn more_crashes_lost_checks_and_looser_gates_are_all_shown() {
+    let sandbox = sandbox("");
+    sandbox.run_on("a", 1000);
+    sandbox.plan("bless a --to g.json").exits(0);
+    let with = |name: &str, fields: Value| {
+        let mut golden = sandbox.json("g.json");
+        golden["cases"][0].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        sandbox.write(name, golden.to_string());
+    };
+    with("one.json", json!({"status": "partial", "failed_launches": 1}));
+    with("four.json", json!({"status": "partial", "failed_launches": 4}));
+    sandbox.plan("diff one.json four.json").exits(1).says("failed launches went from 1 to 4");
+    with("checked.json", json!({"checks": {"sum: equals": true}, "outputs": {"task sum": {"0".repeat(64): "4"}}}));
+    sandbox.plan("diff checked.json g.json").exits(1).says("is no longer made").says("output of task sum is missing");
+    with("loose.json", json!({"gates": {"tolerance": 0.5}}));
+    sandbox.plan("diff g.json loose.json --format markdown").exits(0).says("gate tolerance: not set -> 50%");
+
+    for overwriting in
+        ["diff g.json a --out g.json", "diff g.json a --out a/records.jsonl", "report a --out a/run-hash"]
+    {
+        sandbox.plan(overwriting).exits(2).says("would overwrite");
+    }
+    sandbox.plan("diff g.json a --out a/diff.txt").exits(0);
+}
+
+#[test]
 fn what_cannot_be_compared_never_passes() {
     let sandbox = sandbox("");
     sandbox.edit("p.kdl", "launches 3", "launches 1");

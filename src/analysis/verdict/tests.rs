@@ -129,6 +129,7 @@ fn a_slower_machine_excuses_only_what_it_can_explain() {
         [Call::Worse, Call::Undecided, Call::Worse, Call::Undecided]
     );
     assert_eq!([overall(100.0, 0.7), overall(100.0, -0.7)], [Call::Same, Call::Undecided]);
+    assert_eq!([overall(100.0, -0.2), overall(122.0, -0.2)], [Call::Undecided, Call::Same]);
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn of_case(case: &CaseDiff) -> TestCase {
         &case.name,
         &case.phase,
         case.verdict(),
-        case.findings.iter().cloned().chain(timings).collect::<Vec<_>>().join("; "),
+        case.findings.iter().chain(&case.doubt).cloned().chain(timings).collect::<Vec<_>>().join("; "),
     )
 }
 
