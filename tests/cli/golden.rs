@@ -250,8 +250,23 @@ fn lost_checks_and_new_failures_are_findings_and_an_unpinned_servers_output_is_s
 #[test]
 fn swapping_one_real_build_for_another_shows_the_pin_and_the_changed_greedy_output() {
     let real = Real::new(
-        r#"phase "p" { workload "synthetic"; engine "new"; prompt-tokens 48; gen-tokens 32; warmup 0; repetitions 3 }"#,
+        r#"phase "p" { workload "tasks"; engine "new"; suite "open.jsonl"; max-tokens 100; warmup 0; repetitions 1 }"#,
     );
+    // These builds agree on short prompts, and after long ones part ways only where two tokens are nearly tied.
+    let task = |(id, subject)| {
+        let prompt = format!(
+            "Explain in detail {subject}, why the sky is blue, what the history of the Roman Empire teaches us about \
+             modern government, and which of these three subjects is the most important for a child to learn first."
+        );
+        format!("{}\n", json!({"id": id, "prompt": prompt}))
+    };
+    let subjects = [
+        ("a", "how a computer works"),
+        ("b", "how bread is made"),
+        ("c", "where rivers come from"),
+        ("d", "what makes music sad"),
+    ];
+    real.write("open.jsonl", subjects.map(task).concat());
     real.plan("run p.kdl --out new").exits(0);
     real.plan("bless new --to g.json").exits(0);
     assert!(!real.plan("run p.kdl --golden g.json --exact-only").exits(0).stdout.contains("Output of"));
