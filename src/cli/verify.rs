@@ -113,7 +113,9 @@ fn for_people(verdict: &Verdict<'_>, args: &Args) -> String {
         lines.push("  the file run-hash is absent; the hash above is the seal's".to_owned());
     }
     lines.extend(
-        verdict.rerun_of.map(|of| format!("  it says that it repeats the run {of}, with that run's best-of winners")),
+        verdict
+            .rerun_of
+            .map(|of| format!("  it says that it repeats the run {of}, whose best-of winners it keeps, if any")),
     );
     match &verdict.signer {
         Some(signer) => lines.push(format!("  signed by {signer}")),

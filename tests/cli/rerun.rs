@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::served::{delta, finish, scripted, usage};
 use crate::support::{Sandbox, named};
 
 fn start(sandbox: &Sandbox, run: &str) -> Value {
@@ -80,4 +81,43 @@ fn an_extracted_plan_compiles_to_the_same_graph_and_stays_in_its_folder() {
     sandbox.plan("run a/b/deep.kdl --out absolute").exits(0);
     sandbox.plan("extract absolute y").exits(0).says("change that to where it is now");
     assert!(sandbox.path(&format!("y/outside{root}/copy.sh")).is_file());
+}
+
+#[test]
+fn a_suite_comes_from_the_run_for_both_rerun_and_extract() {
+    let server = scripted(|_, reply| {
+        reply.begin_stream();
+        reply.event(delta("content", "four"));
+        finish(reply, "stop", usage(5, 1));
+    });
+    let sandbox = crate::served::sandbox(&server, r#"workload "tasks"; suite "t.csv""#);
+    sandbox.write("t.csv", "id,prompt\nsum,What is two and two?\n");
+    sandbox.run(0);
+    sandbox.tool("rm t.csv");
+    let sent = server.requests("completions").len();
+    sandbox
+        .plan("rerun out --trust --exact-only --same-output")
+        .exits(0)
+        .says(&format!("servers\n  {}/v1", server.url));
+    assert_eq!(server.requests("completions").len(), 2 * sent);
+    sandbox.plan("extract out x").exits(0);
+    sandbox.plan("check x/p.kdl --locked").exits(0);
+
+    sandbox.tool(&format!("rm {}", Sandbox::attachment_path(&start(&sandbox, "out")["files"]["suite:t.csv"])));
+    sandbox.plan("rerun out --trust").exits(3).says("lacks its attachment `suite:t.csv`");
+    sandbox.plan("extract out y").exits(3);
+    assert!(!sandbox.path("y").exists());
+}
+
+#[test]
+fn a_machine_without_the_runs_cpus_is_refused() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { launches 1 }");
+    sandbox.run(0);
+    let mut graph: Value =
+        serde_json::from_str(&sandbox.attachment(&start(&sandbox, "out")["files"]["graph"])).unwrap();
+    graph["cases"][0]["config"]["binding"]["cpus"] = json!("4000");
+    let digest = json!(crate::support::sha256(graph.to_string()));
+    sandbox.write(&Sandbox::attachment_path(&digest), graph.to_string());
+    sandbox.forge(|records| records[0]["files"]["graph"] = digest);
+    sandbox.plan("rerun out --trust").exits(2).says("a case is bound to 4000").says("plan extract");
 }
