@@ -70,8 +70,8 @@ pub struct Judgement {
     pub phases: Vec<PhaseMean>,
     /// `Same`, `Worse` or `Undecided`.
     pub overall: Call,
-    /// A side, if drift is kept out of it.
-    pub launches_needed: Option<u64>,
+    /// What would settle an undecided one: launches a side, if drift is kept out of it.
+    pub launches_needed: u64,
 }
 
 /// How the machine's own speed changed, as a logarithm in which more is slower. Zero unless every probe agrees.
@@ -206,12 +206,7 @@ pub fn judge(gated: &[Gated], drift: Drift, machine_shift: f64) -> Judgement {
         () => Call::Same,
     };
     let now = gated.iter().map(|case| case.sides.new.concat().len()).min().unwrap_or(0) as f64;
-    Judgement {
-        cases,
-        phases,
-        overall,
-        launches_needed: (overall == Call::Undecided).then(|| needed.max(now + 1.0).max(3.0).ceil() as u64),
-    }
+    Judgement { cases, phases, overall, launches_needed: needed.max(now + 1.0).max(3.0).ceil() as u64 }
 }
 
 #[cfg(test)]

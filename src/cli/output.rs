@@ -45,6 +45,12 @@ pub fn say(line: &str) {
     raw(&format!("{}\n", text::printable(line)));
 }
 
+/// `None` at the end of the input.
+pub fn ask(question: &str) -> Option<String> {
+    raw(&text::printable(question));
+    std::io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
+}
+
 pub fn warn(message: &str) {
     say(&format!("warning: {message}"));
 }

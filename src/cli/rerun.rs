@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::display::Display;
 use super::output;
-use crate::domain::{Context, Error, Exit, Result};
+use crate::domain::{Error, Exit, Result};
 use crate::golden::Golden;
 use crate::host::Host;
 use crate::manifest::{Cache, EnginePin, Item, Store};
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     Secrets::read(configs.iter().copied())?;
     if !args.trust {
-        ask()?;
+        confirm()?;
     }
 
     preflight::warnings(&replay.graph, &host, &store).iter().for_each(|warning| output::warn(&warning.message));
@@ -75,13 +75,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     super::run::carry_out(campaign, &mut store, &display, Some((&golden, &args.rules)))
 }
 
-fn ask() -> Result<()> {
+fn confirm() -> Result<()> {
     let refused = || Error::invalid("nothing was run, since a run's commands can do all that you can");
     if !std::io::stdin().is_terminal() {
         return Err(refused().help("read the commands above, and pass --trust"));
     }
-    output::raw("These run with your rights. Go on? [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).cannot("read", "standard input")?;
-    if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") { Ok(()) } else { Err(refused()) }
+    let answer = output::ask("These run with your rights. Go on? [y/N] ").unwrap_or_default();
+    if matches!(answer.to_lowercase().as_str(), "y" | "yes") { Ok(()) } else { Err(refused()) }
 }

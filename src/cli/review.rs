@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::output;
+use super::output::{self, ask};
 use crate::domain::{Error, Exit, Result, text};
 use crate::record::Label;
 use crate::review::{self, Answer, Labels, Reviewing};
@@ -32,9 +32,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         found.writable()?;
     }
     let ledger = found.trusted()?;
-    let run_hash = found
-        .run_hash
-        .ok_or_else(|| Error::undecided("the run is not sealed, so there is no run hash for a review to cite"))?;
+    let run_hash = found.sealed()?;
     let answers = review::answers(&found.folder, ledger)?;
     if answers.is_empty() {
         return Err(Error::invalid("the run has no answers to review").help("only the tasks workload gives any"));
@@ -50,12 +48,6 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     output::say(&format!("added {}; `plan report` shows them as label.NAME", text::count(reviewing.count, "label")));
     Ok(Exit::Ok)
-}
-
-/// `None` at the end of the input.
-fn ask(question: &str) -> Option<String> {
-    output::raw(&text::printable(question));
-    std::io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
 }
 
 /// Each label is saved as it is given, and what this reviewer has graded before is left out.

@@ -132,9 +132,8 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options, diff: &mut Diff) -> Result<
     let machine = (shift != 0.0)
         .then(|| format!("the machine itself changed speed: its probe took {:.2} times as long", shift.exp()));
     diff.notes.extend(machine.iter().map(|machine| format!("Between the two sides {machine}.")));
-    diff.launches_needed = judgement.launches_needed;
-    let undecided = judgement.launches_needed.filter(|_| judgement.overall == Call::Undecided);
-    let noisy = undecided.map(|launches| match drift {
+    diff.launches_needed = (judgement.overall == Call::Undecided).then_some(judgement.launches_needed);
+    let noisy = diff.launches_needed.map(|launches| match drift {
         _ if judgement.cases.iter().any(|case| case.interval.is_none()) => format!("one launch a side gives no statistical verdict; run {launches} or more"),
         Drift::Paired => format!("the timings are too noisy to tell; about {launches} launches a side would decide it"),
         _ => format!("the timings are too noisy to tell; about {launches} launches a side would decide it if drift allows, as it does when both sides share a run"),

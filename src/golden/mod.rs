@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::domain::metric::Better;
-use crate::domain::{Error, FORMAT, Gates, Probe, Result, Sha256, Status, Workload, text};
+use crate::domain::{Error, Gates, Probe, Result, Sha256, Status, Workload, check_format, text};
 use crate::graph::Key;
 use crate::record::Archive;
 use crate::telemetry::Machine;
@@ -115,13 +115,7 @@ impl Golden {
                 .help("`plan bless RUN --to FILE` writes one")
         };
         let Version { golden } = serde_json::from_str(&content).map_err(invalid)?;
-        if golden > FORMAT {
-            return Err(Error::undecided(format!(
-                "{} has format {golden}; this plan reads up to {FORMAT}",
-                path.display()
-            ))
-            .help("upgrade plan"));
-        }
+        check_format(path, golden)?;
         Ok(Self { blessed: true, ..serde_json::from_str(&content).map_err(invalid)? })
     }
 

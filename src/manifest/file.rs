@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Pins;
-use crate::domain::{Error, FORMAT, Result, files, text};
+use crate::domain::{Error, FORMAT, Result, check_format, files, text};
 
 #[derive(Serialize)]
 struct Stored<'a> {
@@ -29,13 +29,7 @@ pub fn read(path: &Path) -> Result<Pins> {
             .help("restore it from version control, or delete it and run `plan lock`")
     };
     let Version { format } = serde_json::from_str(&content).map_err(invalid)?;
-    if format > FORMAT {
-        return Err(Error::undecided(format!(
-            "{} has format {format}; this plan reads up to {FORMAT}",
-            path.display()
-        ))
-        .help("upgrade plan"));
-    }
+    check_format(path, format)?;
     serde_json::from_str(&content).map_err(invalid)
 }
 

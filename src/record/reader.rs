@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::envelope::Envelope;
 use super::{Files, Record, line};
-use crate::domain::{Context, Error, FORMAT, Result, Sha256};
+use crate::domain::{Context, Result, Sha256, check_format};
 
 /// The longest real line is a start record that lists 200,000 cases: 13 MiB.
 const LINE_LIMIT: u64 = 32 << 20;
@@ -60,12 +60,8 @@ impl ChainReader {
             Err(fault) => return Ok(Next::Broken(fault)),
         };
         // Only after the hash: a damaged digit is a fault, not a format from the future.
-        if let Some(format) = envelope.format.filter(|format| *format > FORMAT) {
-            return Err(Error::undecided(format!(
-                "{} has format {format}; this plan reads up to {FORMAT}",
-                self.path.display()
-            ))
-            .help("upgrade plan"));
+        if let Some(format) = envelope.format {
+            check_format(&self.path, format)?;
         }
         let (Some(kind), Some(time)) = (envelope.kind, envelope.time) else {
             return Ok(Next::Broken("it has no type or no time".to_owned()));

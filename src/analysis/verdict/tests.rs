@@ -117,7 +117,7 @@ fn a_latency_is_worse_when_it_rises() {
 fn one_launch_a_side_gives_a_ratio_and_no_verdict() {
     let judged = one_case(&[100.0], &[50.0], Better::Higher, 0.0);
     assert!((judged.cases[0].ratio - 0.5).abs() < 1e-12 && judged.cases[0].interval.is_none());
-    assert_eq!((judged.overall, judged.launches_needed), (Call::Undecided, Some(3)));
+    assert_eq!((judged.overall, judged.launches_needed), (Call::Undecided, 3));
 }
 
 #[test]
