@@ -1,0 +1,119 @@
+# llama-bench of llama.cpp and ik_llama.cpp: json, jsonl, csv and md. See docs/tools.md.
+
+def is_record: type == "object" and has("avg_ts") and has("n_prompt") and has("n_gen");
+def is_table: type == "object" and has("t/s") and has("test") and (has("backend") or has("params"));
+def rename($names): with_entries(.key |= ($names[.] // .));
+def nonzero: if . == null or tonumber == 0 then null else . end;
+def number: (. // 0) | tonumber;
+
+def ik_columns: {
+  mla: "mla_attn", amb: "attn_max_batch", gr: "reuse", ser: "ser", rtr: "repack", mqkv: "mqkv", muge: "muge",
+  defer: "defer_experts", sas: "sas", max_gpu: "max_gpu", thp: "use_thp", fmoe: "fused_moe", ger: "grouped_er",
+  rcache: "rcache", "no-fug": "no_fused_up_gate", "no-ooae": "no_ooae", cuda: "cuda_params"
+};
+
+def from_table:
+  (first(.test | gsub(" "; "")
+    | capture("^(pp(?<p>[0-9]+))?[+]?(tg(?<n>[0-9]+))?(@(?<at>d|pp)(?<d>[0-9]+))?$") | select(.p or .n))
+    // error("llama-bench: `\(.test)` is not a test such as pp512, tg128 or pp512+tg128; correct the row")) as $test
+  | (first(.["t/s"] | capture("^(?<mean>[0-9]+[.][0-9]+|[0-9]+)( *(±|Â±|[+]/?-) *(?<sd>[0-9.]+))?$"))
+    // error("llama-bench: `\(.["t/s"])` is not a rate such as 12.34 ± 0.05; correct the row")) as $rate
+  | ($test.at == "pp" or any(keys[]; ik_columns[.] != null)) as $ik
+  | del(.test, .["t/s"])
+  | rename(ik_columns + {
+      model: "model_type", size: "model_size", params: "model_n_params", backend: "backends", ngl: "n_gpu_layers",
+      ncmoe: "n_cpu_moe", threads: "n_threads", sm: "split_mode", nkvo: "no_kv_offload", fa: "flash_attn",
+      dev: "devices", ts: "tensor_split", ot: "tensor_buft_overrides", mmap: "use_mmap", dio: "use_direct_io",
+      lm: "load_mode", lzm: "lazy_mode", embd: "embeddings", nopo: "no_op_offload", noh: "no_host",
+      fitt: "fit_target", fitc: "fit_min_ctx"})
+  | . + {table: true, ik: $ik, n_prompt: $test.p, n_gen: $test.n, n_depth: $test.d, avg_ts: $rate.mean, stddev_ts: $rate.sd};
+
+# Only ik writes `test`, and its decode-at-depth test keeps the depth in n_prompt.
+def from_record:
+  . + {ik: has("test")}
+  | if (.test // "") | test("@pp") then . + {n_depth: .n_prompt, n_prompt: 0} else . end
+  | rename({override_tensor: "tensor_buft_overrides"});
+
+# Switches that are off stay out of the key, so that a build which adds one still matches an older build.
+def off: {
+  n_prompt: 0, n_gen: 0, n_depth: 0, n_cpu_moe: 0, main_gpu: 0, cpu_mask: "0x0", cpu_strict: 0, no_kv_offload: 0,
+  devices: "auto", tensor_split: "0.00", tensor_buft_overrides: "none", use_direct_io: 0, embeddings: 0,
+  no_op_offload: 0, no_host: 0, fit_target: 0, fit_min_ctx: 0
+};
+
+def parameters:
+  with_entries(
+    select(.key | test("^(build_|model_|avg_|stddev_|samples_)|^(.pu_info|backends|test|test_time|table|ik)$") | not)
+    | select(.key | test("^(cuda|vulkan|metal|sycl|kompute|opencl|rpc|gpu_blas|blas)$") | not)
+    # Tables write as text what JSON writes as booleans and numbers.
+    | .value |= (if . == true then 1 elif . == false then 0
+                 elif type == "string" and test("^-?[0-9]{1,15}$") then tonumber else . end)
+    | select(.value != null and .value != "" and .value != off[.key]))
+  | if .use_mmap == 0 and .use_direct_io == 1 then del(.use_mmap, .use_direct_io) + {load_mode: "dio"}
+    elif has("use_mmap") then del(.use_mmap) + {load_mode: (if .use_mmap == 0 then "none" else "mmap" end)}
+    else . end
+  | if has("flash_attn") then .flash_attn |= ({"-1": "auto", "0": "off", "1": "on"}[tostring] // .) else . end
+  | if has("repack") then .repack |= (. != 0) else . end
+  | if .n_gpu_layers == -1 then .n_gpu_layers = "all" else . end
+  # ik's pair "-1,0" looks like a decimal comma to the table reader.
+  | if has("ser") then .ser |= (tostring | if test(",") then . else sub("[.]"; ",") end) else . end
+  | rename({
+      n_prompt: "prompt-tokens", n_gen: "gen-tokens", n_depth: "depth", n_threads: "threads", n_batch: "batch",
+      n_ubatch: "ubatch", n_gpu_layers: "gpu-layers", n_cpu_moe: "cpu-expert-layers", flash_attn: "flash-attention",
+      type_k: "kv-cache-k", type_v: "kv-cache-v"})
+  | with_entries(.key |= gsub("_"; "-"));
+
+def model: if .table then .model_type else .model_filename | if . then sub("^.*[/\\\\]"; "") else . end end;
+def full_model: if .table then "\(.model_type) (\(.model_size))" else .model_filename end;
+def engine: if .ik then "ik_llama.cpp" else "llama.cpp" end;
+def hardware: [.cpu_info, .gpu_info | select(. != null and . != "")] | if . == [] then null else join("; ") end;
+def backend: .backends // ([to_entries[] | select((.key | test("^(cuda|vulkan|metal|sycl|kompute|opencl|blas)$"))
+  and (.value == true or .value == "1")) | .key] | if . == [] then null else join(",") end);
+
+def measured:
+  (.n_prompt | number) as $p | (.n_gen | number) as $n | ($p + $n) as $tokens
+  | (if $n == 0 then "prefill_tok_s" elif $p == 0 then "decode_tok_s" else "bench.pp_tg_tok_s" end) as $name
+  | .samples_ns as $ns | .samples_ts as $ts
+  | if $tokens <= 0 or .avg_ts == null or $ns == [] or any(($ns // [])[]; type != "number" or . <= 0)
+    then error("llama-bench: a test has no tokens, no rate or a time that is not positive; remove it from the file") else . end
+  | {metrics: {($name): {
+      mean: .avg_ts,
+      # It prints 0 for one repetition.
+      stddev: (if $ns and ($ns | length) > 1 then .stddev_ts else .stddev_ts | nonzero end),
+      samples: (if $ns then $ns | map($tokens * 1e9 / .) else null end),
+      better: (if $p > 0 and $n > 0 then "higher" else null end)}}}
+    + if $ns then {
+        rates: [range($ts | length) as $i | select($ns[$i])
+          | {of: "samples_ts[\($i)]", stated: $ts[$i], work: $tokens, time: $ns[$i], scale: 1e9}],
+        counts: [(select($ts) | {of: "samples_ts", stated: ($ts | length), found: ($ns | length)}),
+                 {of: "avg_ns", stated: .avg_ns, found: ($ns | add / length | floor)}]}
+      elif .table then {unchecked: ["a table has no times or samples, and does not always show whether ik_llama.cpp wrote it"]}
+      elif (.stddev_ts | nonzero) == null then {rates: [{of: $name, stated: .avg_ts, work: $tokens, time: .avg_ns, scale: 1e9}]}
+      # A mean of rates is at least the rate of the mean time, which is rounded down.
+      else {rates: [{of: $name, stated: .avg_ts, work: $tokens, time: ((.avg_ns | number) + 1), scale: 1e9, is: "at-least"}],
+            unchecked: ["CSV has no samples, so a rate that is too high cannot be detected"]} end;
+
+(if type == "array" then . else [.] end) | select(any(.[]; is_record or is_table))
+| ([$around[] | capture("^\\s*build: (?<commit>\\S+) [(]") | .commit] | unique) as $builds
+| if ($builds | length) > 1 then error("llama-bench: the tables are of several builds; import each build's from its own file") else . end
+| map(if is_record then from_record elif is_table then from_table + {build_commit: $builds[0]}
+      else error("llama-bench: \(tojson | .[:80]) is not a result; remove it from the file") end)
+| (any(.[]; .table and .ik)) as $ik | map(if .table then .ik = $ik else . end)
+# What is no parameter joins the key only where rows would otherwise be averaged across it.
+| . as $all
+| def varies(f): ($all | map(f) | unique | length) > 1;
+  {model: any(group_by(model)[]; (map(full_model) | unique | length) > 1),
+   build: any(group_by(.ik)[]; (map(.build_commit) | unique | length) > 1),
+   backend: varies(backend), host: varies(hardware)} as $varies
+| map({
+    settings: ({workload: "bench", engine: engine, model: (if $varies.model then full_model else model end)} + parameters
+      + ({build: .build_commit, backend: backend, host: hardware} | with_entries(select($varies[.key] and .value != null)))),
+    pins: {engine: .build_commit},
+    hardware: hardware,
+    notes: [backend | select(.) | "backend: \(.)"],
+    table: .table
+  } + measured)
+| (map(select(.table) | .settings) | group_by(.) | map(select(length > 1) | .[0])) as $twins
+| .[] | .settings as $settings
+| del(.table) + {warnings: [$twins[] | select(. == $settings)
+    | "rows that look alike count as launches of one case, but a table hides the model's file and some parameters"]}

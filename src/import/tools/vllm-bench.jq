@@ -1,0 +1,109 @@
+# `vllm bench serve` with --save-result or --append-result. See docs/tools.md.
+
+def is_result: type == "object" and has("model_id") and has("num_prompts") and has("completed") and has("request_throughput");
+def present: with_entries(select(.value != null));
+def statistic_key: "^(?<field>mean|median|std|p[0-9.]+)_(?<of>.+)_ms$";
+def figure_key: "^(total_.*(tokens|sequences)|input_sequence_throughput|max_output_tokens_per_s|max_concurrent_requests|rtfx|(probe|spec_decode|diffusion)_.*)$";
+def known_key: "^(date|backend|endpoint_type|label|model_id|tokenizer_id|num_prompts|request_rate|burstiness|max_concurrency|run_number|duration|completed|failed|request_throughput|request_goodput|request_goodput:|output_throughput|total_token_throughput|input_lens|output_lens|ttfts|itls|latencies|queue_times|errors)$";
+def other: to_entries[] | select(.value != null and (.key | test(known_key) or test(statistic_key) | not));
+def is_scalar: type != "array" and type != "object";
+
+def paced: (.request_rate | type) == "number" or .ramp_up_strategy != null;
+def per_request($total): if $total and .completed > 0 then $total / .completed | round else null end;
+
+def settings:
+  (.backend // .endpoint_type) as $backend
+  | {openai: "completions", vllm: "completions", "openai-chat": "chat"}[$backend // ""] as $api
+  | {model: .model_id, api: $api, backend: (if $api then null else $backend end), "label": .["label"], "num-prompts": .num_prompts,
+     # The file does not state the lengths that were asked for.
+     "mean-prompt-tokens": per_request(.total_input_tokens)}
+    + if paced | not then {concurrency: .max_concurrency, load: (if .max_concurrency then "closed" else null end)}
+      else {"max-concurrency": .max_concurrency, rate: (if .ramp_up_strategy then null else .request_rate end)}
+        # An infinite burstiness arrives as null.
+        + if has("burstiness") and .burstiness == null then {load: "constant"}
+          elif (.burstiness // 1) == 1 then {load: "poisson"} else {burstiness: .burstiness} end end
+    # --metadata and the parameters of a sweep. The prefix keeps them from passing for a plan's settings.
+    + ([other | select((.value | is_scalar) and (.key | test(figure_key) | not))
+        | {key: ((if .key | startswith("ramp_up_") then "" else "meta-" end) + (.key | gsub("_"; "-"))), value: (.value | tostring)}]
+       | from_entries)
+  | present;
+
+# The requests that worked, where the file shows which they are. A failure's message can be empty.
+def worked:
+  . as $r
+  | if .errors or (.latencies and .failed == 0) then
+      [range(.errors // .latencies | length)
+        | {error: $r.errors[.], input: $r.input_lens[.], output: $r.output_lens[.], ttft: $r.ttfts[.], gaps: $r.itls[.],
+           latency: $r.latencies[.], queue: $r.queue_times[.]}
+        | select((.error // "") == "" and any(.output, .ttft, .latency; . != null and . > 0))]
+    else null end;
+
+def row($settings):
+  . as $r | worked as $ok
+  | def samples($needs; f): if $ok and all($needs[]; $r[.] != null) then [$ok[] | f * 1000] else null end;
+    {ttft: samples(["ttfts"]; .ttft),
+     itl: samples(["itls"]; .gaps[]),
+     tpot: samples(["latencies", "ttfts", "output_lens"]; select(.output > 1) | (.latency - .ttft) / (.output - 1)),
+     e2el: samples(["latencies"]; .latency),
+     client_queue_time: samples(["queue_times", "mean_client_queue_time_ms"]; .queue),
+     e2el_including_client_queue: samples(["queue_times", "latencies", "mean_e2el_including_client_queue_ms"]; .latency + .queue)
+    } as $samples
+  | [to_entries[] | . as $entry | .key | capture(statistic_key) | . + {value: $entry.value}] as $stated
+  # On the completions route a chunk without a token counts too, which shows as more gaps than tokens allow.
+  | (if $samples.itl then $samples.itl | length
+     elif $samples.e2el and .mean_ttft_ms and (.mean_itl_ms // 0) > 0
+     then (($samples.e2el | add) - .completed * .mean_ttft_ms) / .mean_itl_ms | round else null end) as $gaps
+  | ($gaps != null and $gaps > (.total_output_tokens // 0) - .completed and $gaps > 0) as $padded
+  | (.failed // if .errors then (.errors | length) - .completed else null end) as $failed
+  | ($failed == null and .completed < .num_prompts) as $short
+  | (.request_goodput // .["request_goodput:"]) as $goodput
+  | {
+    settings: $settings,
+    status: (if .completed == 0 then "failed" elif $short then "partial" else null end),
+    requests: (if $failed then {ok: .completed, failed: $failed} else null end),
+    metrics: (if .completed == 0 then {} else
+      ([([$stated[].of] + ($samples | present | keys) | unique[]) as $of
+        | ([$stated[] | select(.of == $of) | {key: (if .field == "std" then "stddev" else .field end), value}] | from_entries)
+          + {samples: $samples[$of], population: true, n: (if $of == "ttft" or $of == "e2el" then $r.completed else null end)}
+        # It writes zeros where it has no values.
+        | select((.samples | length) > 0 or (.mean // 0) != 0)
+        | if (.samples | length) == 1 or .n == 1 then del(.stddev) else . end
+        | {ttft: "ttft_ms", tpot: "tpot_ms", e2el: "response_s", itl: (if $padded then null else "chunk_gap_ms" end)}[$of] as $name
+        | {key: ($name // "vllm.\($of)_ms"),
+           value: (. + {scale: (if $of == "e2el" then 0.001 else null end), better: (if $name then null else "lower" end)})}
+       ] | from_entries)
+      # Under a rate its clock starts before the first request is due.
+      + if paced then {"vllm.duration_s": .duration, "vllm.output_tok_s": (.output_throughput | if . then {mean: ., better: "higher"} else . end),
+                       "vllm.req_s": {mean: .request_throughput, better: "higher"}}
+        else {round_s: .duration, total_gen_tok_s: .output_throughput, achieved_req_s: .request_throughput} end
+      + ({"vllm.total_tok_s": .total_token_throughput, "vllm.goodput_req_s": $goodput} | present | map_values({mean: ., better: "higher"}))
+      + ([other | select((.key | test(figure_key)) and (.value | type) == "number" and (.key != "rtfx" or .value != 0))
+          | .key |= "vllm." + .] | from_entries)
+      | present end),
+    rates: [
+      {of: "request_throughput", stated: .request_throughput, work: .completed},
+      {of: "output_throughput", stated: .output_throughput, work: .total_output_tokens},
+      {of: "total_token_throughput", stated: .total_token_throughput, work: (.total_input_tokens + .total_output_tokens)},
+      {of: "request_goodput", stated: $goodput, work: .completed, is: "at-most"}
+      | select(.stated != null) | . + {time: $r.duration}],
+    counts: [select($ok)
+      | {of: "completed", stated: .completed, found: ($ok | length)},
+        (select(.errors and .failed) | {of: "failed", stated: .failed, found: ((.errors | length) - ($ok | length))}),
+        (select(.input_lens) | {of: "total_input_tokens", stated: .total_input_tokens, found: ([0, $ok[].input] | add)}),
+        (select(.output_lens) | {of: "total_output_tokens", stated: .total_output_tokens, found: ([0, $ok[].output] | add)})],
+    notes: [[other | select(.value | is_scalar | not) | .key] | select(. != []) | "not imported: " + join(", ")],
+    warnings: [
+      (select($padded) | "it timed chunks that had no token, so its ITL is `vllm.itl_ms` and not `chunk_gap_ms`"),
+      (select($short) | "\(.completed) of \(.num_prompts) prompts were completed")],
+    unchecked: [select(.errors == null) | "without --save-detailed there are no samples of TTFT, TPOT or ITL"]
+  };
+
+(if type == "array" then . else [.] end) | select(any(.[]; is_result))
+| map(if is_result and all(.completed, .duration, .request_throughput; type == "number") then .
+      else error("vllm bench: \(tojson | .[:80]) is not a result with `completed`, `duration` and `request_throughput`; remove it from the file") end
+    | {result: ., settings: settings, output: per_request(.total_output_tokens)})
+# Runs of other output lengths must not be averaged.
+| . as $runs | .[] | . as $run
+| (.settings + if .output and any($runs[]; .settings == $run.settings and .output != null and .output != $run.output)
+               then {"mean-gen-tokens": .output} else {} end) as $settings
+| .result | row($settings)
