@@ -5,6 +5,7 @@ Usage: against_published.py PLAN_BINARY SHARED_FOLDER
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ PLAN, SHARED = (Path(argument).resolve() for argument in sys.argv[1:])
 
 def plan(*arguments, code=0, **options):
     done = subprocess.run([PLAN, *arguments], capture_output=True, text=True, **options)
-    assert done.returncode == code, done.stderr
+    assert done.returncode == code, (arguments, done.stdout, done.stderr)
     return done.stdout
 
 
@@ -79,6 +80,56 @@ def ik_capture():
         assert abs(read["metrics"][metric]["mean"] - row["avg_ts"]) < 1e-5
 
 
-for check in [cpu_numa_commands, ik_capture]:
+def audited(name, change=lambda text: text, code=0):
+    source = next((SHARED / "published").glob(f"{name}.json*"))
+    with tempfile.TemporaryDirectory() as folder:
+        copy, run = Path(folder, source.name), Path(folder, "run")
+        copy.write_text(change(source.read_text()))
+        plan("import", copy, "--map", f"plans/maps/{name}.jq", "--out", run)
+        return json.loads(plan("verify", run, "--json", code=code))["audit"]
+
+
+def rows(findings, *words):
+    return [row for finding in findings if all(word in finding["message"] for word in words) for row in finding["rows"]]
+
+
+def audits():
+    """Each finding of the README beside the files. An exit code of 0 means that nothing is contradicted."""
+    warnings = audited("cpu-numa")["warnings"]
+    assert len(rows(warnings, "repeated command", "26.469 ± 0.054 (bce695", "25.936 ± 0.027 (41d1d6")) == 2
+    assert (len(rows(warnings, "engine is `unknown`")), len(rows(warnings, "model is empty"))) == (42, 2)
+    audit = audited("gpu-offload")
+    assert audit["confirmed"]["statistics"] == 240 and len(rows(audit["unchecked"], "record_sha256")) == 7
+    assert rows(audit["warnings"], "526 samples", "host.available_bytes 281") == ["qwen235-hybrid"]
+    assert len(rows(audited("long-context")["warnings"], "single time")) == 19
+    audit = audited("summary-quality")
+    assert audit["confirmed"]["rates"] == 36 and len(rows(audit["warnings"], "max-tokens is 8192, and 1024")) == 2
+    audit = audited("call-audit", code=1)
+    assert len(audit["contradictions"]) == len(rows(audit["contradictions"], "reported calls overstated")) == 11
+    counts = [len(rows(audit["warnings"], words)) for words in ["451 reported, 387 real", "no call", "no footer"]]
+    assert counts == [1, 10, 20] and rows(audit["warnings"], "15 of all 387")
+
+
+def changed_figures():
+    """Raises the first value of each field by 3%."""
+
+    def raised(field):
+        def number(found):
+            value = float(found[2]) * 1.03
+            return found[1] + (f"{value:.6f}" if "." in found[2] else str(int(value) + 1))
+
+        return lambda text: re.sub(rf'("{field}": ?"?)([\d.]+)', number, text, count=1)
+
+    for name, fields in {
+        "cpu-numa": ["mean_tok_s", "threads", "total_tokens", "wall_s_total"],
+        "gpu-offload": ["response_seconds", "server_decode_tokens_per_second", "completed_rounds", "generated_tokens"],
+        "long-context": ["depth", "context"],
+        "summary-quality": ["aggregate_batch_wall_seconds", "aggregate_prompt_tokens", "aggregate_generated_tok_s"],
+    }.items():
+        for field in fields:
+            audited(name, raised(field), code=1)
+
+
+for check in [cpu_numa_commands, ik_capture, audits, changed_figures]:
     check()
     print(f"{check.__name__}: ok")

@@ -4,6 +4,7 @@
 //! The command line and the file formats are the interface. This library only holds the program.
 
 mod analysis;
+mod audit;
 mod cli;
 mod compile;
 mod diff;
@@ -12,6 +13,7 @@ mod engine;
 mod golden;
 mod graph;
 mod host;
+mod import;
 mod language;
 mod ledger;
 mod manifest;

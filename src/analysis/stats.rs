@@ -4,16 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Stat {
-    pub n: u64,
-    pub mean: f64,
+pub struct Stat<Count = u64, Figure = f64> {
+    pub n: Count,
+    pub mean: Figure,
     /// Divides by n−1, so one sample has none.
     pub stddev: Option<f64>,
-    pub min: f64,
-    pub median: f64,
-    pub p95: f64,
-    pub p99: f64,
-    pub max: f64,
+    pub min: Figure,
+    pub median: Figure,
+    pub p95: Figure,
+    pub p99: Figure,
+    pub max: Figure,
     pub launch_means: Vec<f64>,
     /// The block of each launch mean, by which cases of one run are paired.
     #[serde(skip)]

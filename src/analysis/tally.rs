@@ -9,7 +9,7 @@ use super::stats::{Series, Stat};
 use super::telemetry::TelemetryTally;
 use super::timeline::{Timeline, Window};
 use super::{Exact, disturbance, rates};
-use crate::domain::{CaseOutcome, Observed, Sample, Settings, Sha256, Status, Warning};
+use crate::domain::{CaseOutcome, Failure, Observed, Sample, Settings, Sha256, Status, Warning};
 
 /// One case's share of a launch that has ended.
 pub struct LaunchData<'a> {
@@ -55,6 +55,7 @@ pub struct Tally {
     pub telemetry: TelemetryTally,
     pub answers: Answers,
     pub exact: Exact,
+    pub retries: u32,
     warnings: BTreeSet<Warning>,
     observed: Option<Observed>,
     pub finish_reasons: BTreeMap<String, u64>,
@@ -70,6 +71,13 @@ impl Tally {
     pub fn abandon(&mut self, reason: &str) {
         self.abandoned = true;
         self.warnings.insert(Warning::new("no-winner", reason));
+    }
+
+    /// Notes an attempt whose samples do not count.
+    pub fn retry(&mut self, failure: &Failure) {
+        self.retries += 1;
+        self.warnings
+            .insert(Warning::new("retried", format!("an attempt was left out and made again after {failure}")));
     }
 
     /// Whether it is not to be launched.

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::stats::{mean, percentile};
 use super::timeline::{Timeline, Window};
+use crate::domain::claim;
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Telemetry {
@@ -23,19 +24,19 @@ pub struct Telemetry {
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Summary {
-    pub seconds: f64,
+    pub seconds: Option<f64>,
     pub series: BTreeMap<String, SeriesSummary>,
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct SeriesSummary {
     /// Readings that fall within the time.
-    pub n: usize,
+    pub n: Option<u64>,
     #[serde(flatten)]
     pub figures: SeriesFigures,
     /// The share of the time that is within half an interval of a reading; for a counter, between readings.
-    pub coverage: f64,
-    pub largest_gap_s: f64,
+    pub coverage: Option<f64>,
+    pub largest_gap_s: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -43,6 +44,24 @@ pub struct SeriesSummary {
 pub enum SeriesFigures {
     Gauge { mean: Option<f64>, min: Option<f64>, median: Option<f64>, p95: Option<f64>, max: Option<f64> },
     Counter { delta: Option<f64>, per_second: Option<f64> },
+}
+
+impl Telemetry {
+    /// What an imported row states.
+    pub fn of_claim(row: &claim::Row) -> Self {
+        let series = |(name, stated): (&String, &claim::Statistic)| {
+            let super::Shown { n, mean, min, median, p95, max, .. } = super::Shown::of_claims(&[stated]);
+            let figures = SeriesFigures::Gauge { mean, min, median, p95, max };
+            (name.clone(), SeriesSummary { n, figures, coverage: None, largest_gap_s: None })
+        };
+        let summary = |window: &claim::Window| Summary {
+            seconds: window.seconds.map(|seconds| seconds.value),
+            series: window.series.0.iter().map(series).collect(),
+        };
+        let [launch, measured] =
+            ["launch", "measured"].map(|name| row.telemetry.0.get(name).map(summary).unwrap_or_default());
+        Self { launch, measured, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -99,14 +118,14 @@ impl Pool {
             (
                 name.clone(),
                 SeriesSummary {
-                    n: gathered.n,
+                    n: Some(gathered.n as u64),
                     figures,
-                    coverage: gathered.covered_s / self.seconds,
-                    largest_gap_s: gathered.largest_gap_s,
+                    coverage: Some(gathered.covered_s / self.seconds),
+                    largest_gap_s: Some(gathered.largest_gap_s),
                 },
             )
         };
-        Summary { seconds: self.seconds, series: self.series.iter().map(series).collect() }
+        Summary { seconds: Some(self.seconds), series: self.series.iter().map(series).collect() }
     }
 }
 

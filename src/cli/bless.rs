@@ -7,7 +7,7 @@ use crate::diff::{self, Options, Pairs};
 use crate::domain::{Error, Exit, Result, files, text};
 use crate::golden::Golden;
 use crate::report;
-use crate::verify::Inspection;
+use crate::verify::Runs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let open = |path: &Path| Golden::of_run(&Inspection::of(path)?);
+    let open = |path: &Path| Golden::of(&Runs::open(path)?);
     let mut golden = open(&args.runs[0])?;
     for path in &args.runs[1..] {
         golden.merge(open(path)?).map_err(|error| error.about(path.display()))?;

@@ -13,7 +13,7 @@ use crate::domain::{CaseId, Exit, Reference, Result, Settings, Sha256, Warning, 
 use crate::graph::{Action, Case, Graph, Key, Step};
 use crate::host::Host;
 use crate::manifest::{Gap, Item, Presence, Store};
-use crate::run::{Secrets, preflight};
+use crate::run::preflight;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -103,7 +103,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         warnings.push(Warning::new("unpinned", format!("{item} {gap}{dialect}")));
     }
     warnings.extend(preflight::warnings(&graph, &host, &store));
-    if let (None, Err(error)) = (&args.host, Secrets::read(graph.cases.iter().flat_map(Case::configs))) {
+    if let (None, Err(error)) =
+        (&args.host, project.secrets.clone().completed(graph.cases.iter().flat_map(Case::configs)))
+    {
         warnings.push(Warning::new("secret-unset", error.message));
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::output;
 use crate::diff::{self, Options, Pairs};
-use crate::domain::{Error, Exit, Gates, Result, Setting, text};
+use crate::domain::{Error, Exit, Gates, Result, text};
 use crate::golden::Golden;
 use crate::report;
 
@@ -16,8 +16,8 @@ pub struct Args {
     #[arg(required_unless_present = "by", conflicts_with = "by")]
     new: Option<PathBuf>,
     /// Compare the cases of one run that differ only in this setting
-    #[arg(long, value_name = "SETTING", requires = "baseline", value_parser = setting)]
-    by: Option<Setting>,
+    #[arg(long, value_name = "SETTING", requires = "baseline")]
+    by: Option<String>,
     /// The value of that setting that the others are compared with
     #[arg(long, value_name = "VALUE", requires = "by")]
     baseline: Option<String>,
@@ -56,12 +56,6 @@ enum Format {
     Junit,
 }
 
-fn setting(name: &str) -> std::result::Result<Setting, String> {
-    let names = Setting::ALL.iter().map(|setting| setting.name());
-    Setting::named(name)
-        .ok_or_else(|| text::suggest(name, names).unwrap_or("`plan settings` lists the settings".to_owned()))
-}
-
 fn gate(text: &str) -> std::result::Result<(String, Option<f64>), String> {
     match text.split_once('=') {
         Some((name, tolerance)) => Ok((name.to_owned(), Some(Gates::parse_tolerance(tolerance)?))),
@@ -79,7 +73,7 @@ impl Rules {
 pub fn run(args: &Args) -> Result<Exit> {
     output::spare(args.out.as_deref(), [&args.old].into_iter().chain(&args.new))?;
     let (old, new) = (Golden::open(&args.old)?, args.new.as_deref().map(Golden::open).transpose()?);
-    let pairs = match (&new, args.by.zip(args.baseline.as_deref())) {
+    let pairs = match (&new, args.by.as_deref().zip(args.baseline.as_deref())) {
         (Some(new), _) => Pairs::between(&old, new),
         (None, Some((by, baseline))) if !old.blessed => Pairs::within(&old, by, baseline)?,
         _ => {

@@ -155,6 +155,18 @@ impl Observer for Display {
                     .then(|| self.go_live("{elapsed:>3} {wide_msg}", &format!("{label}{}", estimate.left()), None));
                 state.label = label;
             }
+            Record::Resume(resume) => {
+                let torn = if resume.torn_bytes > 0 {
+                    format!(", after a torn tail of {}", text::bytes(resume.torn_bytes))
+                } else {
+                    String::new()
+                };
+                self.say(&format!("resuming with {} left{torn}", text::count(ledger.pending().count(), "launch")));
+            }
+            Record::LaunchEnd(end) if end.retried => {
+                let label = self.state().label.clone();
+                self.say(&format!("{label}: {}; trying again", verdict(end)));
+            }
             Record::LaunchEnd(end) => {
                 self.clear();
                 let state = &mut *self.state();

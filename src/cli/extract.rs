@@ -7,7 +7,7 @@ use super::output;
 use crate::domain::{Error, Exit, Result, files, text};
 use crate::language::{self, Derivation, Diagnostics, ModelSource};
 use crate::record::Writer;
-use crate::verify::Inspection;
+use crate::verify::{Inspection, Runs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,15 +18,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let found = Inspection::of(&args.run)?;
-    let start = &found.trusted()?.start;
+    let runs = Runs::open(&args.run)?;
+    let found = &runs.sound()?[0];
     Writer::check_free(&args.dir).map_err(|error| error.help("give a new or empty folder"))?;
+    if let Some(claims) = &found.claims {
+        return original(found, &claims.start.imported.file, &args.dir);
+    }
+    let start = &found.trusted()?.start;
     let source = String::from_utf8_lossy(&found.stored("plan")?).into_owned();
     let parse = |variables| language::parse(&source, variables, &mut Diagnostics::default());
     let plan = parse(&start.variables).ok_or_else(|| Error::invalid("the run's plan is not KDL"))?;
 
     // The name matters only where the plan has no campaign, which is then named after its file.
-    let stem = super::run::file_name(&start.campaign);
+    let stem = super::folders::file_name(&start.campaign);
     let mut roles = vec![
         (format!("{stem}.kdl"), "plan".to_owned()),
         (plan.manifest.clone().unwrap_or(format!("{stem}.manifest.json")), "manifest".to_owned()),
@@ -54,10 +58,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             return Err(Error::invalid(format!("the run holds two different files for `{path}`")));
         }
     }
-    for (target, content) in &contents {
-        files::write_atomically(target, content)?;
-        output::data(&format!("{}\n", text::printable(&target.to_string_lossy())))?;
-    }
+    contents.iter().try_for_each(|(target, content)| restore(target, content))?;
 
     for (path, target) in moved {
         output::warn(&format!("the plan names `{path}`; change that to where it is now, {}", target.display()));
@@ -75,6 +76,19 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     output::say(&format!("to see what it would run: {}", text::shell(&command)));
     Ok(Exit::Ok)
+}
+
+fn restore(target: &Path, content: &[u8]) -> Result<()> {
+    files::write_atomically(target, content)?;
+    output::data(&format!("{}\n", text::printable(&target.to_string_lossy())))
+}
+
+/// The file that was imported, and its map.
+fn original(found: &Inspection, name: &str, folder: &Path) -> Result<Exit> {
+    let name = Path::new(name).file_name().filter(|name| *name != "map.jq").unwrap_or("original".as_ref());
+    let (original, map) = (found.stored("original")?, found.stored("map")?);
+    restore(&folder.join(name), &original)?;
+    restore(&folder.join("map.jq"), &map).map(|()| Exit::Ok)
 }
 
 /// How many folders the path climbs above the plan's, or `None` if it does not start there.

@@ -5,7 +5,9 @@ mod check;
 mod diff;
 mod display;
 mod extract;
+mod folders;
 mod host;
+mod import;
 mod lock;
 mod output;
 mod project;
@@ -15,7 +17,11 @@ mod review;
 mod run;
 mod settings;
 mod sign;
+mod slurm;
+mod subset;
 mod verify;
+
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
@@ -59,6 +65,11 @@ enum Command {
     Report(report::Args),
     /// Grade a run's answers, with their models hidden
     Review(review::Args),
+    /// Turn another tool's results into a run that `verify` audits
+    Import(import::Args),
+    /// The confined process in which a map runs
+    #[command(hide = true)]
+    ApplyMap { file: PathBuf, map: PathBuf },
     /// List every setting that a plan can have
     Settings,
     /// Print the JSON Schema of a record
@@ -87,6 +98,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Review(args) => review::run(&args),
         Command::Bless(args) => bless::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Import(args) => import::run(&args),
+        Command::ApplyMap { file, map } => crate::import::jq::main(&file, &map).map(|()| Exit::Ok),
         Command::Settings => settings::run(),
         Command::Schema => output::data(&text::pretty_json(&crate::record::schema())).map(|()| Exit::Ok),
     }

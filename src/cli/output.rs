@@ -19,7 +19,7 @@ pub fn data(content: &str) -> Result<()> {
 pub fn spare<'a>(file: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     let Some(real) = file.and_then(|file| file.canonicalize().ok()) else { return Ok(()) };
     for input in inputs.into_iter().filter_map(|input| input.canonicalize().ok()) {
-        if real == input || Folder::find(&input).is_ok_and(|run| run.owns(&real)) {
+        if real == input || Folder::find_all(&input).is_ok_and(|runs| runs.iter().any(|run| run.owns(&real))) {
             return Err(Error::invalid(format!("--out would overwrite {}, which is being read", real.display()))
                 .help("choose another file"));
         }

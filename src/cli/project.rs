@@ -1,14 +1,16 @@
 //! A plan file with what lies around it, as the commands that take one load it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::output;
 use crate::compile::{self, Sources};
-use crate::domain::{Context, Error, Result, text};
+use crate::domain::{Context, Error, Result, Sha256, text};
 use crate::graph::Graph;
 use crate::host::Host;
 use crate::language::{self, Diagnostics, Plan};
 use crate::manifest::{self, Cache, Gap, Inputs, Item, Pins, Survey};
+use crate::run::Secrets;
 
 #[derive(clap::Args)]
 pub struct PlanArgs {
@@ -16,7 +18,7 @@ pub struct PlanArgs {
     pub plan: PathBuf,
     /// Override one of the plan's variables
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    set: Vec<(String, String)>,
+    pub set: Vec<(String, String)>,
 }
 
 fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
@@ -31,6 +33,13 @@ pub struct Source {
 impl Source {
     fn read(path: &Path) -> Result<Self> {
         Ok(Self { name: path.display().to_string(), text: text::read(path, language::SIZE_LIMIT)? })
+    }
+
+    fn parse(&self, overrides: &BTreeMap<String, String>) -> Result<(Plan, Diagnostics)> {
+        let mut diagnostics = Diagnostics::default();
+        let plan =
+            language::parse(&self.text, overrides, &mut diagnostics).ok_or_else(|| self.failure(&diagnostics))?;
+        Ok((plan, diagnostics))
     }
 
     pub fn show(&self, diagnostics: &Diagnostics) {
@@ -61,15 +70,22 @@ pub struct Project {
     pub inputs: Inputs,
     pub manifest_path: PathBuf,
     pub manifest: Pins,
+    pub secrets: Secrets,
     pub cache: Cache,
 }
 
 impl Project {
     pub fn load(args: &PlanArgs) -> Result<Self> {
-        let (source, mut diagnostics) = (Source::read(&args.plan)?, Diagnostics::default());
+        let (mut source, mut overrides) = (Source::read(&args.plan)?, args.set.iter().cloned().collect());
         let stem = args.plan.file_stem().unwrap_or_default().to_string_lossy();
-        let plan = language::parse(&source.text, &args.set.iter().cloned().collect(), &mut diagnostics)
-            .ok_or_else(|| source.failure(&diagnostics))?;
+        let (mut plan, mut diagnostics) = source.parse(&overrides)?;
+        // From here on nothing holds a secret, so no digest, message or stored text can.
+        let secrets = Secrets::known_to(&plan, &source.text);
+        let scrubbed = (secrets.scrub_plan(&source.text), secrets.scrub_all(overrides.clone()));
+        if (&scrubbed.0, &scrubbed.1) != (&source.text, &overrides) {
+            (source.text, overrides) = scrubbed;
+            (plan, diagnostics) = source.parse(&overrides)?;
+        }
         let folder = args.plan.with_file_name(".");
         let inputs = Inputs::read(&plan, &folder.canonicalize().cannot("resolve", &folder)?, &mut diagnostics)?;
         let manifest_path = match &plan.manifest {
@@ -78,7 +94,7 @@ impl Project {
         };
         let manifest = manifest::read(&manifest_path)?;
         let name = plan.name.clone().unwrap_or(stem.into_owned());
-        Ok(Self { name, source, plan, diagnostics, inputs, manifest_path, manifest, cache: Cache::locate()? })
+        Ok(Self { name, source, plan, diagnostics, inputs, manifest_path, manifest, secrets, cache: Cache::locate()? })
     }
 
     pub fn survey<'a>(&'a self, host: &'a Host) -> Survey<'a> {
@@ -121,6 +137,11 @@ impl Project {
             lines.concat()
         ));
         Err(error.help(format!("run `plan lock {}`", text::shell(std::slice::from_ref(&self.source.name)))))
+    }
+
+    /// Tells one version of the plan and its pins from another.
+    pub fn fingerprint(&self, manifest: &Pins) -> Sha256 {
+        Sha256::of_json(&(&self.source.text, manifest))
     }
 
     pub fn kind_of(&self, item: &Item) -> Option<&str> {

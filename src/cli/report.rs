@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use super::output;
 use crate::domain::{Exit, Result, text};
 use crate::report::{self, Report};
-use crate::verify::Inspection;
+use crate::verify::Runs;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's folder
-    run: PathBuf,
+    /// Runs or folders of shards, which are shown side by side and never pooled
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
     /// Write to this file instead of standard output
@@ -25,17 +26,19 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    output::spare(args.out.as_deref(), [&args.run])?;
-    let found = Inspection::of(&args.run)?;
-    let report = Report::of(found.trusted()?, found.results()?, found.run_hash);
+    output::spare(args.out.as_deref(), &args.runs)?;
+    let all = args.runs.iter().map(|path| Runs::open(path)).collect::<Result<Vec<_>>>()?;
+    let report = Report::of(&all)?;
     let content = match args.format {
         Format::Table => report::table(&report),
         Format::Json => text::pretty_json(&report),
     };
     output::data_to(args.out.as_deref(), &content)?;
-    if found.run_hash.is_none() {
-        output::warn("the run is not sealed; these are the launches that finished");
-        return Ok(Exit::Undecided);
+    let mut exit = Exit::Ok;
+    for runs in all.iter().filter(|runs| runs.hash().is_none()) {
+        let cause = runs.gap().unwrap_or("the run is not sealed".to_owned());
+        output::warn(&format!("{}: {cause}; these are the launches that finished", runs.path.display()));
+        exit = Exit::Undecided;
     }
-    Ok(Exit::Ok)
+    Ok(exit)
 }

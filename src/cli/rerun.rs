@@ -1,5 +1,6 @@
 //! `plan rerun`
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -9,9 +10,9 @@ use crate::domain::{Error, Exit, Result};
 use crate::golden::Golden;
 use crate::host::Host;
 use crate::manifest::{Cache, EnginePin, Item, Store};
-use crate::record::Writer;
-use crate::run::{Campaign, Replay, Secrets, preflight};
-use crate::verify::Inspection;
+use crate::record::{Folder, Writer};
+use crate::run::{self, Campaign, Earlier, Replay, Secrets, Turn, preflight};
+use crate::verify::Runs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,51 +29,66 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let found = Inspection::of(&args.run)?;
-    let (golden, replay, start) = (Golden::of_run(&found)?, Replay::of(&found)?, &found.trusted()?.start);
-    let text = |role| found.stored(role).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let (plan_text, manifest_text) = (text("plan")?, text("manifest")?);
-    let out = args.out.clone().unwrap_or_else(|| super::run::default_folder(&start.campaign));
+    let runs = Runs::open(&args.run)?;
+    let replays = runs.sound()?.iter().map(Replay::of).collect::<Result<Vec<_>>>()?;
+    let golden = Golden::of(&runs)?;
+    let out = args.out.clone().unwrap_or_else(|| super::folders::fresh(&golden.campaign));
     Writer::check_free(&out)?;
 
     let (host, cache, display) = (Host::detect()?, Cache::locate()?, Display::new());
-    let mut store = Store::new(&cache, &replay.inputs, &host.platform, &display);
-    let configs = replay.configs(start.subset.cases.as_deref());
-    replay.check_fit(&configs, &host)?;
-    for item in configs.iter().flat_map(|config| config.items()).collect::<std::collections::BTreeSet<Item>>() {
-        let kind = replay.graph.pins.engines.get(item.name()).map(EnginePin::kind);
-        store.presence(&item, kind, &replay.graph.pins).map_err(|error| {
-            error
-                .about(&item)
-                .help("a run holds only its pin: put it there, or `plan extract` the plan and change the path")
-        })?;
+    let mut disclosed: [(&str, BTreeSet<String>); 4] = Default::default();
+    for replay in &replays {
+        let (configs, store) = (replay.configs(), Store::new(&cache, &replay.inputs, &host.platform, &display));
+        replay.check_fit(&configs, &host)?;
+        for item in configs.iter().flat_map(|config| config.items()).collect::<BTreeSet<Item>>() {
+            let kind = replay.graph.pins.engines.get(item.name()).map(EnginePin::kind);
+            store.presence(&item, kind, &replay.graph.pins).map_err(|error| {
+                error
+                    .about(&item)
+                    .help("a run holds only its pin: put it there, or `plan extract` the plan and change the path")
+            })?;
+        }
+        for (all, (heading, lines)) in disclosed.iter_mut().zip(replay.disclosure(&configs)) {
+            all.0 = heading;
+            all.1.extend(lines);
+        }
     }
-    for (heading, lines) in replay.disclosure(&configs).iter().filter(|(_, lines)| !lines.is_empty()) {
+    for (heading, lines) in disclosed.iter().filter(|(_, lines)| !lines.is_empty()) {
         output::say(heading);
         // A line break in a stranger's text must not pass for the end of a command.
         lines.iter().for_each(|line| output::say(&format!("  {}", line.replace('\n', "\\n"))));
     }
-    Secrets::read(configs.iter().copied())?;
+    Secrets::default().completed(replays.iter().flat_map(Replay::configs))?;
     if !args.trust {
         confirm()?;
     }
 
-    preflight::warnings(&replay.graph, &host, &store).iter().for_each(|warning| output::warn(&warning.message));
-    let campaign = Campaign {
-        name: &start.campaign,
-        subset: start.subset.clone(),
-        graph: replay.graph,
-        host: &host,
-        inputs: &replay.inputs,
-        cache: &cache,
-        skip_unfit: false,
-        variables: start.variables.clone(),
-        plan_text: &plan_text,
-        manifest_text,
-        rerun: Some(replay.rerun),
-        out,
-    };
-    super::run::carry_out(campaign, &mut store, &display, Some((&golden, &args.rules)))
+    let _turn = Turn::wait(&display)?;
+    for (found, replay) in runs.parts.iter().zip(replays) {
+        let start = &found.trusted()?.start;
+        let text = |role| found.stored(role).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let mut store = Store::new(&cache, &replay.inputs, &host.platform, &display);
+        preflight::warnings(&replay.graph, &host, &store).iter().for_each(|warning| output::warn(&warning.message));
+        let shard = found.shard().filter(|_| runs.sharded);
+        let campaign = Campaign {
+            name: &start.campaign,
+            subset: start.subset.clone(),
+            graph: replay.graph,
+            host: &host,
+            inputs: &replay.inputs,
+            cache: &cache,
+            skip_unfit: false,
+            variables: start.variables.clone(),
+            plan_text: &text("plan")?,
+            manifest_text: text("manifest")?,
+            rerun: Some(replay.rerun),
+            secrets: Secrets::default(),
+            out: shard.map_or(out.clone(), |shard| Folder::of_shard(&out, shard.number, shard.of).0),
+        };
+        run::execute(campaign, Earlier::Nothing, &mut store, &display)?;
+    }
+    display.clear();
+    super::run::conclude(&out, Some((&golden, &args.rules)))
 }
 
 fn confirm() -> Result<()> {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::output::{self, ask};
 use crate::domain::{Error, Exit, Result, text};
 use crate::record::Label;
-use crate::review::{self, Answer, Labels, Reviewing};
-use crate::verify::Inspection;
+use crate::review::{self, Answer, Reviewing};
+use crate::verify::{Inspection, Runs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,34 +27,36 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let found = Inspection::of(&args.run)?;
-    if !args.export {
-        found.writable()?;
-    }
-    let ledger = found.trusted()?;
-    let run_hash = found.sealed()?;
-    let answers = review::answers(&found.folder, ledger)?;
+    let runs = Runs::open(&args.run)?;
+    let parts = if args.export { runs.sealed().map(|_| &*runs.parts)? } else { runs.writable()? };
+    let (answers, mut reviewing) = review::begin(
+        parts.iter().map(|part| Ok((&part.folder, part.trusted()?, part.sealed()?))).collect::<Result<_>>()?,
+    )?;
     if answers.is_empty() {
         return Err(Error::invalid("the run has no answers to review").help("only the tasks workload gives any"));
     }
-    let mut reviewing = Reviewing::new(&found.folder, run_hash);
     match &args.from {
         _ if args.export => {
             return output::data(&answers.iter().map(|answer| text::json(answer) + "\n").collect::<String>())
                 .map(|()| Exit::Ok);
         }
         Some(path) => reviewing.add(review::read_labels(path, &answers, args.by.as_deref())?)?,
-        None => walk(args, &answers, &found.labels, &mut reviewing)?,
+        None => walk(args, &answers, parts, &mut reviewing)?,
     }
     output::say(&format!("added {}; `plan report` shows them as label.NAME", text::count(reviewing.count, "label")));
     Ok(Exit::Ok)
 }
 
 /// Each label is saved as it is given, and what this reviewer has graded before is left out.
-fn walk(args: &Args, answers: &[Answer], earlier: &Labels, reviewing: &mut Reviewing<'_>) -> Result<()> {
+fn walk(args: &Args, answers: &[Answer], parts: &[Inspection], reviewing: &mut Reviewing<'_>) -> Result<()> {
     let by = args.by.clone().or_else(|| ask("Your name, to go with each label: ")).filter(|by| !by.trim().is_empty());
     let by = by.ok_or_else(|| Error::invalid("a label must say who or what gave it").help("pass --by NAME"))?;
-    let open = |answer: &Answer| args.label.iter().filter(|name| !earlier.has(answer, name, &by)).collect::<Vec<_>>();
+    let open = |answer: &Answer| {
+        args.label
+            .iter()
+            .filter(|name| !parts.iter().any(|part| part.labels.has(answer, name, &by)))
+            .collect::<Vec<_>>()
+    };
     let answers: Vec<&Answer> = answers.iter().filter(|answer| !open(answer).is_empty()).collect();
     for (position, answer) in answers.iter().enumerate() {
         output::say(&format!("\n=== answer {} of {}, to task {}", position + 1, answers.len(), answer.task));

@@ -1,40 +1,53 @@
 //! `plan run`
 
-use std::path::PathBuf;
-use std::time::SystemTime;
-
-use globset::Glob;
+use std::path::{Path, PathBuf};
 
 use super::display::Display;
-use super::output;
 use super::project::{PlanArgs, Project};
+use super::{folders, output, subset};
 use crate::diff::{self, Pairs};
-use crate::domain::{Error, Exit, Result, text};
+use crate::domain::{Error, Exit, Result, Sha256, text};
 use crate::golden::Golden;
-use crate::graph::{Case, Graph};
+use crate::graph::Graph;
 use crate::host::Host;
-use crate::manifest::{self, Gap, Locker, Store};
-use crate::record::{Subset, Writer};
+use crate::manifest::{self, Gap, Item, Locker, Pins, Store};
+use crate::record::{Folder, Writer};
 use crate::report::{self, Report};
-use crate::run::{self, Campaign, Secrets, preflight};
+use crate::run::{self, Campaign, Earlier, Turn, preflight};
+use crate::verify::Runs;
 
 #[derive(clap::Args)]
 #[command(mut_group("rules", |rules| rules.requires("golden")))]
 pub struct Args {
     #[command(flatten)]
-    plan: PlanArgs,
+    pub plan: PlanArgs,
     /// The folder for the run [default: runs/CAMPAIGN-TIME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Go on with the run in --out, or else the campaign's latest in runs/
+    #[arg(long)]
+    pub resume: bool,
     /// Run only the cases whose name or phase matches; may be repeated
     #[arg(long, value_name = "GLOB")]
-    only: Vec<String>,
+    pub only: Vec<String>,
     /// Skip cases that this host cannot place or hold in memory
     #[arg(long)]
-    skip_unfit: bool,
+    pub skip_unfit: bool,
     /// Fail instead of locking what has no pin
     #[arg(long)]
     locked: bool,
+    /// Submit the campaign to Slurm, as an array of shards
+    #[arg(long, conflicts_with = "shard")]
+    slurm: bool,
+    /// With --slurm: wait for the jobs, then show the results
+    #[arg(long, requires = "slurm")]
+    pub wait: bool,
+    /// Run one part of the campaign, into DIR/shard-I
+    #[arg(long, value_name = "I/N", value_parser = subset::shard, requires = "out", conflicts_with = "golden")]
+    shard: Option<(u32, u32)>,
+    /// Refuse a plan or manifest that was edited while the job waited
+    #[arg(long, hide = true)]
+    submitted: Option<Sha256>,
     /// Then diff the run against this golden file
     #[arg(long, value_name = "FILE")]
     golden: Option<PathBuf>,
@@ -45,45 +58,63 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let project = Project::load(&args.plan)?;
     let golden = args.golden.as_deref().map(Golden::open).transpose()?;
-    let host = Host::detect()?;
+    let against = golden.as_ref().map(|golden| (golden, &args.rules));
+    if args.submitted.is_some_and(|digest| digest != project.fingerprint(&project.manifest)) {
+        return Err(Error::invalid("the plan or its manifest changed after the campaign was submitted")
+            .help("undo the change, and submit again with --slurm --resume"));
+    }
+    if args.slurm && golden.is_some() && !args.wait {
+        return Err(Error::invalid("--golden needs the results, which --slurm does not wait for").help("add --wait"));
+    }
+    let named = match &args.out {
+        None if args.resume => Some(folders::latest(&project.name)?),
+        out => out.clone(),
+    };
     let display = Display::new();
-    let mut store = Store::new(&project.cache, &project.inputs, &host.platform, &display);
+    let out = if args.slurm {
+        submit(args, &project, named, &display)?
+    } else {
+        Some(here(args, &project, named, &display)?)
+    };
+    display.clear();
+    out.map_or(Ok(Exit::Ok), |out| conclude(&out, against))
+}
 
-    // All that can be refused is refused before anything is downloaded or started.
-    let (draft, _) = project.compile(&project.survey(&host).usable(), &host, args.skip_unfit)?;
-    let chosen = choose(&draft, &args.only)?;
-    let runnable = || chosen.iter().flat_map(|case| case.configs());
-    Secrets::read(runnable())?;
-    if let Some(out) = &args.out {
-        Writer::check_free(out)?;
+/// Returns the run's folder.
+fn here(args: &Args, project: &Project, named: Option<PathBuf>, display: &Display) -> Result<PathBuf> {
+    let own = |out: &Path| args.shard.map_or(out.to_owned(), |(number, of)| Folder::of_shard(out, number, of).0);
+    let look = || match named.as_deref().map(own) {
+        Some(out) if args.resume => Earlier::at(&out),
+        out => out.as_deref().map_or(Ok(()), Writer::check_free).map(|()| Earlier::Nothing),
+    };
+    let mut earlier = look()?;
+    if let (Earlier::Sealed, Some(out)) = (&earlier, &named) {
+        output::say("the run is sealed, so there is nothing to resume");
+        return Ok(own(out));
     }
-    let mut needed = Vec::new();
-    runnable()
-        .flat_map(|config| config.items())
-        .for_each(|item| manifest::inputs_first(&project.plan, &item, &mut needed));
-    let mut gaps = project.gaps(&draft, &host);
-    gaps.retain(|(item, _)| needed.contains(item));
-    for (item, _) in &gaps {
-        store.presence(item, project.kind_of(item), &draft.pins).map_err(|error| error.about(item))?;
+    let only = earlier
+        .ledger()
+        .filter(|_| args.only.is_empty())
+        .map_or(&args.only, |ledger| &ledger.start.subset.only)
+        .clone();
+    let host = Host::detect()?;
+    let mut store = Store::new(&project.cache, &project.inputs, &host.platform, display);
+    let needs = Needs::of(args, project, &only, &host, &store)?;
+
+    // Deriving and hashing disturb another campaign too.
+    let _turn = Turn::wait(display)?;
+    if matches!(earlier, Earlier::Nothing) {
+        earlier = look()?;
     }
-    project.refuse_gaps(&gaps, |gap| matches!(gap, Gap::Stale(_)) || (args.locked && gap != Gap::Unwanted))?;
-
-    let mut locker = Locker::new(&project.plan, &mut store, project.manifest.clone());
-    locker.keep_existing = true;
-    let locked = gaps.iter().try_for_each(|(item, _)| locker.ensure(item));
-    let (manifest, pins) = (locker.manifest.clone(), locker.pins());
-    project.save(&manifest)?;
-    locked?;
-
+    let (manifest, pins) = needs.lock(project, &mut store)?;
     let (graph, diagnostics) = project.compile(&pins, &host, args.skip_unfit)?;
     display.clear();
     project.source.show(&diagnostics);
     preflight::warnings(&graph, &host, &store).iter().for_each(|warning| output::warn(&warning.message));
-    let ids = choose(&graph, &args.only)?.iter().map(|case| case.id).collect();
-    let out = args.out.clone().unwrap_or_else(|| default_folder(&project.name));
+    let out = named.clone().unwrap_or_else(|| folders::fresh(&project.name));
     let campaign = Campaign {
         name: &project.name,
-        subset: Subset { only: args.only.clone(), cases: (!args.only.is_empty()).then_some(ids) },
+        subset: subset::of(&graph, &only, args.shard, &project.plan.split_by, &out)?,
         graph,
         host: &host,
         inputs: &project.inputs,
@@ -93,31 +124,99 @@ pub fn run(args: &Args) -> Result<Exit> {
         plan_text: &project.source.text,
         manifest_text: manifest.to_manifest(),
         rerun: None,
-        out,
+        secrets: project.secrets.clone(),
+        out: own(&out),
     };
-    carry_out(campaign, &mut store, &display, golden.as_ref().map(|golden| (golden, &args.rules)))
+    if !matches!(earlier, Earlier::Sealed) {
+        run::execute(campaign, earlier, &mut store, display)?;
+    }
+    Ok(own(&out))
 }
 
-/// Runs it, shows the results, and diffs them if there is something to diff against.
-pub fn carry_out(
-    campaign: Campaign<'_>,
-    store: &mut Store<'_>,
-    display: &Display,
-    against: Option<(&Golden, &super::diff::Rules)>,
-) -> Result<Exit> {
-    let out = campaign.out.clone();
-    let (ledger, hash) = run::execute(campaign, store, display)?;
+/// Returns the campaign's folder if its jobs were waited for.
+fn submit(args: &Args, project: &Project, named: Option<PathBuf>, display: &Display) -> Result<Option<PathBuf>> {
+    let sbatch = super::slurm::sbatch()?;
+    let out = named.unwrap_or_else(|| folders::fresh(&project.name));
+    if !args.resume {
+        Writer::check_free(&out)?;
+    }
+    let host = Host::detect()?;
+    let mut store = Store::new(&project.cache, &project.inputs, &host.platform, display);
+    let needs = Needs::of(args, project, &args.only, &host, &store)?;
+    let (manifest, pins) = needs.lock(project, &mut store)?;
+    // Compute nodes often have no way to the hub.
+    for item in &needs.items {
+        match item {
+            Item::Engine(name) => _ = store.engine(name, &pins)?,
+            Item::Model(name) => _ = store.model(name, &pins)?,
+            Item::Suite(_) => {}
+        }
+    }
     display.clear();
+    let cases = subset::choose(&needs.draft, &args.only)?;
+    super::slurm::submit(&sbatch, args, project, project.fingerprint(&manifest), &cases, &out)?;
+    Ok(args.wait.then_some(out))
+}
+
+/// The inputs of the chosen cases.
+struct Needs {
+    draft: Graph,
+    items: Vec<Item>,
+    unpinned: Vec<Item>,
+}
+
+impl Needs {
+    /// All that can be refused is refused here, before anything is downloaded or started.
+    fn of(args: &Args, project: &Project, only: &[String], host: &Host, store: &Store<'_>) -> Result<Self> {
+        // The machine that submits need not be able to place a case.
+        let roomy = args.slurm.then(|| host.unbounded());
+        let (draft, _) = project.compile(
+            &project.survey(host).usable(),
+            roomy.as_ref().unwrap_or(host),
+            args.skip_unfit || args.slurm,
+        )?;
+        let chosen = subset::choose(&draft, only)?;
+        let runnable = || chosen.iter().flat_map(|case| case.configs());
+        project.secrets.clone().completed(runnable())?;
+        let mut items = Vec::new();
+        runnable()
+            .flat_map(|config| config.items())
+            .for_each(|item| manifest::inputs_first(&project.plan, &item, &mut items));
+        let mut gaps = project.gaps(&draft, host);
+        gaps.retain(|(item, _)| items.contains(item));
+        for (item, _) in &gaps {
+            store.presence(item, project.kind_of(item), &draft.pins).map_err(|error| error.about(item))?;
+        }
+        project.refuse_gaps(&gaps, |gap| matches!(gap, Gap::Stale(_)) || (args.locked && gap != Gap::Unwanted))?;
+        let unpinned = gaps.into_iter().map(|(item, _)| item.clone()).collect();
+        Ok(Self { draft, items, unpinned })
+    }
+
+    /// Returns the manifest, and the pins that hold on this machine.
+    fn lock(&self, project: &Project, store: &mut Store<'_>) -> Result<(Pins, Pins)> {
+        let mut locker = Locker::new(&project.plan, store, project.manifest.clone());
+        locker.keep_existing = true;
+        let locked = self.unpinned.iter().try_for_each(|item| locker.ensure(item));
+        project.save(&locker.manifest)?;
+        locked.map(|()| (locker.manifest.clone(), locker.pins()))
+    }
+}
+
+/// Reads the run back, shows its results, and diffs them if there is something to diff against.
+pub fn conclude(out: &Path, against: Option<(&Golden, &super::diff::Rules)>) -> Result<Exit> {
     output::say(&format!("the run is in {}\n", out.display()));
-    output::data(&report::table(&Report::of(&ledger, ledger.results(), Some(hash))))?;
+    let runs = [Runs::open(out)?];
+    let report = Report::of(&runs)?;
+    output::data(&report::table(&report))?;
+    runs[0].sealed()?;
     let mut exit = Exit::Ok;
     if let Some((golden, rules)) = against {
-        let diff = diff::compare(&Pairs::between(golden, &Golden::open(&out)?), &rules.options())?;
+        let diff = diff::compare(&Pairs::between(golden, &Golden::of(&runs[0])?), &rules.options())?;
         output::data(&format!("\n{}", report::diff::table(&diff)))?;
         exit = diff.verdict.exit();
     }
     // A golden says which failures are expected, and the diff has reported any other.
-    let failed = ledger.case_counts().failed;
+    let failed = report.cases.iter().filter(|case| case.status.is_finding()).count();
     if failed == 0 || against.is_some_and(|(golden, _)| golden.blessed) {
         return Ok(exit);
     }
@@ -125,40 +224,4 @@ pub fn carry_out(
         output::say(&format!("{} did not go well, whatever the diff says", text::count(failed, "case")));
     }
     Ok(Exit::Finding)
-}
-
-fn choose<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {
-    let mut chosen = vec![patterns.is_empty(); graph.cases.len()];
-    for pattern in patterns {
-        let glob = Glob::new(pattern).map_err(|error| Error::invalid(format!("--only: {error}")))?.compile_matcher();
-        let matches =
-            |case: &Case| case.name == *pattern || glob.is_match(&case.name) || glob.is_match(&case.key.phase);
-        if !graph.cases.iter().any(matches) {
-            let example = graph.cases.first().map_or("", |case| &case.name);
-            return Err(Error::invalid(format!("--only `{pattern}` matches no case"))
-                .help(format!("names look like `{example}`; `plan check` lists them")));
-        }
-        chosen.iter_mut().zip(&graph.cases).for_each(|(chosen, case)| *chosen |= matches(case));
-    }
-    // A best-of case needs the cases that it ranks.
-    let choices =
-        graph.cases.iter().zip(&chosen).filter(|(_, chosen)| **chosen).filter_map(|(case, _)| case.choice.as_ref());
-    let ranked: std::collections::BTreeSet<_> =
-        choices.flat_map(|choice| &choice.candidates).map(|candidate| candidate.source).collect();
-    chosen.iter_mut().zip(&graph.cases).for_each(|(chosen, case)| *chosen |= ranked.contains(&case.id));
-    Ok(graph.cases.iter().zip(chosen).filter_map(|(case, chosen)| chosen.then_some(case)).collect())
-}
-
-pub fn file_name(campaign: &str) -> String {
-    text::shorten(campaign, 40).chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect()
-}
-
-pub fn default_folder(campaign: &str) -> PathBuf {
-    let name = file_name(campaign);
-    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', '-'], "");
-    let mut folder = PathBuf::from(format!("runs/{name}-{time}"));
-    while folder.exists() {
-        folder.as_mut_os_string().push("+");
-    }
-    folder
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::output;
 use crate::domain::{Exit, Result};
 use crate::record;
-use crate::verify::Inspection;
+use crate::verify::Runs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,9 +17,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let found = Inspection::of(&args.run)?;
-    let (hash, folder) = (found.sealed()?, found.writable()?);
-    record::sign(folder, hash, &args.key)?;
-    output::say(&format!("signed the run {hash} in {}", folder.signature().display()));
+    for part in Runs::open(&args.run)?.writable()? {
+        let hash = part.sealed()?;
+        record::sign(&part.folder, hash, &args.key)?;
+        output::say(&format!("signed the run {hash} in {}", part.folder.signature().display()));
+    }
     Ok(Exit::Ok)
 }

@@ -6,9 +6,12 @@ mod expand;
 mod identity;
 mod schedule;
 mod served;
+mod split;
 mod tool;
 
 use std::collections::{BTreeSet, HashMap};
+
+pub use split::Split;
 
 use crate::domain::{FORMAT, Sha256};
 use crate::graph::{Case, Graph, Unpinned};

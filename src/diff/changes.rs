@@ -85,15 +85,16 @@ pub fn between(pairs: &Pairs<'_>) -> Vec<Change> {
         }
     }
     let host = |side: &Golden| {
+        let Some(host) = &side.host else { return BTreeMap::new() };
         let mut fields: BTreeMap<String, Value> =
-            serde_json::from_str(&crate::domain::text::json(&side.host)).unwrap_or_default();
+            serde_json::from_str(&crate::domain::text::json(host)).unwrap_or_default();
         // Exact sizes move a little from boot to boot.
         fields.insert(
             "memory".to_owned(),
-            side.host.topology.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / crate::host::GIB)).into(),
+            host.topology.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / crate::host::GIB)).into(),
         );
-        fields.insert("cpus".to_owned(), side.host.topology.cpus().to_string().into());
-        fields.insert("nodes".to_owned(), side.host.topology.nodes.len().into());
+        fields.insert("cpus".to_owned(), host.topology.cpus().to_string().into());
+        fields.insert("nodes".to_owned(), host.topology.nodes.len().into());
         fields.remove("memory_bytes");
         fields
     };

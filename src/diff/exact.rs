@@ -39,7 +39,7 @@ pub fn compare(pairs: &Pairs<'_>, pair: &Pair<'_>, options: &Options) -> CaseDif
             Some(format!("{} has no sound result on either side: {}, then {}", new.name, old.status, new.status));
     }
     // Within a run, another value of a setting may well mean other work.
-    let same_work = pairs.by.is_none_or(|by| by == Setting::Engine);
+    let same_work = pairs.by.is_none_or(|by| by == Setting::Engine.name());
     if let Some(counts) =
         new.tokens.0.difference(&old.tokens.0).next().filter(|_| same_work && !old.tokens.0.is_empty())
     {
@@ -65,7 +65,11 @@ pub fn compare(pairs: &Pairs<'_>, pair: &Pair<'_>, options: &Options) -> CaseDif
 
     let engine = |side: &'_ crate::golden::Golden, case| side.pin_of(case, "engine").map(|pin| pin.content);
     let same_engine = engine(pairs.old, old).is_some() && engine(pairs.old, old) == engine(pairs.new, new);
-    diff.outputs = outputs(old, new, options.same_output || (same_engine && same_work && pairs.same_hardware()));
+    diff.outputs = outputs(
+        old,
+        new,
+        options.same_output || (same_engine && same_work && pairs.other_hardware(old, new).is_none()),
+    );
     let changed: Vec<&str> = diff.outputs.iter().filter(|output| output.is_finding).map(|output| &*output.of).collect();
     if !changed.is_empty() {
         diff.findings.push(format!("the greedy output changed: {}", changed.join(", ")));

@@ -5,6 +5,8 @@ mod exact;
 mod pairs;
 mod timing;
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 pub use changes::Change;
@@ -15,6 +17,7 @@ pub use timing::Timing;
 use crate::analysis::{Call, Drift, PhaseMean};
 use crate::domain::{Error, Exit, Gates, Result, Status};
 use crate::golden::Case;
+use crate::record::Imported;
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -52,6 +55,8 @@ pub struct Diff {
     /// The verdict's reason, in a sentence.
     pub summary: String,
     pub launches_needed: Option<u64>,
+    /// The sides, `old` and `new`, that are someone's claims.
+    pub imported: BTreeMap<&'static str, Imported>,
     /// `None` if the statistical part was left out.
     pub drift: Option<Drift>,
     pub cases: Vec<CaseDiff>,
@@ -103,6 +108,10 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options) -> Result<Diff> {
         verdict: Verdict::Pass,
         summary: String::new(),
         launches_needed: None,
+        imported: [("old", pairs.old), ("new", pairs.new)]
+            .into_iter()
+            .filter_map(|(side, golden)| Some((side, golden.imported.clone()?)))
+            .collect(),
         drift: None,
         cases: pairs.all.iter().map(|pair| exact::compare(pairs, pair, options)).collect(),
         phases: Vec::new(),
@@ -113,6 +122,12 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options) -> Result<Diff> {
             .map(|case| format!("{} has nothing to be compared with; its status is {}.", case.name, case.status))
             .collect(),
     };
+    diff.notes.extend(
+        diff.imported
+            .iter()
+            .rev()
+            .map(|(side, source)| format!("The {side} side is {source}; plan did not measure it.")),
+    );
     let noise = if options.exact_only { None } else { timing::compare(pairs, options, &mut diff)? };
     for (_, old, new) in pairs.matched().filter(|(_, old, _)| old.status > Status::Partial) {
         diff.notes.push(format!(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::{Error, Result, Setting, Status, Value, text};
+use crate::domain::{Error, Result, Settings, Status, Value, claim, text};
 use crate::golden::{Case, Golden};
 
 pub struct Pair<'a> {
@@ -15,7 +15,7 @@ pub struct Pairs<'a> {
     pub old: &'a Golden,
     pub new: &'a Golden,
     /// The setting that tells the sides apart, within one run.
-    pub by: Option<Setting>,
+    pub by: Option<&'a str>,
     pub all: Vec<Pair<'a>>,
     /// New cases without an old one.
     pub added: Vec<&'a Case>,
@@ -39,16 +39,23 @@ impl<'a> Pairs<'a> {
     }
 
     /// Each case with the one that differs from it only in having `baseline` for the setting.
-    pub fn within(run: &'a Golden, by: Setting, baseline: &str) -> Result<Self> {
-        let wanted = Value::parse(by.spec().ty, baseline);
-        let value = |case: &'a Case| case.key.0.settings.get(by);
+    pub fn within(run: &'a Golden, by: &'a str, baseline: &str) -> Result<Self> {
+        let names = Settings::names(run.cases.iter().map(|case| &case.key.0.settings));
+        if !names.contains(&by) {
+            return Err(Error::invalid(format!("no case sets `{by}`")).help(text::suggest_or_list(by, &names)));
+        }
+        let wanted = [claim::value_of(by, baseline), baseline.into()];
+        let value = |case: &'a Case| case.key.0.settings.by_name(by);
         let rest = |case: &Case| {
             let mut key = case.key.0.clone();
-            key.settings.remove(by);
+            key.settings.remove_named(by);
             text::json(&key)
         };
-        let (baselines, others): (Vec<&Case>, Vec<&Case>) =
-            run.cases.iter().filter(|case| value(case).is_some()).partition(|case| value(case) == wanted.as_ref());
+        let (baselines, others): (Vec<&Case>, Vec<&Case>) = run
+            .cases
+            .iter()
+            .filter(|case| value(case).is_some())
+            .partition(|case| value(case).is_some_and(|value| wanted.contains(value)));
         if baselines.is_empty() {
             let values: BTreeSet<String> = others.iter().filter_map(|case| value(case)).map(Value::to_string).collect();
             let help = text::suggest_or_list(baseline, &values.iter().map(String::as_str).collect::<Vec<_>>());
@@ -71,7 +78,13 @@ impl<'a> Pairs<'a> {
         self.all.iter().enumerate().filter_map(|(position, pair)| Some((position, pair.old, pair.new?)))
     }
 
-    pub fn same_hardware(&self) -> bool {
-        self.old.hardware() == self.new.hardware()
+    /// Why the timings of two cases cannot be compared, if so.
+    pub fn other_hardware(&self, old: &Case, new: &Case) -> Option<String> {
+        match (self.old.hardware_of(old), self.new.hardware_of(new)) {
+            (Some(old), Some(new)) => {
+                (old != new).then(|| format!("the hardware differs, so ratios have no verdict: {old} against {new}"))
+            }
+            _ => Some("the hardware of a side is not stated, so ratios have no verdict".to_owned()),
+        }
     }
 }

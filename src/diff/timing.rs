@@ -57,9 +57,9 @@ fn sides(old: &Means, new: &Means, drift: Drift) -> Option<Sides> {
 /// Fills in the diff's timings. Returns why they decide nothing, if that is so.
 pub fn compare(pairs: &Pairs<'_>, options: &Options, diff: &mut Diff) -> Result<Option<String>> {
     let drift = match pairs.by {
-        Some(_) => Drift::Paired,
-        None if pairs.old.runs.len().max(pairs.new.runs.len()) > 1 => Drift::Measured,
-        None => Drift::Assumed,
+        Some(_) if pairs.old.imported.is_none() => Drift::Paired,
+        _ if pairs.old.runs.len().max(pairs.new.runs.len()) > 1 => Drift::Measured,
+        _ => Drift::Assumed,
     };
     let (mut gated, mut places, mut unusable) = (Vec::new(), Vec::new(), None);
     // The figures of a case that failed or did something else are not the ones that were asked for.
@@ -112,7 +112,8 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options, diff: &mut Diff) -> Result<
     let shift =
         if drift == Drift::Paired { 0.0 } else { analysis::machine_shift(&pairs.old.probes(), &pairs.new.probes()) };
     let judgement = analysis::judge(&gated, drift, shift);
-    let comparable = pairs.same_hardware();
+    let incomparable = pairs.matched().find_map(|(_, old, new)| pairs.other_hardware(old, new));
+    let comparable = incomparable.is_none();
     for ((case, metric), judged) in places.into_iter().zip(&judgement.cases) {
         let timing = &mut diff.cases[case].metrics[metric];
         (timing.ratio, timing.interval, timing.verdict) =
@@ -120,11 +121,7 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options, diff: &mut Diff) -> Result<
     }
     (diff.drift, diff.phases) = (Some(drift), judgement.phases);
     if !comparable {
-        return Ok(Some(format!(
-            "the hardware differs, so ratios have no verdict: {} against {}",
-            pairs.old.hardware(),
-            pairs.new.hardware()
-        )));
+        return Ok(incomparable);
     }
     if drift == Drift::Assumed {
         diff.notes.push("One run a side cannot show drift, so it is assumed to be as large as the spread between launches. A golden from several runs measures it.".into());

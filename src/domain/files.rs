@@ -10,8 +10,18 @@ use super::{Context, Error, Result};
 /// Creates the folder that `path` lies in, and returns it.
 pub fn make_parent(path: &Path) -> Result<&Path> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let new: Vec<&Path> = parent.ancestors().take_while(|folder| !folder.exists() && *folder != "").collect();
     fs::create_dir_all(parent).cannot("create", parent)?;
+    // A file is only as durable as the folders that lead to it.
+    new.iter().try_for_each(|folder| sync_folder(&folder.join("..")))?;
     Ok(parent)
+}
+
+const TEMPORARY: &str = ".plan-tmp-";
+
+/// Whether it is what a crash left of an atomic write.
+pub fn is_temporary(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()))
 }
 
 /// Readers see the old content or the new, and after a power cut too.
@@ -19,6 +29,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let parent = make_parent(path)?;
     // The umask then applies as it does to any new file.
     let mut file = tempfile::Builder::new()
+        .prefix(TEMPORARY)
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(parent)
         .cannot("write in", parent)?;

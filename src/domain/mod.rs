@@ -2,6 +2,7 @@
 //! It uses no other module.
 
 mod binding;
+pub mod claim;
 mod command;
 mod cpuset;
 mod digest;
@@ -15,6 +16,7 @@ mod observed;
 mod outcome;
 mod progress;
 mod reading;
+pub mod rounded;
 pub mod rows;
 mod sample;
 mod seeded;

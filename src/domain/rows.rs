@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use csv::StringRecord;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -94,51 +95,76 @@ fn tightened(content: &str, separator: char) -> String {
     content.chars().filter(keep).collect()
 }
 
+const SEPARATORS: [u8; 4] = *b",;\t|";
+
+fn records(content: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
+    let mut reader = csv::ReaderBuilder::new();
+    reader
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(content.as_bytes())
+        .into_records()
+        .flatten()
+}
+
 fn csv_rows(content: &str, key: &str) -> Vec<Numbered> {
+    let is_header = |record: StringRecord| record.len() > 1 && record.iter().any(|cell| column_name(cell) == key);
+    match SEPARATORS
+        .into_iter()
+        .find_map(|separator| Some((separator, records(content, separator).position(is_header)?)))
+    {
+        Some((separator, header)) => rows_under(content, separator, header),
+        None => vec![(1, Err(format!("this is neither JSON nor a table with a column `{key}`")))],
+    }
+}
+
+/// A table of unknown columns, and the lines above it. Its header is the fullest row before any that holds a number.
+pub fn table(content: &str) -> Option<(u8, Vec<String>, Vec<Numbered>)> {
+    let filled = |record: &StringRecord| record.iter().filter(|cell| !cell.trim().is_empty()).count();
+    let header = |separator| {
+        let top: Vec<StringRecord> = records(content, separator).take(50).collect();
+        let widest = top.iter().map(filled).max()?;
+        let is_data = |record: &StringRecord| {
+            2 * filled(record) > widest
+                && record.iter().any(|cell| cell.trim().replace(',', ".").parse::<f64>().is_ok())
+        };
+        // Titles may be numbers too.
+        let end = top.iter().position(is_data).unwrap_or(top.len());
+        let end = end + usize::from(top[..end].iter().all(|record| filled(record) < 2) && end < top.len());
+        let position = (0..end).rev().max_by_key(|position| filled(&top[*position]))?;
+        let above = top[..position].iter().map(|record| record.iter().collect::<Vec<_>>().join(" ").trim().to_owned());
+        Some((filled(&top[position]), separator, position, above.collect()))
+    };
+    let (columns, separator, position, above) =
+        SEPARATORS.into_iter().rev().filter_map(header).max_by_key(|found| found.0)?;
+    (columns > 1).then(|| (separator, above, rows_under(content, separator, position)))
+}
+
+fn rows_under(content: &str, separator: u8, header: usize) -> Vec<Numbered> {
     /// A last row that only an unclosed quote can swallow.
     const END: &str = "\u{1}";
-    for separator in *b",;\t|" {
-        let table = |content: &str| {
-            let mut reader = csv::ReaderBuilder::new();
-            let records = reader
-                .has_headers(false)
-                .flexible(true)
-                .delimiter(separator)
-                .from_reader(content.as_bytes())
-                .into_records();
-            let is_header =
-                |record: &csv::StringRecord| record.len() > 1 && record.iter().any(|cell| column_name(cell) == key);
-            records.flatten().skip_while(|record| !is_header(record)).collect::<Vec<_>>()
-        };
-        let mut content = format!("{content}\n{END}");
-        let mut records = table(&content);
-        if records.first().is_some_and(|header| header.iter().any(|title| title.starts_with(' '))) {
-            content = tightened(&content, separator.into());
-            records = table(&content);
-        }
-        let Some((header, records)) = records.split_first() else { continue };
-        let row = |record: &csv::StringRecord| {
-            // The position is that of any blank lines before the record.
-            let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
-            let filled = record.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty());
-            let cells = match filled
-                .map(|(position, cell)| Some((header.get(position)?.to_owned(), cell.to_owned())))
-                .collect()
-            {
+    let mut content = format!("{content}\n{END}");
+    if records(&content, separator).nth(header).is_some_and(|header| header.iter().any(|title| title.starts_with(' ')))
+    {
+        content = tightened(&content, separator.into());
+    }
+    let mut records = records(&content, separator).skip(header);
+    let header = records.next().unwrap_or_default();
+    let row = |record: StringRecord| {
+        // The position is that of any blank lines before the record.
+        let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
+        let filled = record.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty());
+        let cells =
+            match filled.map(|(position, cell)| Some((header.get(position)?.to_owned(), cell.to_owned()))).collect() {
                 _ if record.as_slice().ends_with(END) => Err("a quote that opens here is never closed"),
                 None => Err("it has more cells than the header; put quotes around text with a separator in it"),
                 Some(cells) => Ok(Row::Cells(cells)),
             };
-            (
-                line + content.as_bytes()[byte..].iter().take_while(|byte| **byte == b'\n').count(),
-                cells.map_err(str::to_owned),
-            )
-        };
-        return records
-            .iter()
-            .filter(|record| *record != header && !["", END].contains(&record.as_slice().trim()))
-            .map(row)
-            .collect();
-    }
-    vec![(1, Err(format!("this is neither JSON nor a table with a column `{key}`")))]
+        (
+            line + content.as_bytes()[byte..].iter().take_while(|byte| **byte == b'\n').count(),
+            cells.map_err(str::to_owned),
+        )
+    };
+    records.filter(|record| *record != header && !["", END].contains(&record.as_slice().trim())).map(row).collect()
 }

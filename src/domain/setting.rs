@@ -179,6 +179,8 @@ settings! {
     Order "order" Choice(&["shuffled", "by-model"]), Request Budget ALL Some("shuffled"), "Order of a phase's launches; `by-model` finishes one model before the next.";
     LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included.";
     RequestTimeout "request-timeout" Duration, Request Budget SERVED Some("30m"), "Deadline for one request.";
+    Retries "retries" Int(0, 100), Launch Budget ALL None, "Further attempts at a launch that fails. Each is recorded, and only the last counts.";
+    MemoryFloorGib "memory-floor-gib" Number(0.001, 1_000_000.0), Launch Budget ALL None, "Kill a launch when the machine or its cgroup has less memory than this available.";
     Cooldown "cooldown" Duration, Launch Budget ALL None, "Idle time before each launch.";
     CooldownBelow "cooldown-below" Number(0.0, 150.0), Launch Budget ALL None, "Then wait until the hottest GPU or CPU package is at most this many °C.";
     CooldownTimeout "cooldown-timeout" Duration, Launch Budget ALL None, "The longest wait for `cooldown-below`; 10 minutes unless set.";

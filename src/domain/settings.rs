@@ -1,7 +1,7 @@
 //! Values of settings, and the set of them that makes a case.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -32,7 +32,11 @@ impl Value {
             Type::Int(low, high) => text.parse().ok().filter(|n| (low..=high).contains(n)).map(Self::Int),
             Type::Number(low, high) => {
                 let number = text.parse::<f64>().ok().filter(|number| (low..=high).contains(number))?;
-                Some(if number.fract() == 0.0 { Self::Int(number as u64) } else { Self::Number(number) })
+                Some(if number.fract() == 0.0 && number >= 0.0 {
+                    Self::Int(number as u64)
+                } else {
+                    Self::Number(number)
+                })
             }
             Type::List => {
                 let list = text.parse::<super::CpuSet>().ok().filter(|list| !list.is_empty())?;
@@ -103,6 +107,15 @@ impl Settings {
         self.0.insert(setting.name().into(), value);
     }
 
+    /// For imported results, whose settings need not be ours.
+    pub fn set_named(&mut self, name: &str, value: Value) {
+        self.0.insert(name.to_owned().into(), value);
+    }
+
+    pub fn remove_named(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
     pub fn set_default(&mut self, setting: Setting, value: Value) {
         self.0.entry(setting.name().into()).or_insert(value);
     }
@@ -113,6 +126,22 @@ impl Settings {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_ref(), value))
+    }
+
+    /// The names that any of them has: ours in the table's order, then the others.
+    pub fn names<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<&'a str> {
+        let names: BTreeSet<&str> = all.into_iter().flat_map(|settings| settings.0.keys()).map(Cow::as_ref).collect();
+        let mut names = Vec::from_iter(names);
+        names.sort_by_key(|name| Setting::named(name).map_or(usize::MAX, |setting| setting as usize));
+        names
+    }
+
+    /// Those of `names` in which they are not all alike.
+    pub fn varying<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<&'a str> {
+        let all = Vec::from_iter(all);
+        let mut names = Self::names(all.iter().copied());
+        names.retain(|name| all.iter().any(|settings| settings.by_name(name) != all[0].by_name(name)));
+        names
     }
 
     pub fn known(&self) -> impl Iterator<Item = (Setting, &Value)> {

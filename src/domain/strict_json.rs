@@ -2,13 +2,27 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 pub fn parse(text: &str) -> serde_json::Result<serde_json::Value> {
     serde_json::from_str::<Checked<false>>(text)?;
     serde_json::from_str(text)
+}
+
+/// Drops banners of `=`, and turns the `nan` and `inf` of C and Python into `null`.
+pub fn without_noise(text: &str) -> Cow<'_, str> {
+    static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"("(?:[^"\\\n]|\\.)*")|=.*|(-?(?:nan|NaN|Infinity|inf))"#).expect("the pattern is valid")
+    });
+    NOISE.replace_all(text, |found: &Captures<'_>| match (found.get(1), found.get(2)) {
+        (Some(string), _) => string.as_str().to_owned(),
+        (_, Some(_)) => "null".to_owned(),
+        _ => String::new(),
+    })
 }
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]

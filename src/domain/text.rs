@@ -10,6 +10,11 @@ use super::{Context, Error, Result};
 
 /// Reads a text file of at most `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> Result<String> {
+    let content = read_bytes(path, limit)?;
+    decode(&content).map_err(|cause| Error::invalid(cause).about(path.display()).help("save the file as UTF-8"))
+}
+
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut content = Vec::new();
     let file = std::fs::File::open(path).cannot("read", path)?;
     file.take(limit + 1).read_to_end(&mut content).cannot("read", path)?;
@@ -21,7 +26,7 @@ pub fn read(path: &Path, limit: u64) -> Result<String> {
         ))
         .help("check that this is the file you meant"));
     }
-    decode(&content).map_err(|cause| Error::invalid(cause).about(path.display()).help("save the file as UTF-8"))
+    Ok(content)
 }
 
 /// UTF-8 with or without a byte order mark, or UTF-16 with one. Line ends become `\n`.

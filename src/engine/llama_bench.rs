@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::llama_log::pattern;
 use super::{Repetition, Spelling};
-use crate::domain::{BenchTest, Failure, FailureKind, Reference, Setting, Settings, text};
+use crate::domain::{BenchTest, Failure, FailureKind, Reference, Setting, Settings, strict_json, text};
 
 pub const PROGRAM: &str = "llama-bench";
 
@@ -95,16 +95,10 @@ pub fn read(expected: &[Expected], settings: &Settings, stdout: &str, log: &str)
     Ok(repetitions)
 }
 
-/// Drops the banners that ik_llama.cpp prints before and inside the array, and C's `nan`.
+/// ik_llama.cpp prints banners before and inside the array.
 fn json_only(stdout: &str) -> String {
     let start = pattern!(r"(?m)^\[").find(stdout).map_or(0, |found| found.start());
-    let noise = pattern!(r#"("(?:[^"\\\n]|\\.)*")|=.*|(-?(?:nan|inf))"#);
-    let clean = |found: &regex::Captures<'_>| match (found.get(1), found.get(2)) {
-        (Some(string), _) => string.as_str().to_owned(),
-        (_, Some(_)) => "null".to_owned(),
-        _ => String::new(),
-    };
-    noise.replace_all(&stdout[start..], clean).into_owned()
+    strict_json::without_noise(&stdout[start..]).into_owned()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! One adapter for each kind of engine. An adapter knows the engine's programs, spells settings
 //! for its dialect and reads its output. It starts nothing: the runner owns execution.
 
+mod command_line;
 mod compare;
 mod dialect;
 mod ik_llama;
@@ -17,6 +18,7 @@ mod sglang;
 mod spelling;
 mod vllm;
 
+pub use command_line::read_command;
 pub use compare::compare;
 pub use dialect::Dialect;
 pub use openai_api::error_message;

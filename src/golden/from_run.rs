@@ -3,50 +3,51 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Case, Golden, Inline, Means, Pin, Run};
-use crate::domain::metric::{Better, Metric};
 use crate::domain::{FORMAT, Output, Result, Setting, Sha256, Workload, text};
 use crate::graph::Config;
 use crate::ledger::{CaseResult, Ledger};
-use crate::manifest::Item;
-use crate::verify::Inspection;
+use crate::verify::{Inspection, Runs};
 
 impl Golden {
-    pub fn of_run(found: &Inspection) -> Result<Self> {
-        let ledger = found.trusted()?;
-        let run = Run {
-            hash: found.sealed()?,
-            started: found.started.clone().unwrap_or_default(),
-            probes: Inline(ledger.probes.clone()),
-        };
-        let results = found.results()?;
-        let greedy = results.iter().filter(|result| ledger.case(result.id).is_some_and(|case| repeats(&case.config)));
-        let texts =
-            texts(found, ledger, &greedy.flat_map(|result| result.exact.outputs.values().flatten()).copied().collect());
-        let cases: Vec<Case> = results
-            .into_iter()
-            .filter_map(|result| Some(case(&ledger.case(result.id)?.config, result, &texts)))
-            .collect();
-
-        let graph = &ledger.graph;
-        let pin = |item: Item| {
-            Some((
-                item.to_string(),
-                graph.pins.identify(&item, &graph.platform).map(|(summary, content)| Pin { summary, content })?,
-            ))
-        };
-        let mut host = ledger.start.host.clone();
+    pub fn of(runs: &Runs) -> Result<Self> {
+        let (hash, first) = (runs.sealed()?, &runs.parts[0]);
+        let ledgers = || runs.parts.iter().filter_map(|part| part.ledger.as_ref());
+        let probes = Inline(ledgers().flat_map(|ledger| ledger.probes.clone()).collect());
+        let mut host = ledgers().next().map(|ledger| ledger.start.host.clone());
         // It would only make noise in a review.
-        host.topology.name.clear();
-        let pins = graph.pins.items().into_iter().filter_map(pin).collect();
-        Ok(Self {
+        host.iter_mut().for_each(|host| host.topology.name.clear());
+        let mut golden = Self {
             golden: FORMAT,
-            campaign: ledger.start.campaign.clone(),
-            runs: vec![run],
+            campaign: first.campaign().to_owned(),
+            runs: vec![Run { hash, started: first.started.clone().unwrap_or_default(), probes }],
             host,
-            pins,
-            cases,
+            imported: first.claims.as_ref().map(|claims| claims.start.imported.clone()),
+            pins: runs
+                .parts
+                .iter()
+                .flat_map(Inspection::pins)
+                .map(|(name, (summary, content))| (name, Pin { summary, content }))
+                .collect(),
+            cases: Vec::new(),
             blessed: false,
-        })
+        };
+        runs.parts.iter().try_for_each(|part| golden.add(part))?;
+        Ok(golden)
+    }
+
+    fn add(&mut self, part: &Inspection) -> Result<()> {
+        let results = part.results()?;
+        let config = |result: &CaseResult| part.ledger.as_ref()?.case(result.id).map(|case| &case.config);
+        let greedy = results.iter().filter(|result| config(result).is_some_and(repeats));
+        let wanted = greedy.flat_map(|result| result.exact.outputs.values().flatten()).copied().collect();
+        let texts = part.ledger.as_ref().map(|ledger| texts(part, ledger, &wanted)).unwrap_or_default();
+        let hardware = part.ledger.as_ref().map(|ledger| ledger.start.host.hardware());
+        let other = hardware.filter(|own| self.host.as_ref().is_some_and(|host| host.hardware() != *own));
+        for mut result in results {
+            result.origin.hardware = result.origin.hardware.or(other.clone());
+            self.cases.push(case(config(&result), result, &texts));
+        }
+        Ok(())
     }
 }
 
@@ -82,13 +83,10 @@ fn texts(found: &Inspection, ledger: &Ledger, wanted: &BTreeSet<Sha256>) -> BTre
     texts
 }
 
-fn case(config: &Config, result: CaseResult, texts: &BTreeMap<Sha256, String>) -> Case {
-    let means = |(name, stat): (String, crate::analysis::Stat)| {
-        let of_checks = name.starts_with("check.").then_some(Better::Higher);
-        let better = Metric::named(&name)
-            .and_then(Metric::better)
-            .or_else(|| config.metrics.get(&name)?.better)
-            .or(of_checks)?;
+/// An imported case has no `config`.
+fn case(config: Option<&Config>, result: CaseResult, texts: &BTreeMap<Sha256, String>) -> Case {
+    let means = |(name, stat): (String, crate::analysis::Shown)| {
+        let better = *result.origin.better.get(&name).filter(|_| !stat.launch_means.is_empty())?;
         // Six digits are far below any noise, and keep the file readable.
         let rounded = stat.launch_means.iter().map(|mean| format!("{mean:.5e}").parse().unwrap_or(*mean)).collect();
         Some((name, Inline(Means { better, runs: vec![rounded], blocks: stat.blocks })))
@@ -101,13 +99,17 @@ fn case(config: &Config, result: CaseResult, texts: &BTreeMap<Sha256, String>) -
     Case {
         name: result.name,
         key: Inline(result.key),
-        workload: config.workload,
+        workload: config
+            .map(|config| config.workload)
+            .or_else(|| Workload::named(result.settings.text(Setting::Workload)?))
+            .unwrap_or(Workload::Command),
         status: result.status,
-        inputs: Inline(config.roles().into_iter().map(|(role, item)| (role, item.to_string())).collect()),
-        command: config.describe(),
+        inputs: Inline(result.origin.inputs),
+        command: result.origin.command,
+        hardware: result.origin.hardware,
         observed: Inline(observed),
-        gates: config.gates.clone(),
-        failed_requests: result.requests.failed,
+        gates: config.map(|config| config.gates.clone()).unwrap_or_default(),
+        failed_requests: result.requests.map_or(0, |requests| requests.failed),
         failed_launches: result.exact.failed_launches,
         tokens: Inline(result.exact.tokens),
         checks: result.exact.checks,
@@ -115,7 +117,7 @@ fn case(config: &Config, result: CaseResult, texts: &BTreeMap<Sha256, String>) -
             .exact
             .outputs
             .into_iter()
-            .filter(|_| repeats(config))
+            .filter(|_| config.is_some_and(repeats))
             .map(|(label, digests)| (label, with_text(digests)))
             .collect(),
         metrics: result.metrics.into_iter().filter_map(means).collect(),

@@ -13,8 +13,14 @@ impl Golden {
                 Error::invalid("it is given twice").help("a repeated run would pass for a machine that never drifts")
             );
         }
-        if other.hardware() != self.hardware() {
-            return unlike(format!("it ran on {}, and the first on {}", other.hardware(), self.hardware()));
+        let mut hardware =
+            self.cases.iter().zip(&other.cases).map(|(own, more)| [self.hardware_of(own), other.hardware_of(more)]);
+        if let Some([first, this]) = hardware.find(|[first, this]| first != this) {
+            let [first, this] = [first, this].map(|hardware| hardware.unwrap_or("unknown hardware".to_owned()));
+            return unlike(format!("it ran on {this}, and the first on {first}"));
+        }
+        if self.imported.is_some() != other.imported.is_some() {
+            return unlike("one run is imported and another is not".to_owned());
         }
         if let Some(item) =
             self.pins.keys().chain(other.pins.keys()).find(|item| self.pins.get(*item) != other.pins.get(*item))

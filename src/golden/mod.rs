@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::domain::metric::Better;
 use crate::domain::{Error, Gates, Probe, Result, Sha256, Status, Workload, check_format, text};
 use crate::graph::Key;
-use crate::record::Archive;
+use crate::record::{Archive, Imported};
 use crate::telemetry::Machine;
-use crate::verify::Inspection;
+use crate::verify::Runs;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Golden {
@@ -23,7 +23,10 @@ pub struct Golden {
     pub golden: u32,
     pub campaign: String,
     pub runs: Vec<Run>,
-    pub host: Machine,
+    /// `None` for imported results.
+    pub host: Option<Machine>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     /// By item, such as "engine `up`".
     pub pins: BTreeMap<String, Pin>,
     pub cases: Vec<Case>,
@@ -55,6 +58,9 @@ pub struct Case {
     /// Keys of `pins`, by the role that each has in the case.
     pub inputs: Inline<BTreeMap<String, String>>,
     pub command: String,
+    /// Where it is not the host's: that of another shard, or what an imported file states.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<String>,
     pub observed: Inline<BTreeMap<String, serde_json::Value>>,
     #[serde(default, skip_serializing_if = "Gates::is_empty")]
     pub gates: Gates,
@@ -98,7 +104,7 @@ impl Golden {
     /// A run's folder, which must be sealed and verify, or a golden file.
     pub fn open(path: &Path) -> Result<Self> {
         if path.is_dir() || path.ends_with("records.jsonl") || Archive::is_one(path) {
-            Self::of_run(&Inspection::of(path)?)
+            Self::of(&Runs::open(path)?)
         } else {
             Self::read(path)
         }
@@ -119,14 +125,9 @@ impl Golden {
         Ok(Self { blessed: true, ..serde_json::from_str(&content).map_err(invalid)? })
     }
 
-    /// What makes timings comparable. A kernel or a driver may differ, and is then listed as a change.
-    pub fn hardware(&self) -> String {
-        let host = &self.host;
-        let gpus: String =
-            host.gpus.iter().map(|gpu| format!(", {}", gpu.name.as_deref().unwrap_or("an unnamed GPU"))).collect();
-        let (cpus, nodes) =
-            (text::count(host.topology.cpus().len(), "CPU"), text::count(host.topology.nodes.len(), "node"));
-        format!("{} ({cpus} on {nodes}){gpus}", host.cpu.as_deref().unwrap_or(&host.topology.platform))
+    /// `None` if it is not known.
+    pub fn hardware_of(&self, case: &Case) -> Option<String> {
+        case.hardware.clone().or_else(|| self.host.as_ref().map(Machine::hardware))
     }
 
     pub fn probes(&self) -> Vec<Probe> {

@@ -45,6 +45,17 @@ impl Host {
         self.nodes.iter().flat_map(|node| node.cores.iter().chain(node.siblings.iter())).collect()
     }
 
+    /// A host of this platform on which nearly any placement fits, to learn what a plan needs elsewhere.
+    pub fn unbounded(&self) -> Self {
+        let node = |id: u32| Node {
+            id,
+            cores: (id * 512..(id + 1) * 512).collect(),
+            siblings: CpuSet::default(),
+            memory_bytes: None,
+        };
+        Self { memory_bytes: None, nodes: (0..16).map(node).collect(), ..self.clone() }
+    }
+
     pub fn nodes_of(&self, cpus: &CpuSet) -> CpuSet {
         let holds = |node: &&Node| cpus.iter().any(|cpu| node.cores.contains(cpu) || node.siblings.contains(cpu));
         self.nodes.iter().filter(holds).map(|node| node.id).collect()

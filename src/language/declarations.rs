@@ -69,7 +69,8 @@ fn valid<T>(
 fn campaign(node: &Node, plan: &mut Plan, reader: &mut Reader<'_>) {
     plan.name = reader.label(node).map(|label| label.text.clone());
     reader.allow_properties(node, &[]);
-    reader.allow_children(node, &["seed", "manifest", "order", "note", "gate", "tolerance"]);
+    reader.allow_children(node, &["seed", "manifest", "order", "note", "gate", "tolerance", "split-by"]);
+    plan.split_by = super::slurm::split_by(node, reader);
     super::gates::read(node, &mut plan.defaults.gates, reader);
     if let Some(atom) = reader.single(node.children_named("seed")).and_then(|seed| reader.value(seed)) {
         plan.seed = reader.typed("seed", atom, Type::Int(0, (1 << 53) - 1)).and_then(|seed| seed.as_int()).unwrap_or(0);

@@ -10,6 +10,7 @@ mod phases;
 mod plan;
 mod prescan;
 mod reader;
+mod slurm;
 mod syntax;
 mod tool;
 mod variables;
@@ -18,14 +19,14 @@ use std::collections::BTreeMap;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Span};
 pub use host_file::parse_host;
-pub use plan::{Axis, BestOf, Conda, Derivation, Engine, EngineSource, Layer, Model, ModelSource, Phase, Plan};
+pub use plan::{Axis, BestOf, Conda, Derivation, Engine, EngineSource, Layer, Model, ModelSource, Phase, Plan, Slurm};
 
 use reader::Reader;
 
 /// The largest plan or host file.
 pub const SIZE_LIMIT: u64 = 1 << 20;
 
-const SECTIONS: &[&str] = &["campaign", "var", "engine", "model", "placement", "defaults", "phase"];
+const SECTIONS: &[&str] = &["campaign", "var", "engine", "model", "placement", "defaults", "phase", "slurm"];
 
 /// `None` if the text is not KDL. Otherwise the plan holds what was valid.
 pub fn parse(text: &str, overrides: &BTreeMap<String, String>, diagnostics: &mut Diagnostics) -> Option<Plan> {
@@ -38,5 +39,8 @@ pub fn parse(text: &str, overrides: &BTreeMap<String, String>, diagnostics: &mut
     let mut plan = Plan { variables, ..Plan::default() };
     let names = declarations::read(&nodes, &mut plan, &mut reader);
     phases::read(&nodes, &names, &mut plan, &mut reader);
+    if let Some(node) = reader.single(nodes.iter().filter(|node| node.name == "slurm")) {
+        plan.slurm = slurm::read(node, &mut reader);
+    }
     Some(plan)
 }

@@ -12,12 +12,26 @@ pub struct Plan {
     pub seed: u64,
     pub manifest: Option<String>,
     pub notes: Vec<String>,
+    /// Cases that differ in these may go to different shards.
+    pub split_by: Vec<Setting>,
+    pub slurm: Slurm,
     pub variables: BTreeMap<String, String>,
     pub engines: BTreeMap<String, Engine>,
     pub models: BTreeMap<String, Model>,
     pub placements: BTreeMap<String, Placement>,
     pub defaults: Layer,
     pub phases: Vec<Phase>,
+}
+
+/// What to ask of a cluster. It is no part of the graph.
+#[derive(Debug, Default)]
+pub struct Slurm {
+    pub partition: Option<String>,
+    pub time: Option<std::time::Duration>,
+    /// A count, with a type before it if one is wanted.
+    pub gpus: Option<String>,
+    pub most_shards: Option<u32>,
+    pub options: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -131,4 +145,14 @@ pub struct Skip {
     pub variant: Option<String>,
     pub conditions: Vec<(Setting, Value)>,
     pub reason: String,
+}
+
+impl Plan {
+    /// Of the variables that hold the keys of running servers.
+    pub fn api_key_names(&self) -> impl Iterator<Item = &str> {
+        self.engines.values().filter_map(|engine| match &engine.source {
+            EngineSource::Running { api_key_env, .. } => api_key_env.as_deref(),
+            _ => None,
+        })
+    }
 }

@@ -3,7 +3,7 @@
 use super::{Fault, Fetch, Ledger};
 use crate::analysis::{LaunchData, Timeline};
 use crate::domain::metric::Metric;
-use crate::domain::{CaseId, ChunkTimes, Sample, Setting, Workload, text};
+use crate::domain::{CaseId, CaseOutcome, ChunkTimes, Sample, Setting, Workload, text};
 use crate::graph::Config;
 use crate::manifest::Pins;
 use crate::record::{LaunchEnd, LaunchStart};
@@ -18,7 +18,28 @@ pub struct Open {
     cases: Vec<(CaseId, usize, Vec<Sample>)>,
 }
 
+/// Of the launch that was started last.
+#[derive(Default)]
+pub struct Attempts {
+    launch: Option<u32>,
+    started: u32,
+    retried: u64,
+}
+
 impl Ledger {
+    /// The number of the next attempt at the launch. One that was interrupted has used up a number, but no retry.
+    pub fn next_attempt(&self, launch: u32) -> u32 {
+        if self.attempts.launch == Some(launch) { self.attempts.started } else { 0 }
+    }
+
+    /// Whether the launch under way is to be tried again, given how its cases fared.
+    pub fn calls_for_retry(&self, outcomes: &[CaseOutcome]) -> bool {
+        let allowed = |outcome: &CaseOutcome| {
+            self.case(outcome.case).map_or(0, |case| case.config.settings.count(Setting::Retries))
+        };
+        outcomes.iter().any(|outcome| outcome.failure.is_some() && self.attempts.retried < allowed(outcome))
+    }
+
     pub(super) fn start_launch(&mut self, start: &LaunchStart) -> Result<(), Fault> {
         let number = start.launch;
         if let Some(open) = &self.open {
@@ -42,6 +63,15 @@ impl Ledger {
         if self.is_undecided(planned.cases[0]) {
             return Err(format!("it launches `{}` before its winner was chosen", case.name));
         }
+        if start.attempt != self.next_attempt(number) {
+            return Err(format!(
+                "it is attempt {} at launch {number}, but attempt {} is due",
+                start.attempt,
+                self.next_attempt(number)
+            ));
+        }
+        let retried = if start.attempt == 0 { 0 } else { self.attempts.retried };
+        self.attempts = Attempts { launch: Some(number), started: start.attempt + 1, retried };
         let items: Vec<_> =
             planned.cases.iter().flat_map(|position| self.graph.cases[*position].config.items()).collect();
         if let Some(item) =
@@ -70,6 +100,24 @@ impl Ledger {
         let open = open.ok_or_else(|| format!("it ends launch {}, which is not under way", end.launch))?;
         if !open.cases.iter().map(|(id, ..)| *id).eq(end.cases.iter().map(|outcome| outcome.case)) {
             return Err(format!("it does not account for the cases of launch {}", end.launch));
+        }
+        if end.retried != self.calls_for_retry(&end.cases) {
+            return Err(format!(
+                "launch {} is retried against its failures and the plan's `retries`, or not retried",
+                end.launch
+            ));
+        }
+        if end.retried {
+            self.attempts.retried += 1;
+            let failure = end.cases.iter().find_map(|outcome| outcome.failure.as_ref());
+            for ((_, position, _), outcome) in open.cases.iter().zip(&end.cases) {
+                outcome
+                    .failure
+                    .as_ref()
+                    .or(failure)
+                    .inspect(|failure| self.tallies.entry(*position).or_default().retry(failure));
+            }
+            return Ok(());
         }
         let chunks = end.files.get("chunks").map(|digest| fetch(*digest)).transpose()?;
         let telemetry = end.files.get("telemetry").map(|digest| fetch(*digest)).transpose()?;

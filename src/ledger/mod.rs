@@ -3,16 +3,20 @@
 //! The runner and every reader use this one fold, so no figure exists that the records do not give.
 //! It also rejects any record that the graph and the records before it rule out.
 
+mod claimed_case;
+mod claims;
 mod launch;
 mod result;
+mod seal;
 mod selection;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub use claims::Claims;
 pub use result::CaseResult;
 
 use crate::analysis::{Answers, Figures, Tally};
-use crate::domain::{CaseId, Probe, Sha256, Status};
+use crate::domain::{CaseId, Probe, Sha256};
 use crate::graph::{Case, Graph, Launch};
 use crate::manifest::Item;
 use crate::record::{CaseCounts, Record, Seal, Start, Summary};
@@ -41,6 +45,9 @@ pub struct Ledger {
     uncheckable: BTreeSet<&'static str>,
     pub answer_files: Vec<Sha256>,
     pub probes: Vec<Probe>,
+    /// The machine of each resume.
+    pub resumed_on: Vec<String>,
+    attempts: launch::Attempts,
     pub sealed: bool,
 }
 
@@ -79,6 +86,8 @@ impl Ledger {
             uncheckable: BTreeSet::new(),
             answer_files: Vec::new(),
             probes: Vec::new(),
+            resumed_on: Vec::new(),
+            attempts: launch::Attempts::default(),
             sealed: false,
         })
     }
@@ -89,7 +98,8 @@ impl Ledger {
             return Err("it comes after the seal".to_owned());
         }
         match record {
-            Some(Record::Start(_)) => return Err("it is a second start record".to_owned()),
+            Some(Record::Claim(_)) => return Err("it belongs in an imported run".to_owned()),
+            Some(Record::Start(_) | Record::Import(_)) => return Err("it is a second start record".to_owned()),
             Some(Record::Integrity(integrity)) if self.graph.pins.digest(&integrity.item) != Some(integrity.pin) => {
                 return Err(format!("it checks {} against a pin that the graph does not have", integrity.item));
             }
@@ -99,6 +109,11 @@ impl Ledger {
             Some(Record::Sample(sample)) => self.add_sample(sample)?,
             Some(Record::LaunchEnd(end)) => self.end_launch(end, fetch)?,
             Some(Record::Interrupt(_)) => self.open = None,
+            Some(Record::Resume(resume)) => {
+                self.open = None;
+                self.checked.clear();
+                self.resumed_on.push(resume.host.topology.name.clone());
+            }
             Some(Record::Summary(summary)) => self.check_summary(summary)?,
             Some(Record::Seal(seal)) => self.check_seal(seal)?,
             Some(Record::Selection(selection)) => self.accept_selection(selection)?,
@@ -151,6 +166,21 @@ impl Ledger {
         self.tallies.keys().copied()
     }
 
+    /// Those that are planned and have no summary yet.
+    pub fn unsummarised(&self) -> Vec<usize> {
+        self.planned().filter(|position| !self.summarised.contains(position)).collect()
+    }
+
+    pub fn is_skipped(&self, case: CaseId) -> bool {
+        self.position(case).is_ok_and(|position| self.tallies[&position].is_skipped())
+    }
+
+    /// Whether a `skip` record for it could still be written.
+    pub fn is_untouched(&self, case: CaseId) -> bool {
+        self.position(case)
+            .is_ok_and(|position| self.tallies[&position].launches() == 0 && !self.tallies[&position].is_skipped())
+    }
+
     pub fn summary(&self, position: usize) -> Summary {
         let case = &self.graph.cases[position];
         Summary { case: case.id, name: case.name.clone(), figures: self.tallies[&position].figures() }
@@ -175,46 +205,18 @@ impl Ledger {
     }
 
     pub fn case_counts(&self) -> CaseCounts {
-        let count = |test: fn(Status) -> bool| self.tallies.values().filter(|tally| test(tally.status())).count();
-        CaseCounts {
-            planned: self.tallies.len(),
-            completed: count(|status| status == Status::Ok),
-            failed: count(Status::is_finding),
-            skipped: count(|status| status == Status::Skipped),
-        }
+        seal::count(self.tallies.values().map(Tally::status))
     }
 
     pub fn seal(&self) -> Seal {
-        let cases = self.case_counts();
-        Seal {
-            status: if cases.failed == 0 { Status::Ok } else { Status::Failed },
-            records: self.counts.clone(),
-            cases,
-        }
+        seal::of(self.case_counts(), self.counts.clone())
     }
 
     fn check_seal(&mut self, stated: &Seal) -> Result<(), Fault> {
-        if let Some(position) = self.planned().find(|position| !self.summarised.contains(position)) {
+        if let Some(position) = self.unsummarised().first().copied() {
             return Err(format!("the planned case `{}` has no summary", self.graph.cases[position].name));
         }
-        let computed = self.seal();
-        let count = |seal: &Seal, kind: &str| seal.records.get(kind).copied().unwrap_or(0);
-        if let Some(kind) = stated
-            .records
-            .keys()
-            .chain(computed.records.keys())
-            .find(|kind| count(stated, kind) != count(&computed, kind))
-        {
-            return Err(format!(
-                "the seal counts {} {kind} records, but there are {}",
-                count(stated, kind),
-                count(&computed, kind)
-            ));
-        }
-        if (stated.status, stated.cases) != (computed.status, computed.cases) {
-            let show = |seal: &Seal| format!("{} with {}", seal.status, crate::domain::text::json(&seal.cases));
-            return Err(format!("the seal says {}, but the records give {}", show(stated), show(&computed)));
-        }
+        seal::check(stated, &self.seal())?;
         self.sealed = true;
         Ok(())
     }

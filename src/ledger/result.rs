@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Ledger;
-use crate::analysis::{self, Exact, Requests, Stat, Telemetry};
+use crate::analysis::{self, Exact, Requests, Shown, Telemetry};
+use crate::domain::metric::{Better, Metric};
 use crate::domain::{CaseId, Observed, Setting, Settings, Status, Warning, Workload};
-use crate::graph::Key;
+use crate::graph::{Config, Key};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct CaseResult {
@@ -17,9 +18,12 @@ pub struct CaseResult {
     pub status: Status,
     pub key: Key,
     pub settings: Settings,
-    pub observed: Observed,
+    pub observed: Seen,
     pub launches: u32,
-    pub requests: Requests,
+    /// Failed attempts, which are no part of any figure.
+    pub retries: u32,
+    /// `None` if an imported source does not say.
+    pub requests: Option<Requests>,
     pub finish_reasons: BTreeMap<String, u64>,
     pub telemetry: Telemetry,
     pub warnings: Vec<Warning>,
@@ -28,9 +32,32 @@ pub struct CaseResult {
     pub winner: Option<String>,
     /// For each review label, who or what gave it.
     pub labelled_by: BTreeMap<String, BTreeSet<String>>,
-    pub metrics: BTreeMap<String, Stat>,
+    pub metrics: BTreeMap<String, Shown>,
+    /// Whether these are someone's claims, as against figures computed from samples that `plan` took.
+    pub imported: bool,
     #[serde(skip)]
     pub exact: Exact,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Seen {
+    Observed(Box<Observed>),
+    Stated(Settings),
+}
+
+/// How a case came about.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    pub command: String,
+    /// The name of each input, by the role that it has.
+    pub inputs: BTreeMap<String, String>,
+    /// Where it is known, and is not simply the run's.
+    pub hardware: Option<String>,
+    /// The direction of each metric that has one.
+    pub better: BTreeMap<String, Better>,
 }
 
 impl Ledger {
@@ -67,19 +94,36 @@ impl Ledger {
                 status: figures.status,
                 key: case.key.clone(),
                 settings: case.config.settings.clone(),
-                observed: tally.observed(),
+                observed: Seen::Observed(Box::new(tally.observed())),
                 launches: tally.launches(),
-                requests: figures.requests,
+                retries: tally.retries,
+                requests: Some(figures.requests),
                 finish_reasons: tally.finish_reasons.clone(),
                 telemetry: tally.telemetry.summary(),
                 labelled_by: BTreeMap::new(),
                 winner: self.chosen.get(position).and_then(|chosen| Some(self.case((*chosen)?)?.name.clone())),
                 warnings,
                 notes: case.config.notes.clone(),
-                metrics: figures.metrics,
+                origin: origin(&case.config, &figures.metrics),
+                metrics: figures.metrics.into_iter().map(|(name, stat)| (name, stat.into())).collect(),
+                imported: false,
                 exact: tally.exact.clone(),
             }
         };
         self.tallies.iter().map(result).collect()
+    }
+}
+
+fn origin<T>(config: &Config, metrics: &BTreeMap<String, T>) -> Origin {
+    let better = |name: &String| {
+        let of_checks = name.starts_with("check.").then_some(Better::Higher);
+        let declared = config.metrics.get(name).and_then(|metric| metric.better);
+        Some((name.clone(), Metric::named(name).and_then(Metric::better).or(declared).or(of_checks)?))
+    };
+    Origin {
+        command: config.describe(),
+        inputs: config.roles().into_iter().map(|(role, item)| (role, item.to_string())).collect(),
+        hardware: None,
+        better: metrics.keys().filter_map(better).collect(),
     }
 }

@@ -4,7 +4,7 @@ use super::{Fault, Ledger};
 use crate::analysis::mean;
 use crate::domain::metric::Better;
 use crate::domain::{Sha256, Status};
-use crate::record::{Ranked, Rerun, Selection};
+use crate::record::{Ranked, Rerun, Scores, Selection};
 
 impl Ledger {
     /// Whether the case's settings have yet to be chosen.
@@ -20,12 +20,10 @@ impl Ledger {
         if let Some((choice, selector)) = case.choice.as_ref().zip(case.key.best_of.as_ref()) {
             let score = |candidate: &crate::graph::Candidate| {
                 let source = *self.positions.get(&candidate.source)?;
-                let figures = self.tallies.get(&source).filter(|tally| tally.status() == Status::Ok)?.figures();
-                Some(Ranked {
-                    case: candidate.source,
-                    name: self.graph.cases[source].name.clone(),
-                    score: mean(&figures.metrics.get(&selector.metric)?.launch_means)?,
-                })
+                let name = self.graph.cases[source].name.clone();
+                let elsewhere = || self.start.subset.shard.as_ref()?.scores.get(&name)?.get(&selector.metric).copied();
+                let score = self.score(source, &selector.metric).or_else(elsewhere)?;
+                Some(Ranked { case: candidate.source, name, score })
             };
             ranking.extend(choice.candidates.iter().filter_map(score));
             let sign = if choice.better == Better::Higher { -1.0 } else { 1.0 };
@@ -33,6 +31,29 @@ impl Ledger {
         }
         let replayed = self.start.rerun.as_ref().and_then(|rerun| rerun.choices.get(&case.id).copied());
         Selection { case: case.id, chosen: replayed.unwrap_or(ranking.first().map(|winner| winner.case)), ranking }
+    }
+
+    fn score(&self, position: usize, metric: &str) -> Option<f64> {
+        let figures = self.tallies.get(&position).filter(|tally| tally.status() == Status::Ok)?.figures();
+        mean(&figures.metrics.get(metric)?.launch_means)
+    }
+
+    /// What this shard has to tell the one that chooses the winners.
+    pub fn scores(&self) -> Scores {
+        let mut scores = Scores::new();
+        for (choice, selector) in
+            self.graph.cases.iter().filter_map(|case| case.choice.as_ref().zip(case.key.best_of.as_ref()))
+        {
+            for position in choice.candidates.iter().filter_map(|candidate| self.positions.get(&candidate.source)) {
+                if let Some(score) = self.score(*position, &selector.metric) {
+                    scores
+                        .entry(self.graph.cases[*position].name.clone())
+                        .or_default()
+                        .insert(selector.metric.clone(), score);
+                }
+            }
+        }
+        scores
     }
 
     /// What a rerun of this run, whose hash is `of`, takes over.

@@ -7,6 +7,7 @@
 mod capture;
 mod child;
 pub mod clock;
+mod limits;
 mod placement;
 pub mod port;
 mod protocol;
@@ -17,6 +18,7 @@ mod tree;
 
 pub use capture::{Capture, Captured};
 pub use child::Child;
+pub use limits::confine;
 pub use protocol::{Command, Ended};
 pub use tool::{in_foreground, inherited_environment, output, which};
 pub use tree::descendants;

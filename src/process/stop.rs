@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 
 use crate::domain::{Error, Exit, Result};
@@ -16,6 +16,8 @@ static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 pub const TICK: Duration = Duration::from_millis(50);
 
 pub fn install() -> std::io::Result<()> {
+    // A file that outgrows its limit is then an error with a message.
+    flag::register(SIGXFSZ, Arc::default())?;
     for signal in [SIGINT, SIGTERM] {
         // Handlers run in this order, so the first signal arms the second.
         flag::register_conditional_shutdown(signal, 128 + signal, AT_ONCE.clone())?;

@@ -26,8 +26,8 @@ impl Archive {
             && magic == [0x1f, 0x8b]
     }
 
-    /// Returns the run in it, too.
-    pub fn unpack(path: &Path) -> Result<(Self, Folder)> {
+    /// Returns the runs in it, too.
+    pub fn unpack(path: &Path) -> Result<(Self, Vec<Folder>)> {
         let archive = Self(tempfile::tempdir().cannot("write to", std::env::temp_dir())?);
         let file = File::open(path).cannot("read", path)?;
         let room = file.metadata().cannot("read", path)?.len().saturating_mul(MOST_GROWTH).max(LEAST_ROOM);
@@ -44,8 +44,7 @@ impl Archive {
             Ok([]) => {
                 refuse("is not a run: it holds no records.jsonl".to_owned(), "pack the folder that `plan run` wrote")
             }
-            Ok([run]) => Ok((archive, Folder(run.clone()))),
-            Ok(runs) => refuse(format!("holds {} runs", runs.len()), "unpack it, and give one run's folder"),
+            Ok(runs) => Ok((archive, runs.iter().cloned().map(Folder).collect())),
         }
     }
 

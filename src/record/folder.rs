@@ -23,6 +23,21 @@ impl Folder {
         Ok(folder)
     }
 
+    /// The run at `path`, or else those directly inside it.
+    pub fn find_all(path: &Path) -> Result<Vec<Self>> {
+        Self::find(path).map(|run| vec![run]).or_else(|error| {
+            let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| Self(entry.path()));
+            let mut runs: Vec<Self> = inside.filter(|run| run.records().is_file()).collect();
+            runs.sort_by(|a, b| a.0.cmp(&b.0));
+            if runs.is_empty() { Err(error) } else { Ok(runs) }
+        })
+    }
+
+    /// Padded, so that a shell lists them in order.
+    pub fn of_shard(campaign: &Path, number: u32, of: u32) -> Self {
+        Self(campaign.join(format!("shard-{number:0width$}", width = of.to_string().len())))
+    }
+
     pub fn records(&self) -> PathBuf {
         self.0.join("records.jsonl")
     }

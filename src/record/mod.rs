@@ -12,11 +12,12 @@ mod writer;
 
 pub use archive::Archive;
 pub use folder::Folder;
-pub use reader::{ChainReader, Entry, Next};
+pub use reader::{ChainEnd, ChainReader, Entry, Next};
 pub use schema::schema;
 pub use signature::{Signers, sign};
 pub use types::{
-    CaseCounts, Cooldown, Eviction, Files, Integrity, Interrupt, Label, LaunchEnd, LaunchStart, Ranked, Record, Rerun,
-    Review, Runner, Seal, Selection, Skip, Start, Subset, Summary,
+    CaseCounts, Claim, Cooldown, Eviction, Files, Import, Imported, Integrity, Interrupt, Label, LaunchEnd,
+    LaunchStart, Ranked, Record, Rerun, Resume, Review, Runner, Scores, Seal, Selection, Shard, Skip, Start, Subset,
+    Summary,
 };
 pub use writer::{ChainWriter, Writer};

@@ -15,10 +15,22 @@ pub struct ChainReader {
     path: PathBuf,
     source: BufReader<File>,
     line: Vec<u8>,
+    pub end: ChainEnd,
+}
+
+/// Where a writer would go on.
+#[derive(Debug, Clone, Copy)]
+pub struct ChainEnd {
     /// Of the record to come.
     pub seq: u64,
     /// Of the last good record.
     pub hash: Sha256,
+    /// Where that record ends.
+    pub offset: u64,
+}
+
+impl ChainEnd {
+    pub const EMPTY: Self = Self { seq: 0, hash: Sha256::ZERO, offset: 0 };
 }
 
 pub struct Entry {
@@ -32,7 +44,7 @@ pub struct Entry {
 pub enum Next {
     Entry(Entry),
     End,
-    /// The file ends inside a line, as a crash leaves it.
+    /// The file ends inside a line, or in pages that were never written, as a crash leaves it.
     Torn,
     /// Why record `seq` is bad.
     Broken(String),
@@ -41,7 +53,7 @@ pub enum Next {
 impl ChainReader {
     pub fn open(path: &Path) -> Result<Self> {
         let source = BufReader::with_capacity(1 << 18, File::open(path).cannot("read", path)?);
-        Ok(Self { path: path.to_owned(), source, line: Vec::new(), seq: 0, hash: Sha256::ZERO })
+        Ok(Self { path: path.to_owned(), source, line: Vec::new(), end: ChainEnd::EMPTY })
     }
 
     pub fn next(&mut self) -> Result<Next> {
@@ -54,6 +66,9 @@ impl ChainReader {
                 LINE_LIMIT => Next::Broken("it is longer than 32 MiB".to_owned()),
                 _ => Next::Torn,
             });
+        }
+        if self.line.contains(&0) && !self.commit_follows()? {
+            return Ok(Next::Torn);
         }
         let (hash, text, envelope) = match self.link() {
             Ok(link) => link,
@@ -68,11 +83,28 @@ impl ChainReader {
         };
         Ok(match Record::parse(&kind, text) {
             Ok(record) => {
-                (self.seq, self.hash) = (self.seq + 1, hash);
+                self.end = ChainEnd { seq: self.end.seq + 1, hash, offset: self.end.offset + length as u64 };
                 Next::Entry(Entry { kind, time, files: envelope.files, record })
             }
             Err(cause) => Next::Broken(format!("it is not a valid {kind} record: {cause}")),
         })
+    }
+
+    /// All before a commit is on disk before it is written, so a hole there is damage and no crash.
+    fn commit_follows(&mut self) -> Result<bool> {
+        let is_commit = |line: &[u8]| {
+            let line = String::from_utf8_lossy(line);
+            ["launch-end", "seal"].iter().any(|kind| line.contains(&format!("\"type\":\"{kind}\"")))
+        };
+        let mut line = self.line.clone();
+        while !line.is_empty() {
+            if is_commit(&line) && !line.contains(&0) {
+                return Ok(true);
+            }
+            line.clear();
+            self.source.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).cannot("read", &self.path)?;
+        }
+        Ok(false)
     }
 
     fn link(&self) -> std::result::Result<(Sha256, &str, Envelope), String> {
@@ -80,10 +112,12 @@ impl ChainReader {
         let text = str::from_utf8(&self.line).map_err(|_| "it is not UTF-8")?;
         let envelope: Envelope = serde_json::from_str(text).map_err(|cause| format!("it is not valid: {cause}"))?;
         match (envelope.seq, envelope.prev) {
-            (Some(seq), _) if seq != self.seq => Err(format!("it has seq {seq}: a line was dropped, added or moved")),
-            (Some(_), Some(prev)) if prev == self.hash => Ok((hash, text, envelope)),
+            (Some(seq), _) if seq != self.end.seq => {
+                Err(format!("it has seq {seq}: a line was dropped, added or moved"))
+            }
+            (Some(_), Some(prev)) if prev == self.end.hash => Ok((hash, text, envelope)),
             (Some(_), Some(prev)) => {
-                Err(format!("its prev is {prev}, but the record before it has the hash {}", self.hash))
+                Err(format!("its prev is {prev}, but the record before it has the hash {}", self.end.hash))
             }
             _ => Err("it has no seq or no prev".to_owned()),
         }

@@ -8,7 +8,15 @@ use crate::domain::{FORMAT, Sha256};
 pub fn schema() -> Value {
     let mut generator = schemars::generate::SchemaSettings::draft2020_12().for_deserialize().into_generator();
     let digest = generator.subschema_for::<Sha256>();
-    let by_type = |(kind, body)| json!({"if": {"properties": {"type": {"const": kind}}}, "then": body});
+    let import = generator.subschema_for::<super::Import>();
+    let by_type = |(kind, body)| {
+        let body = if kind == "start" {
+            json!({"if": {"required": ["imported"]}, "then": import, "else": body})
+        } else {
+            json!(body)
+        };
+        json!({"if": {"properties": {"type": {"const": kind}}}, "then": body})
+    };
     let bodies: Vec<Value> = Record::bodies(&mut generator).into_iter().map(by_type).collect();
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -18,11 +18,15 @@ macro_rules! records {
     ($($name:literal $variant:ident($body:ty),)*) => {
         #[derive(Debug, Clone, Serialize)]
         #[serde(untagged)]
-        pub enum Record { $($variant($body)),* }
+        pub enum Record {
+            $($variant($body),)*
+            /// The `start` of an imported run.
+            Import(Box<Import>),
+        }
 
         impl Record {
             pub fn kind(&self) -> &'static str {
-                match self { $(Self::$variant(_) => $name),* }
+                match self { $(Self::$variant(_) => $name,)* Self::Import(_) => "start" }
             }
 
             /// The schema of each type's own fields.
@@ -32,7 +36,12 @@ macro_rules! records {
 
             /// `None` for a type that this build does not know.
             pub fn parse(kind: &str, line: &str) -> serde_json::Result<Option<Self>> {
+                #[derive(Deserialize)]
+                struct Origin { imported: Option<serde::de::IgnoredAny> }
                 match kind {
+                    "start" if serde_json::from_str::<Origin>(line)?.imported.is_some() => {
+                        serde_json::from_str(line).map(|body| Some(Self::Import(body)))
+                    }
                     $($name => serde_json::from_str(line).map(|body| Some(Self::$variant(body))),)*
                     _ => Ok(None),
                 }
@@ -50,6 +59,8 @@ records! {
     "sample" Sample(Box<Sample>),
     "launch-end" LaunchEnd(Box<LaunchEnd>),
     "interrupt" Interrupt(Interrupt),
+    "resume" Resume(Box<Resume>),
+    "claim" Claim(Claim),
     "summary" Summary(Summary),
     "seal" Seal(Seal),
     "review" Review(Review),
@@ -77,6 +88,51 @@ pub struct Start {
     pub files: Files,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Import {
+    pub format: u32,
+    pub analysis: u32,
+    pub runner: Runner,
+    pub campaign: String,
+    pub imported: Imported,
+    /// `original` and `map`.
+    pub files: Files,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Imported {
+    /// The original's name.
+    pub file: String,
+    /// The tool that was recognised, or the map's name.
+    pub read_as: String,
+}
+
+impl std::fmt::Display for Imported {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "imported from {} ({})", self.file, self.read_as)
+    }
+}
+
+/// What an imported file states.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Claim {
+    /// As the map gave it, since the digits of a number say how it was rounded.
+    #[schemars(with = "crate::domain::claim::Row")]
+    pub row: Box<serde_json::value::RawValue>,
+}
+
+/// One of the runs that a campaign was split into.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    /// From 1.
+    pub number: u32,
+    pub of: u32,
+    /// What the other shards measured of this one's `best-of` candidates, by case name and metric.
+    pub scores: Scores,
+}
+
+pub type Scores = BTreeMap<String, BTreeMap<String, f64>>;
+
 /// What a rerun takes over from the run that it repeats, so that both measure the same thing.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Rerun {
@@ -92,12 +148,21 @@ pub struct Runner {
     pub sha256: Option<Sha256>,
 }
 
+impl Runner {
+    pub fn this() -> Self {
+        let digest = crate::manifest::hashing::sha256("/proc/self/exe".as_ref());
+        Self { version: env!("CARGO_PKG_VERSION").to_owned(), sha256: digest.ok().map(|(digest, _)| digest) }
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Subset {
     /// The patterns of `--only`.
     pub only: Vec<String>,
     /// `None` is every case of the graph.
     pub cases: Option<Vec<CaseId>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
 }
 
 /// Every byte of an input was read and matched its pin.
@@ -154,6 +219,9 @@ pub struct LaunchEnd {
     pub observed: Observed,
     pub sensors: Sensors,
     pub cases: Vec<CaseOutcome>,
+    /// It failed and is tried again, so none of its samples count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retried: bool,
     pub files: Files,
 }
 
@@ -161,6 +229,16 @@ pub struct LaunchEnd {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Interrupt {
     pub signal: u8,
+}
+
+/// The campaign goes on in a new process. A launch that was under way does not count.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Resume {
+    pub runner: Runner,
+    pub host: Machine,
+    /// What followed the last whole record. The attachment `torn` holds it.
+    pub torn_bytes: u64,
+    pub files: Files,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -1,39 +1,145 @@
-//! Showing a run's results, one file for each format.
+//! Showing results, one file for each format.
 
 pub mod diff;
 mod grid;
 mod markdown;
 mod table;
+pub mod verdict;
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 pub use table::table;
 
-use crate::domain::{Sha256, Warning};
+use crate::domain::{Result, Sha256, Warning};
 use crate::ledger::{CaseResult, Ledger};
+use crate::record::Imported;
 use crate::telemetry::Machine;
+use crate::verify::Runs;
 
 /// As JSON, this is `plan report --format json`.
 #[derive(Serialize)]
-pub struct Report<'a> {
-    pub campaign: &'a str,
-    /// `None` for a run that is not sealed.
-    pub run_hash: Option<Sha256>,
-    pub host: &'a Machine,
-    pub notes: &'a [String],
-    pub limits: &'a [Warning],
-    pub cases: Vec<CaseResult>,
+pub struct Report {
+    /// That of the only run. With several, only `runs` is there.
+    #[serde(flatten)]
+    only: Option<About>,
+    pub runs: Vec<About>,
+    pub cases: Vec<Case>,
 }
 
-impl<'a> Report<'a> {
-    pub fn of(ledger: &'a Ledger, cases: Vec<CaseResult>, run_hash: Option<Sha256>) -> Self {
+/// A run, or a campaign of shards.
+#[derive(Clone, Serialize)]
+pub struct About {
+    pub campaign: String,
+    /// `None` until all of it is there and sealed.
+    pub run_hash: Option<Sha256>,
+    pub started: Option<String>,
+    /// The first shard's, and `None` for imported results.
+    pub host: Option<Machine>,
+    pub imported: Option<Imported>,
+    pub missing_shards: Vec<u32>,
+    pub notes: Vec<String>,
+    pub limits: Vec<Warning>,
+    /// A summary of each input's pin.
+    pub pins: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+pub struct Case {
+    /// A position in `runs`.
+    pub run: usize,
+    /// The name of the machine that measured it.
+    pub host: Option<String>,
+    pub hardware: Option<String>,
+    #[serde(flatten)]
+    pub result: CaseResult,
+}
+
+impl std::ops::Deref for Case {
+    type Target = CaseResult;
+
+    fn deref(&self) -> &CaseResult {
+        &self.result
+    }
+}
+
+impl Report {
+    /// The runs stay apart: no figure is pooled over them.
+    pub fn of(all: &[Runs]) -> Result<Self> {
+        let (mut runs, mut cases) = (Vec::new(), Vec::new());
+        for (run, found) in all.iter().enumerate() {
+            let from = cases.len();
+            for part in found.sound()? {
+                let host = part.ledger.as_ref().map(|ledger| &ledger.start.host);
+                cases.extend(part.results()?.into_iter().map(|result| Case {
+                    run,
+                    host: host.map(|host| host.topology.name.clone()),
+                    hardware: host.map(Machine::hardware).or(result.origin.hardware.clone()),
+                    result,
+                }));
+            }
+            if let Some(ledger) = found.parts[0].ledger.as_ref().filter(|_| found.sharded) {
+                let order: BTreeMap<&String, usize> =
+                    ledger.graph.cases.iter().map(|case| &case.name).zip(0..).collect();
+                cases[from..].sort_by_key(|case| order.get(&case.name).copied());
+            }
+            runs.push(About::of(found));
+        }
+        Ok(Self { only: runs.first().filter(|_| runs.len() == 1).cloned(), runs, cases })
+    }
+}
+
+impl About {
+    fn of(found: &Runs) -> Self {
+        let first = &found.parts[0];
+        let ledgers: Vec<&Ledger> = found.parts.iter().filter_map(|part| part.ledger.as_ref()).collect();
+        let mut limits: Vec<Warning> = ledgers.iter().flat_map(|ledger| ledger.start.limits.clone()).collect();
+        if ledgers.iter().any(|ledger| ledger.start.host.topology.name != ledgers[0].start.host.topology.name) {
+            limits.push(Warning::new(
+                "several-machines",
+                "Shards ran on different machines; compare cases only within one.",
+            ));
+        }
+        let resumes: usize = ledgers.iter().map(|ledger| ledger.resumed_on.len()).sum();
+        if resumes > 0 {
+            let moved = ledgers
+                .iter()
+                .any(|ledger| ledger.resumed_on.iter().any(|name| *name != ledger.start.host.topology.name));
+            let place = if moved { ", on another machine of the same hardware" } else { "" };
+            let times = crate::domain::text::count(resumes, "time");
+            limits.push(Warning::new(
+                "resumed",
+                format!("The run was resumed {times}{place}, so its launches were not made in one stretch."),
+            ));
+        }
+        if let Some(claims) = &first.claims {
+            let contradictions = crate::domain::text::count(claims.audit().contradictions.len(), "contradiction");
+            let message = format!(
+                "These figures are {}; plan did not measure them, and its audit finds {contradictions}.",
+                claims.start.imported
+            );
+            limits.push(Warning::new("imported", message));
+        }
+        limits
+            .extend(found.gap().map(|gap| Warning::new("missing-shard", format!("The campaign is not whole: {gap}."))));
+        limits.sort();
+        limits.dedup();
         Self {
-            campaign: &ledger.start.campaign,
-            run_hash,
-            host: &ledger.start.host,
-            notes: &ledger.graph.notes,
-            limits: &ledger.start.limits,
-            cases,
+            campaign: first.campaign().to_owned(),
+            run_hash: found.hash(),
+            started: found.parts.iter().filter_map(|part| part.started.clone()).min(),
+            host: ledgers.first().map(|ledger| ledger.start.host.clone()),
+            imported: first.claims.as_ref().map(|claims| claims.start.imported.clone()),
+            missing_shards: found.missing_shards.clone(),
+            notes: first
+                .claims
+                .iter()
+                .flat_map(|claims| claims.notes())
+                .chain(ledgers.iter().take(1).flat_map(|ledger| ledger.graph.notes.clone()))
+                .collect(),
+            limits,
+            pins: found.parts.iter().flat_map(|part| part.pins()).map(|(name, (summary, _))| (name, summary)).collect(),
         }
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::Report;
 use super::grid::{self, Column};
-use crate::analysis::{Stat, sample_stddev};
+use super::{Case, Report};
+use crate::analysis::{Shown, sample_stddev};
 use crate::domain::metric::Metric;
-use crate::domain::{Setting, Status, Value, text};
-use crate::ledger::CaseResult;
+use crate::domain::{Settings, Status, Value, text};
 
 /// The metrics shown, each with its header and the unit that it is shown in.
 const HEADLINE: &[(Metric, &str, f64)] = &[
@@ -21,36 +20,40 @@ const HEADLINE: &[(Metric, &str, f64)] = &[
     (Metric::PeakRssBytes, "peak RSS MiB", 1_048_576.0),
 ];
 
-pub fn table(report: &Report<'_>) -> String {
+pub fn table(report: &Report) -> String {
     let mut out = String::new();
-    for cases in report.cases.chunk_by(|a, b| a.phase == b.phase) {
-        let _ =
-            write!(out, "{}\n{}{}\n", text::printable(&heading(cases)), grid::render(&columns(cases)), remarks(cases));
+    for (position, run) in report.runs.iter().enumerate() {
+        let own = report
+            .cases
+            .chunk_by(|a, b| (a.run, &a.phase) == (b.run, &b.phase))
+            .filter(|cases| cases[0].run == position);
+        for cases in own {
+            let _ = write!(
+                out,
+                "{}\n{}{}\n",
+                text::printable(&heading(cases)),
+                grid::render(&columns(cases)),
+                remarks(cases)
+            );
+        }
+        for note in &run.notes {
+            let _ = writeln!(out, "note: {}", text::printable(note));
+        }
+        for limit in &run.limits {
+            let _ = writeln!(out, "limit: {}", text::printable(&limit.message));
+        }
+        if report.cases.iter().any(|case| case.run == position && case.launches > 1) {
+            out += "± is the standard deviation between launches.\n";
+        }
+        out += &run.run_hash.map_or("The run is not sealed.\n".to_owned(), |hash| format!("run hash {hash}\n"));
     }
-    for note in report.notes {
-        let _ = writeln!(out, "note: {}", text::printable(note));
-    }
-    for limit in report.limits {
-        let _ = writeln!(out, "limit: {}", text::printable(&limit.message));
-    }
-    if report.cases.iter().any(|case| case.launches > 1) {
-        out += "± is the standard deviation between launches.\n";
-    }
-    out + &report.run_hash.map_or("The run is not sealed.\n".to_owned(), |hash| format!("run hash {hash}\n"))
+    out
 }
 
-fn varies(cases: &[CaseResult], setting: Setting) -> bool {
-    cases.iter().any(|case| case.settings.get(setting) != cases[0].settings.get(setting))
-}
-
-fn heading(cases: &[CaseResult]) -> String {
-    let shared = |setting: &Setting| {
-        cases[0]
-            .key
-            .settings
-            .get(*setting)
-            .filter(|_| !varies(cases, *setting))
-            .map(|value| format!("{setting}={value}"))
+fn heading(cases: &[Case]) -> String {
+    let varying = Settings::varying(cases.iter().map(|case| &case.settings));
+    let shared = |name: &str| {
+        cases[0].key.settings.by_name(name).filter(|_| !varying.contains(&name)).map(|value| format!("{name}={value}"))
     };
     let ranked = cases[0]
         .key
@@ -60,22 +63,25 @@ fn heading(cases: &[CaseResult]) -> String {
     format!(
         "{}: {}",
         cases[0].phase,
-        ranked.chain(Setting::ALL.iter().filter_map(shared)).collect::<Vec<_>>().join(" ")
+        ranked
+            .chain(Settings::names([&cases[0].key.settings]).into_iter().filter_map(shared))
+            .collect::<Vec<_>>()
+            .join(" ")
     )
 }
 
-fn columns(cases: &[CaseResult]) -> Vec<Column> {
-    let column = |header: &str, numeric, cell: &dyn Fn(&CaseResult) -> Option<String>| Column {
+fn columns(cases: &[Case]) -> Vec<Column> {
+    let column = |header: &str, numeric, cell: &dyn Fn(&Case) -> Option<String>| Column {
         header: header.to_owned(),
         numeric,
         cells: cases.iter().map(|case| cell(case).unwrap_or("-".to_owned())).collect(),
     };
     let mut columns = Vec::new();
-    for &setting in Setting::ALL.iter().filter(|setting| varies(cases, **setting)) {
+    for setting in Settings::varying(cases.iter().map(|case| &case.settings)) {
         let numeric = cases
             .iter()
-            .all(|case| matches!(case.settings.get(setting), None | Some(Value::Int(_) | Value::Number(_))));
-        columns.push(column(setting.name(), numeric, &|case| case.settings.get(setting).map(Value::to_string)));
+            .all(|case| matches!(case.settings.by_name(setting), None | Some(Value::Int(_) | Value::Number(_))));
+        columns.push(column(setting, numeric, &|case| case.settings.by_name(setting).map(Value::to_string)));
     }
     // Cases can differ in `args` or `env` alone.
     let rows: BTreeSet<Vec<&String>> =
@@ -91,7 +97,8 @@ fn columns(cases: &[CaseResult]) -> Vec<Column> {
     for (metric, header, unit) in
         HEADLINE.iter().filter(|(metric, ..)| cases.iter().any(|case| case.metrics.contains_key(metric.name())))
     {
-        columns.push(column(header, true, &|case| case.metrics.get(metric.name()).map(|stat| figure(stat, *unit))));
+        columns
+            .push(column(header, true, &|case| case.metrics.get(metric.name()).and_then(|stat| figure(stat, *unit))));
     }
     let checks: BTreeSet<&String> = cases
         .iter()
@@ -100,28 +107,32 @@ fn columns(cases: &[CaseResult]) -> Vec<Column> {
         .collect();
     for name in checks {
         let counted = name.starts_with("check.") || name == Metric::Usable.name();
-        let cell = |stat: &Stat| {
-            if counted { format!("{:.0}/{}", stat.mean * stat.n as f64, stat.n) } else { figure(stat, 1.0) }
+        let cell = |stat: &Shown| {
+            stat.mean
+                .zip(stat.n)
+                .filter(|_| counted)
+                .map(|(mean, n)| format!("{:.0}/{n}", mean * n as f64))
+                .or_else(|| figure(stat, 1.0))
         };
-        columns.push(column(name, true, &|case| case.metrics.get(name).map(cell)));
+        columns.push(column(name, true, &|case| case.metrics.get(name).and_then(cell)));
     }
-    if cases.iter().any(|case| case.requests.failed > 0) {
+    if cases.iter().any(|case| case.requests.is_some_and(|requests| requests.failed > 0)) {
         columns.push(column("failed", true, &|case| {
-            Some(format!("{}/{}", case.requests.failed, case.requests.ok + case.requests.failed))
+            case.requests.map(|requests| format!("{}/{}", requests.failed, requests.ok + requests.failed))
         }));
     }
     columns.push(column("status", false, &|case| Some(case.status.to_string())));
     columns
 }
 
-fn figure(stat: &Stat, unit: f64) -> String {
-    let (mean, decimals) = (stat.mean / unit, grid::decimals(stat.mean / unit));
+fn figure(stat: &Shown, unit: f64) -> Option<String> {
+    let (mean, decimals) = (stat.mean? / unit, grid::decimals(stat.mean? / unit));
     let spread = sample_stddev(&stat.launch_means).map(|spread| format!(" ± {:.decimals$}", spread / unit));
-    format!("{mean:.decimals$}{}", spread.unwrap_or_default())
+    Some(format!("{mean:.decimals$}{}", spread.unwrap_or_default()))
 }
 
 /// Each warning and note once, with the cases that it is about.
-fn remarks(cases: &[CaseResult]) -> String {
+fn remarks(cases: &[Case]) -> String {
     let mut remarks: BTreeMap<(bool, String), Vec<&str>> = BTreeMap::new();
     for case in cases {
         let warnings = case

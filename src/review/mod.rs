@@ -5,17 +5,19 @@
 
 mod answers;
 mod from_file;
+mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-pub use answers::{Answer, answers};
+pub use answers::Answer;
 pub use from_file::read_labels;
+pub use writing::{Reviewing, begin};
 
 use crate::analysis::Series;
-use crate::domain::{Error, FORMAT, Result, Setting, Sha256, files};
+use crate::domain::{Result, Setting, Sha256};
 use crate::ledger::{CaseResult, Ledger};
-use crate::record::{ChainReader, ChainWriter, Entry, Folder, Label, Next, Record, Review};
+use crate::record::{ChainReader, Entry, Folder, Label, Next, Record};
 
 /// For each answer and label name, the latest value from each giver.
 #[derive(Debug, Default)]
@@ -38,7 +40,7 @@ impl Labels {
         for path in chains(folder) {
             let mut chain = ChainReader::open(&path)?;
             let fault = loop {
-                let seq = chain.seq;
+                let seq = chain.end.seq;
                 match (seq, chain.next()?) {
                     // A review that was broken off keeps the labels given so far.
                     (_, Next::End | Next::Torn) => break None,
@@ -93,45 +95,10 @@ impl Labels {
                 .into_iter()
                 .for_each(|(name, values)| series.entry(name).or_default().add_launch(*block, &values, None));
         }
-        case.metrics
-            .extend(series.into_iter().filter_map(|(name, series)| Some((format!("label.{name}"), series.stat()?))));
+        case.metrics.extend(
+            series.into_iter().filter_map(|(name, series)| Some((format!("label.{name}"), series.stat()?.into()))),
+        );
         case.labelled_by = givers;
-    }
-}
-
-/// A review being written. It has a file only from its first label on.
-pub struct Reviewing<'a> {
-    folder: &'a Folder,
-    run_hash: Sha256,
-    chain: Option<ChainWriter>,
-    pub count: usize,
-}
-
-impl<'a> Reviewing<'a> {
-    pub fn new(folder: &'a Folder, run_hash: Sha256) -> Self {
-        Self { folder, run_hash, chain: None, count: 0 }
-    }
-
-    /// On disk when it returns.
-    pub fn add(&mut self, labels: Vec<Label>) -> Result<()> {
-        let mut chain = match self.chain.take() {
-            Some(chain) => chain,
-            None => {
-                let free = (1..10_000)
-                    .rev()
-                    .map(|number| self.folder.reviews().join(format!("{number:04}.jsonl")))
-                    .take_while(|path| !path.exists())
-                    .last();
-                let path = free.ok_or_else(|| Error::invalid("the run has 9999 reviews, which is the limit"))?;
-                files::make_parent(&path)?;
-                let mut chain = ChainWriter::create(&path)?;
-                chain.append(&Record::Review(Review { format: FORMAT, run_hash: self.run_hash }))?;
-                chain
-            }
-        };
-        self.count += labels.len();
-        labels.into_iter().try_for_each(|label| chain.append(&Record::Label(label)))?;
-        self.chain.insert(chain).sync()
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::domain::{Error, Result, Sha256};
 use crate::graph::Graph;
 use crate::ledger::Ledger;
-use crate::record::{Record, Start, Writer};
+use crate::record::{Record, Resume, Start, Writer};
 
 pub trait Observer {
     /// Called once the record is written and the ledger has it.
@@ -30,6 +30,11 @@ impl<'a> Journal<'a> {
         Ok(Self { writer, ledger, observer })
     }
 
+    pub fn resume(writer: Writer, ledger: Ledger, resume: Resume, observer: &'a dyn Observer) -> Result<Self> {
+        let mut journal = Self { writer, ledger, observer };
+        journal.record(Record::Resume(Box::new(resume))).map(|()| journal)
+    }
+
     pub fn record(&mut self, record: Record) -> Result<()> {
         self.ledger
             .accept(record.kind(), Some(&record), &|digest| self.writer.folder.read(digest))
@@ -43,11 +48,11 @@ impl<'a> Journal<'a> {
         self.writer.attach(content.as_bytes())
     }
 
-    pub fn seal(mut self) -> Result<(Ledger, Sha256)> {
-        for position in self.ledger.planned().collect::<Vec<_>>() {
+    pub fn seal(mut self) -> Result<()> {
+        for position in self.ledger.unsummarised() {
             self.record(Record::Summary(self.ledger.summary(position)))?;
         }
         self.record(Record::Seal(self.ledger.seal()))?;
-        Ok((self.ledger, self.writer.finish()?))
+        self.writer.finish().map(drop)
     }
 }

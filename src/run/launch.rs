@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::journal::Journal;
 use super::order::{Happened, Order};
@@ -20,6 +20,8 @@ use crate::manifest::{Area, Cache, Inputs, Store};
 use crate::process::{self, Command, clock, port, stop};
 use crate::record::{Files, LaunchEnd, LaunchStart, Record};
 use crate::telemetry::{self, Sampler};
+
+const SIGNAL_LAG: Duration = Duration::from_millis(200);
 
 pub struct Launcher<'a> {
     host: &'a Host,
@@ -80,15 +82,15 @@ impl<'a> Launcher<'a> {
         let (seed, weights) =
             (graph.seed, graph.pins.models.get(config.model()).and_then(|pin| Some(pin.files().first()?.sha256)));
 
-        let mut command = self.command(config, &references);
+        let command = self.command(config, &references);
         let start = LaunchStart {
             launch: launch.number,
-            attempt: 0,
+            attempt: journal.ledger.next_attempt(launch.number),
             block: launch.block,
             cases: cases.iter().map(|case| case.id).collect(),
             references,
             argv: command.argv.clone(),
-            env: if config.remote.is_none() { command.env.clone() } else { BTreeMap::new() },
+            env: if config.remote.is_none() { self.secrets.scrub_all(command.env.clone()) } else { BTreeMap::new() },
             secret_env: config.secret_env.clone(),
             probe,
             cooldown,
@@ -100,6 +102,7 @@ impl<'a> Launcher<'a> {
             start_ns: clock::now_ns(),
         };
         journal.record(Record::LaunchStart(Box::new(start.clone())))?;
+        let mut command = self.secrets.reveal(command);
         command.env.extend(self.secrets.values(&config.secret_env));
         let cpus = config.binding.cpus.clone().unwrap_or_else(|| self.host.cpus());
         let (inputs, checked, secrets) = (self.inputs, &self.checked, &self.secrets);
@@ -115,6 +118,7 @@ impl<'a> Launcher<'a> {
             secrets,
             cpus,
             began: Instant::now(),
+            oom_kills: telemetry::pressure::oom_kills(),
             sampler: OnceLock::new(),
         };
         let happened = match config.workload {
@@ -124,9 +128,9 @@ impl<'a> Launcher<'a> {
         };
         let (readings, sensors) = order.sampler.get().map(Sampler::finish).unwrap_or_default();
         let end_ns = clock::now_ns();
-        // A signal to the whole job may be what ended the engine, and that is not its failure.
+        // A signal to the whole job may be what ended the engine, and that is not its failure. Ours may come a moment later.
         if happened.outcomes.iter().any(|outcome| outcome.failure.is_some()) {
-            stop::check()?;
+            stop::sleep(SIGNAL_LAG)?;
         }
         // What changed under a running engine is not what the pins describe.
         let intact = self.watch.check(&items, &journal.ledger.graph.pins, store);
@@ -142,7 +146,9 @@ impl<'a> Launcher<'a> {
         {
             files.insert(role.to_owned(), journal.attach(&text)?);
         }
-        samples.into_iter().try_for_each(|sample| journal.record(Record::Sample(Box::new(sample))))?;
+        samples
+            .into_iter()
+            .try_for_each(|sample| journal.record(Record::Sample(Box::new(self.secrets.scrub_all(sample)))))?;
         let end = LaunchEnd {
             launch: start.launch,
             attempt: start.attempt,
@@ -151,10 +157,11 @@ impl<'a> Launcher<'a> {
             load_ns,
             observed,
             sensors,
+            retried: journal.ledger.calls_for_retry(&outcomes),
             cases: outcomes,
             files,
         };
-        journal.record(Record::LaunchEnd(Box::new(end)))?;
+        journal.record(Record::LaunchEnd(Box::new(self.secrets.scrub_all(end))))?;
         intact.map_err(changed)
     }
 

@@ -13,10 +13,12 @@ mod page_cache;
 pub mod preflight;
 mod program;
 mod replay;
+mod resume;
 mod secrets;
 mod served;
 mod server;
 mod tool;
+mod turn;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,16 +28,17 @@ use checked::Checked;
 use journal::Journal;
 pub use journal::Observer;
 pub use replay::Replay;
+pub use resume::Earlier;
 pub use secrets::Secrets;
+pub use turn::Turn;
 
 use crate::analysis;
-use crate::domain::{Exit, FORMAT, Result, Sha256, Warning};
+use crate::domain::{Exit, FORMAT, Result, Warning};
 use crate::graph::Graph;
 use crate::host::Host;
-use crate::ledger::Ledger;
-use crate::manifest::{Cache, Inputs, Store, hashing};
+use crate::manifest::{Cache, Inputs, Store};
 use crate::process::stop;
-use crate::record::{Files, Integrity, Interrupt, Record, Rerun, Runner, Skip, Start, Subset, Writer};
+use crate::record::{Files, Folder, Integrity, Interrupt, Record, Rerun, Resume, Runner, Skip, Start, Subset, Writer};
 use crate::telemetry::Machine;
 
 pub struct Campaign<'a> {
@@ -50,12 +53,15 @@ pub struct Campaign<'a> {
     pub plan_text: &'a str,
     pub manifest_text: String,
     pub rerun: Option<Rerun>,
+    /// Those that the plan holds. The rest come from the environment.
+    pub secrets: Secrets,
     pub out: PathBuf,
 }
 
-/// Returns the results and the run hash. Nothing is written until every input has passed its check.
-pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Observer) -> Result<(Ledger, Sha256)> {
-    let graph = &campaign.graph;
+/// Nothing is written until every input has passed its check.
+pub fn execute(campaign: Campaign<'_>, earlier: Earlier, store: &mut Store<'_>, observer: &dyn Observer) -> Result<()> {
+    let (graph, machine) = (&campaign.graph, Machine::describe(campaign.host));
+    earlier.check(graph, &campaign.subset, &machine)?;
     let chosen: Option<BTreeSet<_>> = campaign.subset.cases.as_ref().map(|ids| ids.iter().copied().collect());
     let planned: Vec<_> =
         graph.cases.iter().filter(|case| chosen.as_ref().is_none_or(|ids| ids.contains(&case.id))).collect();
@@ -63,17 +69,23 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
     for case in campaign.rerun.iter().flat_map(|rerun| &rerun.skipped) {
         skips.entry(*case).or_insert("it was skipped in the run that this one repeats".to_owned());
     }
+    let skipped_before = |id| earlier.ledger().is_some_and(|ledger| ledger.is_skipped(id));
     let mut skip_unfit = |store: &Store<'_>| {
         let unfit = if campaign.skip_unfit { preflight::unfit(graph, campaign.host, store) } else { Vec::new() };
         skips.extend(unfit.into_iter().map(|(case, reason)| (case.id, reason)));
-        planned.iter().filter(|case| !skips.contains_key(&case.id)).flat_map(|case| case.configs()).collect::<Vec<_>>()
+        planned
+            .iter()
+            .filter(|case| !skips.contains_key(&case.id) && !skipped_before(case.id))
+            .flat_map(|case| case.configs())
+            .collect::<Vec<_>>()
     };
     // Once by pinned sizes, to spare the download, and once more by the headers.
     let configs = skip_unfit(store);
-    let secrets = Secrets::read(configs.iter().copied())?;
+    let secrets = campaign.secrets.clone().completed(configs.iter().copied())?;
+    let texts = stored_texts(&campaign);
+    texts.iter().try_for_each(|(role, text)| secrets.refuse_in(role, text))?;
     let mut watch = watch::Watch::default();
     let checked = Checked::prepare(graph, &configs, store, &mut watch)?;
-    let machine = Machine::describe(campaign.host);
     let mut limits = limits::of(&skip_unfit(store), &machine);
     if let Some(rerun) = campaign.rerun.as_ref().filter(|rerun| !rerun.choices.is_empty()) {
         limits.push(Warning::new(
@@ -86,28 +98,62 @@ pub fn execute(campaign: Campaign<'_>, store: &mut Store<'_>, observer: &dyn Obs
         .items
         .iter()
         .filter_map(|item| Some(Record::Integrity(Integrity { pin: graph.pins.digest(item)?, item: item.clone() })));
+    let untouched = planned.iter().filter(|case| earlier.ledger().is_none_or(|ledger| ledger.is_untouched(case.id)));
     let skips =
-        planned.iter().filter_map(|case| Some(Record::Skip(Skip { case: case.id, reason: skips.remove(&case.id)? })));
+        untouched.filter_map(|case| Some(Record::Skip(Skip { case: case.id, reason: skips.remove(&case.id)? })));
     let opening: Vec<Record> = integrity.chain(skips).collect();
 
     stop::defer();
-    let writer = Writer::create(&campaign.out)?;
-    let start = start_record(&campaign, machine, limits, &writer)?;
-    let mut journal = Journal::begin(writer, start, campaign.graph, observer)?;
-    opening.into_iter().try_for_each(|record| journal.record(record))?;
-
-    let mut launcher = launch::Launcher::new(campaign.host, campaign.inputs, campaign.cache, checked, watch, secrets);
-    if let Err(error) = walk(&mut launcher, &mut journal, store) {
-        if let Exit::Signal(signal) = error.exit {
-            journal.record(Record::Interrupt(Interrupt { signal }))?;
-            return Err(error.help(format!(
-                "the finished launches are in {}, unsealed; `plan report` shows them",
-                campaign.out.display()
-            )));
+    let Campaign { host, inputs, cache, .. } = campaign;
+    let out = campaign.out.clone();
+    let start = secrets.scrub_all(start_record(&campaign, machine, limits));
+    let mut launcher = launch::Launcher::new(host, inputs, cache, checked, watch, secrets);
+    let record = || {
+        let mut journal = open(campaign, earlier, start, &texts, observer)?;
+        opening.into_iter().try_for_each(|record| journal.record(record))?;
+        if let Err(error) = walk(&mut launcher, &mut journal, store) {
+            if let Exit::Signal(signal) = error.exit {
+                journal.record(Record::Interrupt(Interrupt { signal }))?;
+            }
+            return Err(error);
         }
-        return Err(error);
+        journal.seal()
+    };
+    record().map_err(|error| {
+        let kept = format!("the finished launches are in {}; add --resume to go on", out.display());
+        let help = error.help.as_ref().map_or(kept.clone(), |help| format!("{help}\n{kept}"));
+        if Folder(out).records().exists() { error.help(help) } else { error }
+    })
+}
+
+/// Writes the `start` record, or the `resume` record of a run that has one.
+fn open<'a>(
+    campaign: Campaign<'_>,
+    earlier: Earlier,
+    mut start: Start,
+    texts: &[(String, String)],
+    observer: &'a dyn Observer,
+) -> Result<Journal<'a>> {
+    let (writer, torn, so_far) = match earlier {
+        Earlier::Stopped(mut stopped) => {
+            let torn = stopped.writer.go_on(stopped.end)?;
+            (stopped.writer, torn, stopped.so_far)
+        }
+        _ => (Writer::create(&campaign.out)?, Vec::new(), None),
+    };
+    let mut files = Files::new();
+    if !torn.is_empty() {
+        files.insert("torn".to_owned(), writer.attach(&torn)?);
     }
-    journal.seal()
+    if let Some((ledger, _)) = so_far {
+        let resume = Resume { runner: start.runner, host: start.host, torn_bytes: torn.len() as u64, files };
+        return Journal::resume(writer, ledger, resume, observer);
+    }
+    for (role, text) in texts {
+        files.insert(role.clone(), writer.attach(text.as_bytes())?);
+    }
+    start.files = files;
+    Journal::begin(writer, start, campaign.graph, observer)
 }
 
 fn walk(launcher: &mut launch::Launcher<'_>, journal: &mut Journal<'_>, store: &mut Store<'_>) -> Result<()> {
@@ -120,26 +166,24 @@ fn walk(launcher: &mut launch::Launcher<'_>, journal: &mut Journal<'_>, store: &
     }
 }
 
-fn start_record(campaign: &Campaign<'_>, host: Machine, limits: Vec<Warning>, writer: &Writer) -> Result<Start> {
-    let mut files = Files::new();
-    let texts =
-        [("plan", campaign.plan_text), ("manifest", &campaign.manifest_text), ("graph", &campaign.graph.to_json())];
-    for (role, text) in texts {
-        files.insert(role.to_owned(), writer.attach(text.as_bytes())?);
-    }
-    for (model, script) in &campaign.inputs.scripts {
-        files.insert(format!("script:{model}"), writer.attach(script.as_bytes())?);
-    }
-    for (path, suite) in &campaign.inputs.suites {
-        files.insert(format!("suite:{path}"), writer.attach(suite.to_lines().as_bytes())?);
-    }
-    Ok(Start {
+/// By their roles.
+fn stored_texts(campaign: &Campaign<'_>) -> Vec<(String, String)> {
+    let own = [
+        ("plan", campaign.plan_text.to_owned()),
+        ("manifest", campaign.manifest_text.clone()),
+        ("graph", campaign.graph.to_json()),
+    ];
+    let scripts = campaign.inputs.scripts.iter().map(|(model, script)| (format!("script:{model}"), script.clone()));
+    let suites = campaign.inputs.suites.iter().map(|(path, suite)| (format!("suite:{path}"), suite.to_lines()));
+    own.into_iter().map(|(role, text)| (role.to_owned(), text)).chain(scripts).chain(suites).collect()
+}
+
+/// Still without its attachments.
+fn start_record(campaign: &Campaign<'_>, host: Machine, limits: Vec<Warning>) -> Start {
+    Start {
         format: FORMAT,
         analysis: analysis::VERSION,
-        runner: Runner {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            sha256: hashing::sha256("/proc/self/exe".as_ref()).ok().map(|(digest, _)| digest),
-        },
+        runner: Runner::this(),
         campaign: campaign.name.to_owned(),
         host,
         notes: campaign.graph.notes.clone(),
@@ -148,6 +192,6 @@ fn start_record(campaign: &Campaign<'_>, host: Machine, limits: Vec<Warning>, wr
         variables: campaign.variables.clone(),
         inputs: campaign.inputs.clone(),
         rerun: campaign.rerun.clone(),
-        files,
-    })
+        files: Files::new(),
+    }
 }

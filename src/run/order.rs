@@ -11,13 +11,19 @@ use crate::domain::{
 };
 use crate::engine::Adapter;
 use crate::graph::Case;
+use crate::host::GIB;
 use crate::manifest::Inputs;
 use crate::process::{Capture, Child, Command, Ended};
 use crate::record::LaunchStart;
-use crate::telemetry::Sampler;
+use crate::telemetry::{Sampler, pressure};
 
 /// How long an engine has between SIGTERM and SIGKILL.
 pub const STOP_GRACE: Duration = Duration::from_secs(10);
+
+/// One that is eating the machine's memory gets no time to eat more.
+pub fn grace_after(failure: Option<&Failure>) -> Duration {
+    if failure.is_some_and(|failure| failure.kind == FailureKind::OutOfMemory) { Duration::ZERO } else { STOP_GRACE }
+}
 
 pub struct Order<'a> {
     pub start: &'a LaunchStart,
@@ -33,6 +39,8 @@ pub struct Order<'a> {
     pub checked: &'a Checked,
     pub secrets: &'a Secrets,
     pub began: Instant,
+    /// The kernel's count at that time.
+    pub oom_kills: Option<u64>,
     /// Starts with the first process.
     pub sampler: OnceLock<Sampler>,
 }
@@ -119,8 +127,19 @@ impl Order<'_> {
         }
     }
 
-    /// The failure, once the launch's deadline has passed.
-    pub fn overdue(&self) -> Option<Failure> {
+    /// Why the launch must be stopped now, if it must.
+    pub fn overrun(&self) -> Option<Failure> {
+        self.starved().or_else(|| self.overdue())
+    }
+
+    fn starved(&self) -> Option<Failure> {
+        let floor = self.cases[0].config.settings.number(Setting::MemoryFloorGib)?;
+        let left = pressure::available_bytes().filter(|bytes| (*bytes as f64) < floor * GIB)?;
+        let reason = format!("available memory fell to {}, below the memory-floor-gib of {floor}", text::bytes(left));
+        Some(Failure::new(FailureKind::OutOfMemory, reason))
+    }
+
+    fn overdue(&self) -> Option<Failure> {
         let timeout = self.cases[0]
             .config
             .settings
@@ -143,6 +162,13 @@ impl Order<'_> {
     pub fn explain(&self, ended: &Ended, log: &str) -> Failure {
         match self.adapter.failure(log) {
             Some(failure) => Failure { reason: format!("{} ({ended})", failure.reason), ..failure },
+            // A shell between us and the victim gives 137.
+            None if (ended.signal == Some(9) || ended.code == Some(137)) && pressure::oom_kills() > self.oom_kills => {
+                Failure::new(
+                    FailureKind::OutOfMemory,
+                    format!("{ended}, while the kernel was killing for lack of memory"),
+                )
+            }
             None => Failure::new(FailureKind::Crash, format!("{ended}{}", log_end(log))),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::order::{Order, STOP_GRACE};
+use super::order::{Order, STOP_GRACE, grace_after};
 use crate::domain::{CpuSet, Failure, MemoryPolicy, Result};
 use crate::process::{Captured, Child, Command, Ended, clock, stop};
 
@@ -25,11 +25,11 @@ pub fn run_to_end(order: &Order<'_>, command: &Command) -> Result<std::result::R
         Ok(child) => child,
         Err(failure) => return Ok(Err(failure)),
     };
-    let (ended, overdue) = wait(order, &mut child)?;
+    let (ended, stopped) = wait(order, &mut child)?;
     let (cpus, memory) = (child.cpus.take(), child.memory.take());
     drop(child);
     let (stdout, log) = (stdout.finish(), log.finish());
-    let failure = overdue.or_else(|| (!ended.success()).then(|| order.explain(&ended, &log.text)));
+    let failure = stopped.or_else(|| (!ended.success()).then(|| order.explain(&ended, &log.text)));
     Ok(Ok(Finished { spawned_ns, ended, failure, cpus, memory, stdout, log }))
 }
 
@@ -41,8 +41,8 @@ fn wait(order: &Order<'_>, child: &mut Child) -> Result<(Ended, Option<Failure>)
             return Ok((ended, None));
         }
         stop::check().inspect_err(|_| _ = child.stop(STOP_GRACE))?;
-        if let Some(failure) = order.overdue() {
-            return Ok((child.stop(STOP_GRACE), Some(failure)));
+        if let Some(failure) = order.overrun() {
+            return Ok((child.stop(grace_after(Some(&failure))), Some(failure)));
         }
         if began.elapsed() > next_look {
             child.observe_cpus();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::domain::{Context, CpuSet, Error, MemoryPolicy, Result, Sha256, files, text};
+use crate::domain::{CaseId, Context, CpuSet, Error, MemoryPolicy, Result, Sha256, files, text};
 use crate::graph::{Config, Graph};
 use crate::host::Host;
 use crate::manifest::{EnginePin, Inputs, Item, ModelPin, Recipe};
@@ -15,15 +15,14 @@ pub struct Replay {
     pub graph: Graph,
     pub inputs: Inputs,
     pub rerun: Rerun,
+    subset: Option<Vec<CaseId>>,
 }
 
 impl Replay {
     pub fn of(found: &Inspection) -> Result<Self> {
         let ledger = found.trusted()?;
         let rerun = ledger.rerun(found.sealed()?);
-        // The ledger's own copy has had its winners filled in.
-        let graph =
-            serde_json::from_slice(&found.stored("graph")?).map_err(|cause| Error::invalid(cause.to_string()))?;
+        let graph = found.stored_graph()?;
         let mut inputs = ledger.start.inputs.clone();
         if !Path::new(&inputs.folder).is_dir() {
             inputs.folder = files::utf8(&std::env::current_dir().cannot("resolve", ".")?)?;
@@ -42,13 +41,13 @@ impl Replay {
                 inputs.suites.insert(path.to_owned(), suite);
             }
         }
-        Ok(Self { graph, inputs, rerun })
+        Ok(Self { graph, inputs, rerun, subset: ledger.start.subset.cases.clone() })
     }
 
     /// Every way in which a case of the subset may be run.
-    pub fn configs<'a>(&'a self, subset: Option<&[crate::domain::CaseId]>) -> Vec<&'a Config> {
+    pub fn configs(&self) -> Vec<&Config> {
         let (subset, skipped): (Option<BTreeSet<_>>, BTreeSet<_>) =
-            (subset.map(|ids| ids.iter().collect()), self.rerun.skipped.iter().collect());
+            (self.subset.as_ref().map(|ids| ids.iter().collect()), self.rerun.skipped.iter().collect());
         let wanted = |id| subset.as_ref().is_none_or(|ids| ids.contains(id)) && !skipped.contains(id);
         self.graph.cases.iter().filter(|case| wanted(&case.id)).flat_map(|case| case.configs()).collect()
     }
@@ -84,9 +83,8 @@ impl Replay {
         let mut commands: BTreeSet<String> = configs.iter().map(|config| config.describe()).collect();
         let mut addresses: BTreeSet<String> =
             configs.iter().filter_map(|config| Some(config.remote.as_ref()?.url.clone())).collect();
-        let secrets = configs.iter().flat_map(|config| {
-            config.secret_env.iter().chain(config.remote.iter().flat_map(|remote| &remote.api_key_env)).cloned()
-        });
+        let keys = configs.iter().filter_map(|config| config.remote.as_ref()?.api_key_env.clone());
+        let secrets = configs.iter().flat_map(|config| super::Secrets::needed_by(config)).chain(keys);
         let mut paths = BTreeSet::from([format!("the working folder {}", self.inputs.folder)]);
         for (name, engine) in &self.inputs.engines {
             let env: String = engine.env.iter().map(|(name, value)| format!(" {name}={value}")).collect();

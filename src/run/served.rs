@@ -23,10 +23,11 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
             break;
         }
         let config = &case.config;
+        let extra_body = order.secrets.reveal(config.extra_body.clone());
         let work = Work {
             case: case.id,
             settings: &config.settings,
-            extra_body: &config.extra_body,
+            extra_body: &extra_body,
             suite: config.settings.text(Setting::Suite).and_then(|path| order.inputs.suites.get(path)),
             tokenizer: order.checked.tokenizer(config),
         };

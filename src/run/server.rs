@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::order::{Happened, Order, STOP_GRACE, log_end};
+use super::order::{Happened, Order, STOP_GRACE, grace_after, log_end};
 use crate::domain::{Error, Failure, FailureKind, Observed, Reference, Result, files};
 use crate::engine::{self, MODEL_NAME, Server};
 use crate::process::{Capture, Child, clock, port, stop};
@@ -186,7 +186,7 @@ impl<'a> Served<'a> {
         let mut happened = Happened { load_ns: self.load_ns, ..Happened::default() };
         let mut failure = self.failure;
         if let Some((mut child, log)) = self.process {
-            let ended = child.stop(STOP_GRACE);
+            let ended = child.stop(grace_after(failure.as_ref()));
             let (cpus, memory) = (child.cpus.take(), child.memory.take());
             drop(child);
             let log = log.finish().text;
@@ -210,5 +210,5 @@ fn trouble(order: &Order<'_>, process: &mut Option<(Child, Capture)>, patience: 
     let ended = process.as_mut().and_then(|(child, _)| child.wait_for(patience));
     Ok(ended
         .map(|ended| Failure::new(FailureKind::Crash, format!("the server ended: {ended}")))
-        .or_else(|| order.overdue()))
+        .or_else(|| order.overrun()))
 }

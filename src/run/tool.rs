@@ -21,6 +21,7 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
     command
         .env
         .extend(client.bind_env(&order.start.references).into_iter().chain(order.secrets.values(&config.secret_env)));
+    let mut command = order.secrets.reveal(command);
     command.folder.clone_from(&order.command.folder);
     let tool = if served.failure.is_none() { repeat(order, &command)? } else { Happened::default() };
     served.look(std::time::Duration::ZERO)?;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{entries, field, number, read};
 use super::{drm, nvidia};
+use crate::domain::text;
 use crate::host::Host;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +40,15 @@ impl Machine {
         let mut machine = Self::under(Path::new("/"), topology);
         machine.gpus.extend(nvidia::Gpus::open().map(|gpus| gpus.describe()).unwrap_or_default());
         machine
+    }
+
+    /// What makes timings comparable. A kernel or a driver may differ.
+    pub fn hardware(&self) -> String {
+        let gpus: String =
+            self.gpus.iter().map(|gpu| format!(", {}", gpu.name.as_deref().unwrap_or("an unnamed GPU"))).collect();
+        let (cpus, nodes) =
+            (text::count(self.topology.cpus().len(), "CPU"), text::count(self.topology.nodes.len(), "node"));
+        format!("{} ({cpus} on {nodes}){gpus}", self.cpu.as_deref().unwrap_or(&self.topology.platform))
     }
 
     fn under(root: &Path, topology: &Host) -> Self {

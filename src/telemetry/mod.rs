@@ -7,6 +7,7 @@ mod drm;
 mod host;
 mod machine;
 mod nvidia;
+pub mod pressure;
 mod probe;
 mod rapl;
 mod sampler;

@@ -3,234 +3,130 @@
 //! It starts no program that a run names and opens no connection, so it is safe on a stranger's files.
 
 mod attachments;
+mod inspection;
+mod shards;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use attachments::Attachments;
 pub use attachments::Missing;
+pub use inspection::{Fault, Inspection};
+pub use shards::MOST as MOST_SHARDS;
 
-use crate::analysis;
-use crate::domain::{Error, Exit, Result, Sha256, files};
-use crate::graph::Graph;
-use crate::ledger::{CaseResult, Ledger};
-use crate::record::{Archive, ChainReader, Entry, Folder, Next, Record, Signers};
-use crate::review::Labels;
+use crate::domain::{Error, Exit, Result, Sha256};
+use crate::record::{Archive, Folder};
 
-#[derive(Debug, Serialize)]
-pub struct Fault {
-    /// The first bad record, if the fault lies in one.
-    pub seq: Option<u64>,
-    pub message: String,
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.seq {
-            Some(seq) => write!(f, "record {seq} (line {} of records.jsonl): {}", seq + 1, self.message),
-            None => f.write_str(&self.message),
-        }
-    }
-}
-
-/// What reading a run found. Reading stops at the first fault.
-pub struct Inspection {
-    /// As the user gave it.
+/// What a path holds: one run, or the shards of one campaign.
+pub struct Runs {
     pub path: PathBuf,
-    pub folder: Folder,
-    /// If the folder is only an unpacked copy.
+    /// Keeps the files of an unpacked copy.
     archive: Option<Archive>,
+    /// Never empty. Shards are in order.
+    pub parts: Vec<Inspection>,
+    /// Whether the parts are to add up to a campaign, as against one run or shard that was asked for alone.
+    pub sharded: bool,
+    pub missing_shards: Vec<u32>,
+    /// Of the whole, as against one part.
     pub fault: Option<Fault>,
-    /// The hash of the seal, if one was reached.
-    pub run_hash: Option<Sha256>,
-    pub started: Option<String>,
-    pub records: u64,
-    pub attachments: usize,
-    pub missing: Vec<Missing>,
-    /// `None` if the graph could not be had, and so only the chain was checked.
-    pub ledger: Option<Ledger>,
-    /// From the reviews beside the run.
-    pub labels: Labels,
 }
 
-impl Inspection {
-    pub fn of(path: &Path) -> Result<Self> {
-        let (archive, folder) = match Archive::is_one(path) {
-            true => Archive::unpack(path).map(|(archive, folder)| (Some(archive), folder))?,
-            false => (None, Folder::find(path)?),
+impl Runs {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (archive, folders) = match Archive::is_one(path) {
+            true => Archive::unpack(path).map(|(archive, folders)| (Some(archive), folders))?,
+            false => (None, Folder::find_all(path)?),
         };
-        let mut chain = ChainReader::open(&folder.records())?;
-        let mut attachments = Attachments::new(folder.clone());
-        let mut found = Self {
-            path: path.to_owned(),
-            folder,
-            archive,
-            fault: None,
-            run_hash: None,
-            started: None,
-            records: 0,
-            attachments: 0,
-            missing: Vec::new(),
-            ledger: None,
-            labels: Labels::default(),
+        let alone = archive.is_none() && Folder::find(path).is_ok();
+        let shown = |folder: &Folder| match folder.0.file_name() {
+            Some(name) if folders.len() > 1 => path.join(name),
+            _ => path.to_owned(),
         };
-        let stated = found.stated_hash();
-        while found.fault.is_none() {
-            let seq = chain.seq;
-            let checked = match chain.next()? {
-                Next::Entry(_) | Next::Torn | Next::Broken(_) if found.run_hash.is_some() => {
-                    Err("it comes after the seal".to_owned())
-                }
-                Next::Entry(entry) => found.take(seq, entry, chain.hash, &mut attachments)?,
-                Next::Broken(message) => Err(message),
-                Next::End | Next::Torn if found.run_hash.is_none() && stated.is_some() => {
-                    Err("it is missing or cut short: the run has a run-hash, so it was sealed".to_owned())
-                }
-                Next::End | Next::Torn => break,
-            };
-            found.fault = checked.err().map(|message| Fault { seq: Some(seq), message });
-        }
-        if let (None, Some(hash), Some(stated)) = (&found.fault, found.run_hash, stated)
-            && stated != format!("{hash}\n").as_bytes()
+        let inspect = |folder: &Folder| Inspection::of(shown(folder), folder.clone());
+        let mut parts = folders.iter().map(inspect).collect::<Result<Vec<_>>>()?;
+        let sharded = !alone && parts.iter().any(|part| part.shard().is_some());
+        if parts.len() > 1
+            && parts.iter().any(|part| part.shard().is_none() && (part.ledger.is_some() || part.claims.is_some()))
         {
-            found.fault = Some(Fault {
-                seq: None,
-                message: format!("the file run-hash does not hold the seal's hash, {hash}, and a newline"),
-            });
+            return Err(Error::invalid(format!(
+                "{} holds {} runs, which are not all shards of a campaign",
+                path.display(),
+                parts.len()
+            ))
+            .help("give one run's folder"));
         }
-        if let (None, Some(hash)) = (&found.fault, found.run_hash) {
-            match Labels::read(&found.folder, hash)? {
-                Ok(labels) => found.labels = labels,
-                Err(message) => found.fault = Some(Fault { seq: None, message }),
-            }
+        if sharded {
+            // A shard that was stopped before its first record is as good as missing.
+            parts.retain(|part| part.started.is_some() || part.fault.is_some());
+            parts.sort_by_key(|part| part.shard().map_or(u32::MAX, |shard| shard.number));
         }
-        (found.records, found.attachments, found.missing) = (chain.seq, attachments.present(), attachments.missing);
-        Ok(found)
-    }
-
-    fn stated_hash(&self) -> Option<Vec<u8>> {
-        let path = self.folder.run_hash();
-        path.exists().then(|| files::read_regular(&path, 1024).unwrap_or_default())
-    }
-
-    /// The inner error is a fault of the record.
-    fn take(
-        &mut self,
-        seq: u64,
-        entry: Entry,
-        hash: Sha256,
-        attachments: &mut Attachments,
-    ) -> Result<std::result::Result<(), String>> {
-        if let Err(fault) = attachments.check(seq, &entry.files) {
-            return Ok(Err(fault));
-        }
-        let sealing = matches!(entry.record, Some(Record::Seal(_)));
-        let checked = match (seq, entry.record, &mut self.ledger) {
-            (0, Some(Record::Start(start)), _) => {
-                if start.analysis > analysis::VERSION {
-                    let message = format!(
-                        "the run's figures are of analysis version {}; this plan computes up to {}",
-                        start.analysis,
-                        analysis::VERSION
-                    );
-                    return Err(Error::undecided(message).help("upgrade plan"));
-                }
-                self.started = Some(entry.time);
-                let mut open = || {
-                    let digest = *start.files.get("graph").ok_or("it cites no graph")?;
-                    let Some(bytes) = self.folder.read(digest)? else { return Ok(()) };
-                    let graph: Graph =
-                        serde_json::from_slice(&bytes).map_err(|cause| format!("its graph cannot be read: {cause}"))?;
-                    self.ledger = Some(Ledger::new((*start).clone(), graph)?);
-                    Ok(())
-                };
-                open()
-            }
-            (0, ..) => Err("a run begins with a start record".to_owned()),
-            (_, record, Some(ledger)) => {
-                ledger.accept(&entry.kind, record.as_ref(), &|digest| self.folder.read(digest))
-            }
-            (_, _, None) => Ok(()),
+        let (missing_shards, fault) = match sharded.then(|| shards::check(&parts)) {
+            Some(Err(message)) => (Vec::new(), Some(Fault { seq: None, message })),
+            Some(Ok(missing)) => (missing, None),
+            None => (Vec::new(), None),
         };
-        self.run_hash = (sealing && checked.is_ok()).then_some(hash);
-        Ok(checked)
+        Ok(Self { path: path.to_owned(), archive, parts, sharded, missing_shards, fault })
     }
 
-    /// Adds a fault unless the run is the one whose hash was published.
+    /// The run hash, or for shards the SHA-256 of their `run-hash` files in order. `None` until all is sealed.
+    pub fn hash(&self) -> Option<Sha256> {
+        if !self.sharded {
+            return self.parts[0].run_hash;
+        }
+        let lines = self.parts.iter().map(|part| Some(format!("{}\n", part.run_hash?))).collect::<Option<String>>();
+        lines.filter(|_| self.missing_shards.is_empty()).map(Sha256::of)
+    }
+
+    /// Adds a fault unless this is the run whose hash was published.
     pub fn expect(&mut self, published: Sha256) {
-        if self.fault.is_none() && self.run_hash != Some(published) {
-            let found = self.run_hash.map_or("it has no seal".to_owned(), |hash| format!("its hash is {hash}"));
+        if self.exit() != Exit::Finding && self.hash() != Some(published) {
+            let unsealed = self.gap().unwrap_or("it has no seal".to_owned());
+            let found = self.hash().map_or(unsealed, |hash| format!("its hash is {hash}"));
             self.fault = Some(Fault { seq: None, message: format!("this is not the run {published}: {found}") });
         }
     }
 
-    /// Returns who signed the run, or else adds a fault.
-    pub fn expect_signer(&mut self, signers: &Signers) -> Result<Option<String>> {
-        let signer = match (&self.fault, self.run_hash) {
-            (Some(_), _) => return Ok(None),
-            (None, Some(hash)) => signers.check(&self.folder, hash)?,
-            (None, None) => Err("it has no seal, so nobody has signed it".to_owned()),
-        };
-        Ok(signer.map_err(|message| self.fault = Some(Fault { seq: None, message })).ok())
-    }
-
-    /// The hash of a run that is whole and sound.
-    pub fn sealed(&self) -> Result<Sha256> {
-        self.trusted()?;
-        self.run_hash.ok_or_else(|| {
-            Error::undecided(format!("{} is not sealed, so it may lack results", self.path.display()))
-                .help("let the run finish")
-        })
-    }
-
-    /// The folder, for adding to it.
-    pub fn writable(&self) -> Result<&Folder> {
-        match self.archive {
-            Some(_) => Err(Error::invalid(format!("nothing can be added to the archive {}", self.path.display()))
-                .help("unpack it, and give the folder")),
-            None => Ok(&self.folder),
-        }
-    }
-
-    /// One of the start record's attachments.
-    pub fn stored(&self, role: &str) -> Result<Vec<u8>> {
-        let digest = self.trusted()?.start.files.get(role).copied();
-        digest.map(|digest| self.folder.read(digest)).transpose().map_err(Error::invalid)?.flatten().ok_or_else(|| {
-            Error::undecided(format!("{} lacks its attachment `{role}`", self.path.display()))
-                .help("ask its author for the whole run")
+    /// Which shards are missing, in words.
+    pub fn gap(&self) -> Option<String> {
+        let of = self.parts[0].shard().filter(|_| !self.missing_shards.is_empty())?.of;
+        let numbers: Vec<String> = self.missing_shards.iter().map(u32::to_string).collect();
+        Some(match &numbers[..] {
+            [one] => format!("shard {one} of {of} is missing"),
+            _ => format!("shards {} of {of} are missing", crate::domain::text::shorten(&numbers.join(", "), 200)),
         })
     }
 
     pub fn exit(&self) -> Exit {
-        match (&self.fault, self.run_hash) {
-            (Some(_), _) => Exit::Finding,
-            (None, Some(_)) if self.missing.is_empty() => Exit::Ok,
-            _ => Exit::Undecided,
+        let any = |exit| self.parts.iter().any(|part| part.exit() == exit);
+        match () {
+            () if self.fault.is_some() || any(Exit::Finding) => Exit::Finding,
+            () if !self.missing_shards.is_empty() || any(Exit::Undecided) => Exit::Undecided,
+            () => Exit::Ok,
         }
     }
 
-    /// The cases, with their review labels.
-    pub fn results(&self) -> Result<Vec<CaseResult>> {
-        let ledger = self.trusted()?;
-        let mut results = ledger.results();
-        results.iter_mut().for_each(|case| self.labels.apply(case, ledger));
-        Ok(results)
+    /// The parts, if none has a fault. They may be unsealed, and shards may be missing.
+    pub fn sound(&self) -> Result<&[Inspection]> {
+        self.parts.iter().try_for_each(Inspection::sound)?;
+        match &self.fault {
+            Some(fault) => Err(Error::finding(format!("{} fails verification: {fault}", self.path.display()))),
+            None => Ok(&self.parts),
+        }
     }
 
-    /// The results, for readers that must not show figures from a run that fails.
-    pub fn trusted(&self) -> Result<&Ledger> {
-        let path = self.path.display();
-        match (&self.fault, &self.ledger) {
-            (Some(fault), _) => {
-                Err(Error::finding(format!("{path} fails verification: {fault}"))
-                    .help("get an unchanged copy of the run"))
-            }
-            (None, None) => Err(Error::undecided(format!(
-                "{path} has no start record or lacks its graph, so its records cannot be read"
-            ))),
-            (None, Some(ledger)) => Ok(ledger),
+    /// The hash of what is whole and sound.
+    pub fn sealed(&self) -> Result<Sha256> {
+        self.sound()?.iter().try_for_each(|part| part.sealed().map(drop))?;
+        self.hash().ok_or_else(|| {
+            Error::undecided(format!("{}: {}", self.path.display(), self.gap().unwrap_or_default()))
+                .help("let the campaign finish, or continue it with `plan run --resume`")
+        })
+    }
+
+    /// The parts, for adding to them.
+    pub fn writable(&self) -> Result<&[Inspection]> {
+        match self.archive {
+            Some(_) => Err(Error::invalid(format!("nothing can be added to the archive {}", self.path.display()))
+                .help("unpack it, and give the folder")),
+            None => self.sealed().map(|_| &*self.parts),
         }
     }
 }

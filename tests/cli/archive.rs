@@ -46,7 +46,7 @@ fn a_damaged_foreign_or_hostile_archive_is_refused_and_leaves_nothing() {
         ("tar czf bad.tgz out link", "`link` is not a plain file"),
         ("tar czPf bad.tgz out p.kdl --transform s,^p.kdl,../p.kdl,", "leads out of the archive"),
         ("tar czf bad.tgz --hard-dereference out out/run-hash", "is in it twice"),
-        ("tar czf bad.tgz out second", "holds 2 runs"),
+        ("tar czf bad.tgz out second", "holds 2 runs, which are not all shards"),
         ("tar czf bad.tgz out zeros", "unpacks to over 64"),
     ] {
         sandbox.tool(pack);

@@ -1,24 +1,33 @@
 //! Tests of the `plan` binary, one file for each command or concern.
 
 mod archive;
+mod audit;
 mod best_of;
 mod check;
 mod command;
 mod diagnostics;
 mod docs;
+mod failures;
 mod golden;
 mod hub;
+mod import;
 mod lock;
 mod published;
 mod real_bench;
 mod real_served;
 mod rerun;
+mod resume;
 mod review;
 mod run;
+mod secrets;
 mod served;
 mod servers;
+mod shards;
 mod sign;
+mod slurm;
 mod suites;
 mod support;
 mod telemetry;
+mod turns;
+mod vectors;
 mod verify;

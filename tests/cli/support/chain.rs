@@ -25,6 +25,13 @@ impl Sandbox {
         self.write_chain(records.into_iter().map(body));
     }
 
+    /// Changes the text of the records and hashes the chain again. Numbers keep their digits.
+    pub fn forge_text(&self, from: &str, to: &str) {
+        self.edit("out/records.jsonl", from, to);
+        let chain = self.read("out/records.jsonl");
+        self.write_chain(chain.lines().map(|line| line[line.find("\"type\"").unwrap()..line.len() - 75].to_owned()));
+    }
+
     /// Each body is a record's fields, without braces or the chain's own fields.
     pub fn write_chain(&self, bodies: impl Iterator<Item = String>) {
         let (mut chain, mut prev) = (String::new(), "0".repeat(64));

@@ -63,7 +63,9 @@ impl Sandbox {
     pub fn new() -> Self {
         let mut sandbox =
             Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), env: BTreeMap::new() };
-        for (name, folder) in [("PLAN_CACHE", "cache"), ("HF_HOME", "hf"), ("HF_HUB_CACHE", "hf/hub")] {
+        for (name, folder) in
+            [("PLAN_CACHE", "cache"), ("PLAN_LOCK", "lock"), ("HF_HOME", "hf"), ("HF_HUB_CACHE", "hf/hub")]
+        {
             sandbox.set(name, sandbox.path(folder).to_str().unwrap());
         }
         sandbox.set("HF_HUB_OFFLINE", "1");
@@ -120,6 +122,30 @@ impl Sandbox {
         assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
+    /// Processes whose working folder is the sandbox.
+    pub fn processes(&self) -> usize {
+        let inside =
+            |entry: &fs::DirEntry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd == self.folder.path());
+        fs::read_dir("/proc").unwrap().flatten().filter(inside).count()
+    }
+
+    /// Starts `plan` with its stderr going to the file `log`.
+    pub fn start(&self, arguments: &str, log: &str) -> std::process::Child {
+        self.command(arguments).stdout(Stdio::null()).stderr(fs::File::create(self.path(log)).unwrap()).spawn().unwrap()
+    }
+
+    /// Waits until a file holds the words.
+    pub fn await_text(&self, name: &str, words: &str) {
+        eventually(words, || fs::read_to_string(self.path(name)).ok().filter(|text| text.contains(words)));
+    }
+
+    /// The content of each file under a folder.
+    pub fn contents(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let files =
+            walkdir::WalkDir::new(self.path(folder)).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        files.map(|file| (file.path().to_owned(), fs::read(file.path()).unwrap())).collect()
+    }
+
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(&self.read(name)).unwrap()
     }
@@ -146,10 +172,21 @@ impl Sandbox {
     #[track_caller]
     pub fn run(&self, code: i32) -> Vec<Value> {
         self.plan("run p.kdl --out out").exits(code);
+        self.fits_schema();
+        self.cases("out")
+    }
+
+    #[track_caller]
+    pub fn fits_schema(&self) {
         for line in self.read("out/records.jsonl").lines() {
             assert_eq!(schema::fault(&serde_json::from_str(line).unwrap()), None);
         }
-        self.cases("out")
+    }
+
+    /// Imports into a fresh `out`.
+    pub fn import(&self, arguments: &str) -> Outcome {
+        let _ = fs::remove_dir_all(self.path("out"));
+        self.plan(&format!("import {arguments} --out out"))
     }
 
     #[track_caller]

@@ -21,7 +21,7 @@ impl Real {
         let turn = File::create(shared.join("real.lock")).unwrap();
         turn.lock().unwrap();
         let mut sandbox = Sandbox::new();
-        sandbox.env.clear();
+        sandbox.env.retain(|name, _| name == "PLAN_LOCK");
         sandbox.set("PLAN_CACHE", shared.join("cache").to_str().unwrap());
         let declarations = include_str!("../../fixtures/real.kdl").replace("../..", ROOT);
         sandbox.write("p.kdl", declarations + phases);

@@ -1,0 +1,18 @@
+//! Limits on this process itself.
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::domain::{Error, Result};
+
+/// Past any of them, the kernel ends the process.
+pub fn confine(cpu_seconds: u64, memory_bytes: u64, output_bytes: u64) -> Result<()> {
+    use Resource::*;
+    let lower = |(resource, limit): (Resource, u64)| {
+        let limit = limit.min(getrlimit(resource)?.1);
+        setrlimit(resource, limit, limit)
+    };
+    [(RLIMIT_CORE, 0), (RLIMIT_CPU, cpu_seconds), (RLIMIT_AS, memory_bytes), (RLIMIT_FSIZE, output_bytes)]
+        .into_iter()
+        .try_for_each(lower)
+        .map_err(|cause| Error::invalid(format!("cannot set resource limits: {cause}")))
+}

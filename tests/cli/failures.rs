@@ -1,0 +1,56 @@
+//! Retries, the memory floor, and the second Ctrl-C.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+
+use crate::support::chain::first;
+use crate::support::{Sandbox, eventually, figure, warnings};
+
+#[test]
+fn each_attempt_is_recorded_and_only_the_last_counts() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { env FAILS=\"fails\"; retries 2 }");
+    sandbox.write("fails", "1\n2\n");
+    let case = &sandbox.run(0)[0];
+    assert_eq!((&case["status"], &case["retries"], figure(case, "decode_tok_s", "n")), (&json!("ok"), &json!(2), 4.0));
+    assert!(warnings(case).contains("retried: an attempt was left out and made again after crash: killed by SIGSEGV"));
+    let ends: Vec<_> = sandbox
+        .records("launch-end")
+        .iter()
+        .map(|end| json!([end["launch"], end["attempt"], end["retried"]]))
+        .collect();
+    assert_eq!(json!(ends), json!([[0, 0, true], [0, 1, true], [0, 2, null], [1, 0, null]]));
+
+    // A slow launch cannot be passed off as one that was retried.
+    sandbox.forge(|records| first(records, "launch-end")["cases"][0]["failure"] = json!(null));
+    sandbox.plan("verify out").exits(1).says("is retried against");
+
+    sandbox.write("fails", "1\n2\n3\n");
+    sandbox.plan("run p.kdl --out second").exits(1).says("trying again");
+    assert_eq!(sandbox.cases("second")[0]["status"], "partial");
+}
+
+#[test]
+fn under_the_memory_floor_a_launch_is_killed_and_the_campaign_goes_on() {
+    let sandbox = Sandbox::with_stand_in(
+        "phase \"p\" { env HOLD=\"m.bin\"; memory-floor-gib 999999; launches 1 }\nphase \"q\" { memory-floor-gib 0.001 }",
+    );
+    let cases = sandbox.run(1);
+    assert!(warnings(&cases[0]).contains("out-of-memory: available memory fell to") && cases[1]["status"] == "ok");
+    assert_eq!(sandbox.processes(), 0);
+}
+
+#[test]
+fn a_second_ctrl_c_kills_an_engine_that_ignores_the_first() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { workload \"command\"; command \"sh\" \"deaf.sh\" }");
+    sandbox.write("deaf.sh", "trap 'echo asked >>state' TERM; echo started >state; while :; do sleep 0.02; done");
+    let mut plan = sandbox.start("run p.kdl --out out", "log");
+    for state in ["started", "asked"] {
+        sandbox.await_text("state", state);
+        kill(Pid::from_raw(plan.id() as i32), Signal::SIGINT).unwrap();
+    }
+    assert_eq!(plan.wait().unwrap().code(), Some(130));
+    eventually("the tree to end", || (sandbox.processes() == 0).then_some(()));
+    // After the first alone it would have waited for the engine, and then recorded the signal.
+    assert!(sandbox.records("interrupt").is_empty());
+}

@@ -1,0 +1,183 @@
+//! `plan import`: formats, maps, and imported runs in the other commands.
+
+use serde_json::json;
+
+use crate::support::{ROOT, Sandbox, figure};
+
+const CLEAN: &str = "model,threads,tps,sd\n\"a,b\",1,1234.5,0.25\n\"a,b\",2,20.125,1.5\n";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.csv", CLEAN);
+    sandbox.write(
+        "map.jq",
+        r#".[] | {settings: {model, threads}, hardware: "box", metrics: {decode_tok_s: {mean: .tps, stddev: .sd}}}"#,
+    );
+    sandbox.import("r.csv --map map.jq").exits(0);
+    sandbox
+}
+
+#[test]
+fn each_tool_is_recognised_by_content_and_mapped_by_definition() {
+    let sandbox = Sandbox::new();
+    for (file, tool, metric, mean, doctored) in [
+        ("llama-bench.json", "llama-bench", "prefill_tok_s", 109.62, Some(("\"avg_ts\": 109.6", "\"avg_ts\": 119.6"))),
+        ("llama-bench.md", "llama-bench", "prefill_tok_s", 109.62, None),
+        ("llama-bench.jsonl", "llama-bench", "prefill_tok_s", 112.93, Some(("112.934560", "122.934560"))),
+        ("llama-bench.csv", "llama-bench", "prefill_tok_s", 112.93, Some(("112.934560", "102.934560"))),
+        ("llama-bench-ik.json", "llama-bench", "prefill_tok_s", 501.44, Some(("\"avg_ts\": 501.", "\"avg_ts\": 600."))),
+        ("llama-bench-ik.md", "llama-bench", "prefill_tok_s", 501.44, None),
+        (
+            "llama-benchy-failed.json",
+            "llama-benchy",
+            "decode_tok_s",
+            57.37,
+            Some(("\"mean\": 57.367", "\"mean\": 67.367")),
+        ),
+        ("llama-benchy.csv", "llama-benchy", "ttft_ms", 280.42, None),
+        ("llama-benchy.md", "llama-benchy", "decode_tok_s", 45.48, None),
+        (
+            "vllm-bench.json",
+            "vllm",
+            "ttft_ms",
+            552.90,
+            Some(("\"output_throughput\": 12.", "\"output_throughput\": 22.")),
+        ),
+        ("vllm-bench.jsonl", "vllm", "total_gen_tok_s", 44.30, None),
+        (
+            "vllm-bench-detailed.json",
+            "vllm",
+            "chunk_gap_ms",
+            62.75,
+            Some(("\"mean_ttft_ms\": 757.", "\"mean_ttft_ms\": 657.")),
+        ),
+        ("aiperf.json", "AIPerf", "tpot_ms", 97.80, Some(("\"avg\":13.", "\"avg\":99."))),
+        ("aiperf-0.5.json", "AIPerf", "ttft_ms", 749.12, None),
+        ("aiperf.jsonl", "AIPerf", "ttft_ms", 1448.58, Some(("\"value\":42.034", "\"value\":52.034"))),
+    ] {
+        sandbox.tool(&format!("cp {ROOT}/tests/fixtures/import/tools/{file} results"));
+        sandbox.import("results").exits(0).says(&format!("imported from results ({tool}"));
+        let found = figure(&sandbox.cases("out")[0], metric, "mean");
+        assert!((found - mean).abs() < 0.005, "{file}: {found}");
+        if let Some((from, to)) = doctored {
+            sandbox.edit("results", from, to);
+            sandbox.import("results").exits(0);
+            sandbox.plan("verify out").exits(1).says("Contradictions");
+        }
+    }
+    // Its first rows have one stream, and its last two.
+    sandbox.import(&format!("{ROOT}/tests/fixtures/import/tools/llama-benchy.json")).exits(0);
+    assert!((figure(&sandbox.cases("out")[3], "ttft_ms", "stddev") - 180.546).abs() < 0.001);
+}
+
+#[test]
+fn one_table_reads_the_same_however_it_was_saved() {
+    let sandbox = sandbox();
+    let clean = sandbox.cases("out");
+    assert_eq!((figure(&clean[0], "decode_tok_s", "mean"), &clean[1]["name"]), (1234.5, &json!("imported/threads=2")));
+    for saved in [
+        "\u{feff}Results, May;;;\r\n;;;\r\nmodel;threads;tps;sd\r\na,b;1;1.234,5;0,25\r\na,b;2;20,125;1,5\r\n;;;\r\n",
+        "model\tthreads\ttps\tsd\na,b\t1\t1,234.5\t0.25\na,b\t2\t20.125\t1.5",
+        "# Results\n\n| model | threads | tps | sd |\n|--|--:|--|--|\n| a,b | 1 | 1234.5 | 0.25 |\n| a,b | 2 | 20.125 | 1.5 |\n\nbye\n",
+        "{\"model\":\"a,b\",\"threads\":1,\"tps\":1234.5,\"sd\":0.25,\"x\":NaN}\nloading the model\n{\"model\":\"a,b\",\"threads\":2.0,\"tps\":\"20.125\",\"sd\":1.5}\n",
+    ] {
+        sandbox.write("saved", saved);
+        sandbox.import("saved --map map.jq").exits(0);
+        assert_eq!(sandbox.cases("out"), clean, "{saved}");
+    }
+}
+
+#[test]
+fn an_imported_run_keeps_its_original_and_is_marked_wherever_it_appears() {
+    let sandbox = sandbox();
+    sandbox.tool("mv out old");
+    sandbox.edit("r.csv", "20.125", "10.0625");
+    sandbox.import("r.csv --map map.jq").exits(0);
+    sandbox.plan("bless old --to golden.json").exits(0);
+    for (command, code) in
+        [("verify out", 0), ("report out", 0), ("diff golden.json out", 3), ("diff out --by threads --baseline 1", 3)]
+    {
+        sandbox.plan(command).exits(code).says("imported from r.csv (map.jq)");
+    }
+    let diff = sandbox.plan("diff old out --format json").json();
+    assert!(
+        (diff["cases"][1]["metrics"][0]["ratio"].as_f64().unwrap() - 0.5).abs() < 1e-9
+            && diff["imported"]["old"].is_object()
+    );
+    assert_eq!(sandbox.cases("out")[0]["imported"], true);
+    sandbox.plan("extract old back").exits(0);
+    assert_eq!((sandbox.read("back/r.csv"), sandbox.read("back/map.jq")), (CLEAN.to_owned(), sandbox.read("map.jq")));
+    sandbox.plan("rerun out --trust").exits(2).says("is imported");
+    sandbox.plan("import r.csv --map map.jq --out out").exits(2).says("never overwritten");
+}
+
+#[test]
+fn a_claim_that_the_original_does_not_make_is_caught_after_the_chain_is_hashed_again() {
+    let sandbox = sandbox();
+    sandbox.forge_text("20.125", "30.125");
+    sandbox.plan("verify out").exits(1).says("record 2").says("not the claim that the map gives");
+    sandbox.plan("report out").exits(1);
+}
+
+#[test]
+fn rows_of_two_builds_are_never_pooled() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.json", r#"[{"c":"x","v":1},{"c":"y","v":2},{"c":"x","v":3}]"#);
+    sandbox.write(
+        "map.jq",
+        ".[] | {settings: {threads: 1}, pins: {engine: .c}, metrics: {decode_tok_s: {mean: .v, n: 2}}}",
+    );
+    sandbox.import("r.json --map map.jq").exits(0);
+    let cases = sandbox.cases("out");
+    assert_eq!(
+        (&cases[0]["name"], &cases[0]["metrics"]["decode_tok_s"]["launch_means"]),
+        (&json!("imported/engine-pin=x"), &json!([1.0, 3.0]))
+    );
+    assert_eq!((figure(&cases[0], "decode_tok_s", "mean"), figure(&cases[1], "decode_tok_s", "mean")), (2.0, 2.0));
+}
+
+#[test]
+fn a_truncated_foreign_or_hostile_file_is_refused_and_leaves_no_run() {
+    let sandbox = sandbox();
+    let deep = "[".repeat(100_000);
+    for (content, cause) in [
+        (&b""[..], "it is empty"),
+        (b"[\n{\"a\": 1},\n{\"a\"", "is the file cut short?"),
+        (b"ts\": 1}\n{\"ts\": 2}\n", "not valid JSON"),
+        (b"{\"a\": 1, \"a\": 2}", "appears twice"),
+        (b"\x89PNG\r\n\xff", "not UTF-8"),
+        (b"some words", "neither JSON, CSV nor a Markdown table"),
+        (b"a,b\n1,\"2\n", "line 2: a quote that opens here is never closed"),
+        (b"a,a\n1,2\n", "two columns have the title `a`"),
+        (deep.as_bytes(), "recursion limit"),
+        (CLEAN.as_bytes(), "holds no result of llama-bench"),
+    ] {
+        sandbox.write("bad", content);
+        sandbox.import("bad").exits(2).says(cause);
+        assert!(!sandbox.path("out").exists());
+    }
+}
+
+#[test]
+fn a_wrong_or_hostile_map_is_refused_and_leaves_no_run() {
+    let sandbox = sandbox();
+    for (map, cause) in [
+        (".[] |\n {a: }", "line 2 of the map: expected"),
+        ("env.HOME", "there is no filter `env`"),
+        ("include \"map\"; .", "cannot include"),
+        (".[] | error(\"no\")", "the map failed: \"no\""),
+        (".", "row 1: it is not an object"),
+        (".[] | {metrix: 1}", "unknown field `metrix`"),
+        (".[] | {metrics: {a: .typo}}", "do the map's field names match"),
+        (".[] | {metrics: {a: {mean: .model}}}", "a: mean: `a,b` is not a number"),
+        (".[] | {metrics: {a: infinite}}", "infinite"),
+        ("empty", "gives no row"),
+        ("def f: 1 + f; f", "passed its limit"),
+        ("last(repeat(1))", "passed its limit"),
+        ("\"xxxxxxxx\" * 1000000000", "passed its limit"),
+    ] {
+        sandbox.write("bad.jq", map);
+        sandbox.import("r.csv --map bad.jq").exits(2).says(cause);
+        assert!(!sandbox.path("out").exists());
+    }
+}

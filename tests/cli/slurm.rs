@@ -1,0 +1,65 @@
+//! What `--slurm` asks of sbatch. `.ci/on_slurm.py` runs a campaign on a real cluster.
+
+use crate::support::Sandbox;
+
+/// Runs an array's tasks one after another, but for the one that the file `lost` names.
+const SBATCH: &str = r#"#!/bin/sh
+echo "$*" >>../../asked
+for word; do case $word in --array=*) range=${word#*=} ;; esac; done
+for task in $(seq "${range%-*}" "${range#*-}"); do
+    grep -qsx "$task" ../../lost || SLURM_ARRAY_TASK_ID=$task sh job.sh >>log 2>&1
+done
+echo "7$(wc -l <../../asked);cluster"
+"#;
+
+const PLAN: &str = r#"slurm { partition "long"; time "90m"; gpus "a100:2"; options "--account=x" }
+var "n" "1"
+phase "a" { threads 1 2; note "${n}" }
+phase "b" {}
+phase "best" { best-of "a" metric="decode_tok_s" }"#;
+
+fn cluster(plan: &str) -> Sandbox {
+    let mut sandbox = Sandbox::with_stand_in(plan);
+    sandbox.script("path/sbatch", SBATCH);
+    sandbox.set("PATH", &format!("{}:{}", sandbox.path("path").display(), std::env::var("PATH").unwrap()));
+    sandbox
+}
+
+#[test]
+fn shards_are_an_array_best_of_follows_it_and_only_lost_shards_are_submitted_again() {
+    let sandbox = cluster(PLAN);
+    let submit = "run p.kdl --slurm --out 'o $(x)' --set \"n=it's `2`\"";
+    sandbox.write("lost", "2\n");
+    sandbox.plan(submit).exits(0).says("submitted job 71: shards 1-2 of 3");
+    sandbox.plan("verify 'o $(x)'").exits(3).says("shards 2, 3 of 3 are missing");
+    sandbox.tool("rm lost");
+    sandbox.plan(submit).exits(2).says("never overwritten");
+    sandbox.plan(&format!("{submit} --resume --only a")).exits(2).says("not those that were submitted");
+    sandbox.plan(&format!("{submit} --resume --wait")).exits(0).says("note: it's `2`").says("confirms a/threads=1");
+    insta::assert_snapshot!(sandbox.read("asked"));
+}
+
+#[test]
+fn a_job_refuses_a_plan_that_was_edited_while_it_waited() {
+    let sandbox = cluster(PLAN);
+    sandbox.write("lost", "1\n2\n3\n");
+    sandbox.plan("run p.kdl --slurm --out out").exits(0);
+    sandbox.edit("p.kdl", "threads 1 2", "threads 1");
+    sandbox.tool("sh -c '! SLURM_ARRAY_TASK_ID=1 sh out/slurm/job.sh 2>log'");
+    assert!(sandbox.read("log").contains("changed after the campaign was submitted"));
+}
+
+#[test]
+fn the_submitting_machine_need_not_fit_and_a_refusal_is_passed_on() {
+    let sandbox = cluster("placement \"far\" cpus=\"node:3\"\nphase \"a\" { placement \"far\" }");
+    sandbox.script("path/sbatch", "#!/bin/sh\necho 'sbatch: error: invalid partition' >&2; exit 1");
+    sandbox.plan("run p.kdl --slurm --out out").exits(2).says("invalid partition");
+    assert!(sandbox.json("p.manifest.json")["models"]["m"].is_object());
+    sandbox.write("q.kdl", "slurm { options \"--array=1\" \"-p\"; tim \"1h\" }");
+    sandbox
+        .plan("check q.kdl")
+        .exits(2)
+        .says("plan sets `--array` itself")
+        .says("no long option")
+        .says("did you mean `time`");
+}

@@ -1,0 +1,20 @@
+//! Campaigns that meet on one machine.
+
+use crate::support::Sandbox;
+
+#[test]
+fn a_run_has_one_writer_and_a_second_campaign_waits_for_the_first() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { env HOLD=\"hold\" }");
+    sandbox.write("hold", "");
+    let mut first = sandbox.start("run p.kdl --out out", "first");
+    sandbox.await_text("out/records.jsonl", "launch-start");
+    sandbox.plan("run p.kdl --out out --resume").exits(2).says("another plan is writing");
+
+    let mut second = sandbox.start("run p.kdl --out later", "second");
+    sandbox.await_text("second", "waiting for another campaign on this machine");
+    assert!(!sandbox.path("later").exists());
+    sandbox.tool("rm hold");
+    assert!(first.wait().unwrap().success() && second.wait().unwrap().success());
+    let started = sandbox.plan("verify later --json").exits(0).json()["started"].clone();
+    assert!(started.as_str() >= sandbox.records("seal")[0]["time"].as_str());
+}
