@@ -21,9 +21,8 @@ REAL = Path("tests/fixtures").resolve()
 
 CAMPAIGN = """
 slurm { partition "bench"; time "10m" }
-defaults { workload "bench"; engine "new"; model "q8"; prompt-tokens 16; gen-tokens 4; repetitions 1; launches 2 }
-phase "threads" { threads 1 2 }
-phase "requeued" { threads 1; launches 4; cooldown "1s" }
+phase "threads" { workload "bench"; engine "new"; prompt-tokens 16; gen-tokens 4; threads 1 2; launches 2 }
+phase "requeued" { workload "bench"; engine "new"; prompt-tokens 16; gen-tokens 4; launches 4; cooldown "2s" }
 phase "confirm" { best-of "threads" metric="prefill_tok_s" }
 """
 

@@ -10,6 +10,8 @@ mod compile;
 mod diff;
 mod domain;
 mod engine;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod golden;
 mod graph;
 mod host;

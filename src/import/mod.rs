@@ -2,7 +2,7 @@
 
 pub mod jq;
 mod numbers;
-mod source;
+pub mod source;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -25,7 +25,7 @@ impl Shape {
         Self::parse(BufReader::new(File::open(path)?))
     }
 
-    fn parse(source: impl Read) -> io::Result<Self> {
+    pub fn parse(source: impl Read) -> io::Result<Self> {
         let metadata = Header(source.take(HEADER_LIMIT)).metadata().map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => invalid("its header is cut short or over 256 MiB"),
             _ => error,

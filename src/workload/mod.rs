@@ -16,5 +16,7 @@ mod tokens;
 mod transcript;
 
 pub use client::Client;
+#[cfg(any(test, fuzzing))]
+pub use framing::Framer;
 pub use session::{Measured, Session, Work};
 pub use tokens::Tokenizer;
