@@ -96,7 +96,9 @@ fn record(bytes: &[u8]) {
         std::fs::write(folder.path().join("records.jsonl"), content).expect("it can hold a file");
         if let Ok(runs) = Runs::open(folder.path()) {
             let _ = Golden::of(&runs);
-            let _ = Report::of(&[runs]).map(|report| crate::report::table(&report));
+            let all = [runs];
+            let _ = Report::of(&all)
+                .map(|report| (crate::report::table(&report, Some(40)), crate::report::html(&report, &all)));
         }
     }
 }

@@ -24,6 +24,7 @@ mod record;
 mod report;
 mod review;
 mod run;
+mod starter;
 mod suite;
 mod telemetry;
 mod verify;

@@ -30,6 +30,11 @@ def bench:
         select(.status == "ok")
         | {of: $metric, stated: .mean_tok_s, is: "at-least", time: .wall_s, work: (($prompt + $generated) * (.repetitions | tonumber))}
       ],
+      counts: [
+        (.placement | capture("^node(?<node>[0-9]+)$").node) as $node
+        | {of: "the placement's node", stated: $node, found: (first(.command | capture("--membind=(?<node>[0-9]+)").node) // -1)}
+      ],
+      unchecked: ["the names of the model and the engine are not held against the command's paths"],
       warnings: [.error | select(. != "")]
     };
 

@@ -18,6 +18,7 @@ def window: {
 
 def samplers: (
   {of: "GPU samples", stated: .gpu_sample_count, found: .gpu.gpu_board_power_w.samples},
+  (select(.process_sample_count) | {of: "process samples", stated: .process_sample_count, found: .model_process_rss_bytes.samples}),
   {of: "host samples", stated: .host_sample_count, found: .host_mem_available_bytes.samples}
 );
 
@@ -51,9 +52,14 @@ def group($case):
       telemetry: {measured: {series: {"process.cpu_percent_of_host": (
         .process_percent_host_capacity | stated + {samples: [$rounds[].cpu_snapshot_interval.process_percent_host_capacity]}
       )}}},
-      rates: [$rounds[] | {of: "e2e_tok_s of round \(.round)", stated: .end_to_end_tokens_per_second, work: .generated_tokens, time: .response_seconds}],
+      rates: [$rounds[] | .round as $round
+        | {of: "e2e_tok_s of round \($round)", stated: .end_to_end_tokens_per_second, work: .generated_tokens, time: .response_seconds},
+          (.cpu_snapshot_interval | select(.process_cpu_seconds) | {
+            of: "CPU use in round \($round)", stated: .process_percent_one_logical_cpu, work: .process_cpu_seconds, time: .interval_seconds, scale: 100
+          })],
       counts: [
         {of: "rounds", stated: .completed_rounds, found: ($rounds | length)},
+        ($rounds[] | {of: "tokens of round \(.round)", stated: $case.settings.generation_tokens, found: .generated_tokens}),
         {of: "generated tokens", stated: .generated_tokens, found: ([$rounds[].generated_tokens] | add // 0)}
       ]
     };
@@ -99,6 +105,7 @@ def checks: .practical_checks as $tasks | def over(f): {samples: [$tasks[] | f |
         },
         counts: [
           {of: "rounds", stated: .completed_synthetic_rounds, found: (.synthetic_rounds | length)},
+          {of: "rounds in groups", stated: ([.synthetic_groups[].completed_rounds] | add // 0), found: (.synthetic_rounds | length)},
           {of: "chat checks", stated: .settings.practical_tasks, found: (.practical_checks | length)},
           (.whole_case_telemetry, .completed_synthetic_response_telemetry | samplers)
         ],

@@ -20,7 +20,8 @@
     metrics: (.measurement | {
       # Neither llama-bench's rate on a filled cache nor prefill_tok_s, which subtracts no latency.
       "\($total)whole_prompt_tok_s": ((.pp | once + {better: "higher"}) // null),
-      "\($total)decode_tok_s": ((.tg | once) // null),
+      total_decode_tok_s: ((.tg | once) // null),
+      decode_tok_s: ((select($total == "") | .tg | once) // null),
       first_response_ms: ((.first_response_ms | once + {better: "lower"}) // null),
       load_s: ((.load_seconds | values | {mean: ., n: 1}) // null)
     }),
@@ -31,6 +32,7 @@
         {of: "tg", stated: .tg, is: "at-least", work: (($work.tg - 1) * $work.concurrency), time: .benchmark_seconds})
     ],
     counts: [
+      (.measurement | select(.pp) | {of: "first response", stated: .first_response_ms, is: "at-most", found: (1000 * .benchmark_seconds)}),
       {of: "target tokens", stated: $work.target_tokens, found: ($prompt + $work.tg)},
       {of: "depth", stated: $work.depth, found: ((.context * $work.target_fill_pct / 100 | floor) - $work.pp - $work.tg)}
     ],
@@ -38,5 +40,5 @@
       "whole_prompt_tok_s is the whole prompt, uncached, over the first response less a latency estimate.",
       (select(.settings.jit_warmup_retried) | "The warm-up was retried after JIT compilation.")
     ],
-    unchecked: ["pp has only a floor, since the latency estimate that it leaves out is not given"]
+    unchecked: ["pp and tg have only a floor, since the times behind them are not given"]
   }

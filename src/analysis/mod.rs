@@ -12,13 +12,14 @@ mod timeline;
 mod verdict;
 
 pub use disturbance::of_spread;
-pub use estimate::{Drift, Sides};
+pub use estimate::{Drift, Pool, Sides};
 pub use exact::Exact;
+pub use rates::of_sample;
 pub use shown::Shown;
 pub use stats::{Series, mean, percentile, sample_stddev};
 pub use tally::{Answers, Figures, LaunchData, Requests, Tally};
 pub use telemetry::Telemetry;
-pub use timeline::Timeline;
+pub use timeline::{Timeline, Window};
 pub use verdict::{Call, Gated, PhaseMean, judge, machine_shift};
 
 /// Raised whenever a figure computed from the same samples would change.

@@ -17,12 +17,16 @@ pub struct Column {
 
 #[derive(Default)]
 pub struct Values {
-    pub built_in: BTreeMap<Metric, Column>,
+    built_in: BTreeMap<Metric, Column>,
     /// Those that a plan or suite names, such as `check.sum`.
-    pub named: BTreeMap<String, Column>,
+    named: BTreeMap<String, Column>,
 }
 
 impl Values {
+    pub fn by_name(self) -> impl Iterator<Item = (String, Column)> {
+        self.built_in.into_iter().map(|(metric, column)| (metric.name().to_owned(), column)).chain(self.named)
+    }
+
     /// A figure that is undefined for a sample, such as a rate over no time, is no value.
     fn push(&mut self, metric: Metric, value: impl Into<Option<f64>>) {
         if let Some(value) = value.into().filter(|value| value.is_finite()) {
@@ -58,24 +62,7 @@ fn share(yes: bool) -> f64 {
 pub fn of_launch(launch: &LaunchData<'_>) -> Values {
     let mut values = Values::default();
     let measured: Vec<&Sample> = launch.samples.iter().filter(|sample| !sample.warmup).collect();
-    for sample in &measured {
-        if let (Some(bench), SampleStatus::Ok) = (&sample.bench, sample.status) {
-            let metric = if bench.test == BenchTest::Prefill { Metric::PrefillTokS } else { Metric::DecodeTokS };
-            values.push(metric, rate(Some(bench.tokens), Some(seconds(bench.duration_ns))));
-        }
-        if let Some(tool) = &sample.tool {
-            values.push(Metric::RoundS, between(tool.start_ns, tool.end_ns));
-            tool.values
-                .iter()
-                .for_each(|(name, value)| values.named.entry(name.clone()).or_default().values.push(*value));
-        }
-        if let Some(request) = &sample.request {
-            judge(request, launch.settings, &mut values);
-            if request.error.is_none() {
-                time(request, launch.settings, &mut values);
-            }
-        }
-    }
+    measured.iter().for_each(|sample| add_sample(sample, launch.settings, &mut values));
     launch.gaps_ns.iter().for_each(|gap| values.push(Metric::ChunkGapMs, *gap as f64 / 1e6));
     if measured.iter().any(|sample| sample.request.is_some() && sample.status == SampleStatus::Ok) {
         // Under a continuous load rounds overlap, so all of a launch is one.
@@ -98,6 +85,30 @@ pub fn of_launch(launch: &LaunchData<'_>) -> Values {
         values.push(Metric::JoulesPerToken, joules_per_token(&measured, launch.timeline));
     }
     values
+}
+
+/// What one sample gives, by metric. Several checks of one name give their mean.
+pub fn of_sample(sample: &Sample, settings: &Settings) -> BTreeMap<String, f64> {
+    let mut values = Values::default();
+    add_sample(sample, settings, &mut values);
+    values.by_name().filter_map(|(name, column)| Some((name, super::mean(&column.values)?))).collect()
+}
+
+fn add_sample(sample: &Sample, settings: &Settings, values: &mut Values) {
+    if let (Some(bench), SampleStatus::Ok) = (&sample.bench, sample.status) {
+        let metric = if bench.test == BenchTest::Prefill { Metric::PrefillTokS } else { Metric::DecodeTokS };
+        values.push(metric, rate(Some(bench.tokens), Some(seconds(bench.duration_ns))));
+    }
+    if let Some(tool) = &sample.tool {
+        values.push(Metric::RoundS, between(tool.start_ns, tool.end_ns));
+        tool.values.iter().for_each(|(name, value)| values.named.entry(name.clone()).or_default().values.push(*value));
+    }
+    if let Some(request) = &sample.request {
+        judge(request, settings, values);
+        if request.error.is_none() {
+            time(request, settings, values);
+        }
+    }
 }
 
 /// Over the time of the samples that generate: for a request that includes its prompt.

@@ -39,7 +39,11 @@ impl Shown {
         };
         Self {
             n,
-            mean: only.map_or_else(weighted, |of| own_mean(of)),
+            mean: if only.is_none() && n.is_some() {
+                weighted()
+            } else {
+                launches.iter().map(|of| own_mean(of)).collect::<Option<Vec<_>>>().and_then(|means| mean(&means))
+            },
             stddev: only.and_then(stddev),
             min: at(0.0).and_then(|all| all.into_iter().reduce(f64::min)),
             median: inner(0.5),

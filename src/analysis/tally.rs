@@ -104,9 +104,19 @@ impl Tally {
             self.failed_launches += 1;
             self.exact.failed_launches = self.failed_launches;
             self.warnings.insert(Warning::new("launch-failed", failure.to_string()));
-        } else if self.observed.as_ref() != Some(launch.observed) {
-            self.warnings
-                .insert(Warning::new("observed-varies", "launches differ in what was observed; the first is shown"));
+        } else if let Some(first) = self.observed.as_ref().filter(|first| *first != launch.observed) {
+            let [first, this] = [first, launch.observed].map(Observed::fields);
+            let names: BTreeSet<&str> = first
+                .keys()
+                .chain(this.keys())
+                .filter(|name| first.get(*name) != this.get(*name))
+                .map(String::as_str)
+                .collect();
+            let names = Vec::from_iter(names).join(", ");
+            self.warnings.insert(Warning::new(
+                "observed-varies",
+                format!("launches differ in what was observed ({names}); the first is shown"),
+            ));
         }
         for request in
             launch.samples.iter().filter(|sample| !sample.warmup).filter_map(|sample| sample.request.as_ref())
@@ -139,10 +149,7 @@ impl Tally {
             .filter_map(|sample| sample.request.as_ref())
             .filter_map(|request| request.task.clone().zip(request.output));
         self.answers.push((launch.block, answers.collect()));
-        let values = rates::of_launch(launch);
-        for (name, column) in
-            values.built_in.into_iter().map(|(metric, column)| (metric.name().to_owned(), column)).chain(values.named)
-        {
+        for (name, column) in rates::of_launch(launch).by_name() {
             self.series.entry(name).or_default().add_launch(launch.block, &column.values, column.pooled);
         }
     }

@@ -20,6 +20,10 @@ impl Window {
         Self(sorted)
     }
 
+    pub fn stretches(&self) -> &[(u64, u64)] {
+        &self.0
+    }
+
     pub fn seconds(&self) -> f64 {
         self.0.iter().map(|(from, to)| (to - from) as f64).sum::<f64>() / 1e9
     }
@@ -50,6 +54,10 @@ pub struct Track {
 }
 
 impl Track {
+    pub fn points(&self) -> &[(u64, f64)] {
+        &self.points
+    }
+
     pub fn first(&self) -> Option<f64> {
         self.points.first().map(|(_, value)| *value)
     }
@@ -99,7 +107,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(start_ns: u64, end_ns: u64, sensors: &BTreeMap<String, Sensor>, mut readings: Vec<Reading>) -> Self {
+    fn new(start_ns: u64, end_ns: u64, sensors: &BTreeMap<String, Sensor>, mut readings: Vec<Reading>) -> Self {
         let mut timeline =
             Self { tracks: BTreeMap::new(), sensors: sensors.clone(), whole: Window::union([(start_ns, end_ns)]) };
         readings.sort_by_key(|reading| reading.t_ns);
@@ -115,6 +123,17 @@ impl Timeline {
             }
         }
         timeline
+    }
+
+    /// From a launch's `telemetry` attachment.
+    pub fn parse(start_ns: u64, end_ns: u64, sensors: &BTreeMap<String, Sensor>, lines: &[u8]) -> Result<Self, String> {
+        let readings = serde_json::Deserializer::from_slice(lines).into_iter().collect::<serde_json::Result<_>>();
+        Ok(Self::new(
+            start_ns,
+            end_ns,
+            sensors,
+            readings.map_err(|cause| format!("its telemetry cannot be read: {cause}"))?,
+        ))
     }
 
     pub fn max(&self, name: &str, window: &Window) -> Option<f64> {

@@ -3,6 +3,7 @@
 use super::{Audit, Subject};
 use crate::analysis::{mean, percentile, sample_stddev};
 use crate::domain::claim::{Rate, Relation, Statistic};
+use crate::domain::metric::Metric;
 use crate::domain::rounded::Rounded;
 
 pub fn check(subject: &Subject<'_>, audit: &mut Audit) {
@@ -71,6 +72,9 @@ pub fn against_samples(
     stated: &Statistic,
     audit: &mut Audit,
 ) -> bool {
+    if let Some(reason) = impossibility(name, stated) {
+        audit.hold(rule, subject, false, || format!("{name} {reason}"));
+    }
     let Some(samples) = &stated.samples else {
         if let Some((low, high)) = disorder(stated) {
             audit.hold(rule, subject, false, || format!("the {low} of {name} is above its {high}"));
@@ -108,6 +112,27 @@ pub fn against_samples(
         compare("stddev", figure, [spread - reach, spread, spread + reach].map(Some));
     }
     !samples.is_empty()
+}
+
+fn impossibility(name: &str, stated: &Statistic) -> Option<&'static str> {
+    let mut figures =
+        stated.mean.iter().chain(stated.ranks.iter().map(|(.., figure)| figure)).chain(stated.samples.iter().flatten());
+    let ends = stated.at(0.0).zip(stated.at(1.0));
+    [
+        (Metric::named(name).is_some() && figures.any(|figure| figure.high() < 0.0), "is negative"),
+        (stated.stddev.is_some_and(|spread| spread.high() < 0.0), "has a negative stddev"),
+        (stated.n == Some(0) && stated.mean.is_some_and(|mean| mean.value != 0.0), "has a mean of no samples"),
+        (
+            stated.n == Some(1) && ends.is_some_and(|(min, max)| min.high() < max.low()),
+            "has one sample, but a min and a max that differ",
+        ),
+        (
+            stated.stddev.zip(ends).is_some_and(|(spread, (min, max))| spread.low() > (max.high() - min.low()).abs()),
+            "has a stddev beyond its range",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(holds, reason)| holds.then_some(reason))
 }
 
 fn disorder(stated: &Statistic) -> Option<(&str, &str)> {

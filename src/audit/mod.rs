@@ -48,6 +48,17 @@ pub struct Finding<'a> {
     pub rows: &'a [String],
 }
 
+impl std::fmt::Display for Finding<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.rows {
+            [first, _, _, ..] => {
+                write!(f, "{}: {} [{} rows, such as {first}]", self.rule, self.message, self.rows.len())
+            }
+            rows => write!(f, "{}: {} [{}]", self.rule, self.message, rows.join(", ")),
+        }
+    }
+}
+
 impl Findings {
     fn add(&mut self, rule: &'static str, subject: &Subject<'_>, message: impl Into<String>) {
         let rows = self.0.entry((rule, message.into())).or_default();

@@ -48,6 +48,19 @@ fn command(subject: &Subject<'_>, audit: &mut Audit) {
     for (setting, flag) in said {
         let Some(stated) = subject.settings.get(setting) else { continue };
         let agrees = flag.means.iter().any(|meant| value_of(setting.name(), meant) == *stated);
+        // Such as `$N`, `32k`, a range, -1 for the engine's choice, or a count that may be all of the layers.
+        let is_plain = |meant: &String| {
+            Value::parse(setting.spec().ty, &value_of(setting.name(), meant).to_string()).is_some()
+                && !meant.contains('$')
+        };
+        if !agrees
+            && (!flag.means.iter().any(is_plain)
+                || flag.written.contains('$')
+                || (stated.as_text() == Some("all") && flag.means != ["0"]))
+        {
+            audit.unchecked.add("command", subject, format!("the command does not plainly give {setting}"));
+            continue;
+        }
         audit.hold("command", subject, agrees, || {
             format!("{setting} is stated as {stated}, but the command has `{}`", text::shorten(&flag.written, 100))
         });

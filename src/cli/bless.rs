@@ -36,6 +36,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         .iter()
         .filter(|case| case.status.is_finding())
         .map(|case| format!("\n  {}: {}", case.name, case.status))
+        .chain(golden.contradictions.iter().map(|contradiction| format!("\n  {contradiction}")))
         .collect();
     if !failed.is_empty() && !args.allow_failed {
         return Err(Error::finding(format!("some cases did not go well:{failed}"))

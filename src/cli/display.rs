@@ -86,7 +86,9 @@ impl Estimate {
 impl Display {
     pub fn new() -> Self {
         Self {
-            terminal: std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb"),
+            terminal: !output::is_quiet()
+                && std::io::stderr().is_terminal()
+                && std::env::var("TERM").is_ok_and(|name| name != "dumb"),
             state: Mutex::default(),
         }
     }

@@ -1,6 +1,7 @@
 //! The command line: one file for each command. Data goes to stdout, all else to stderr.
 
 mod bless;
+mod cache;
 mod check;
 mod diff;
 mod display;
@@ -8,7 +9,9 @@ mod extract;
 mod folders;
 mod host;
 mod import;
+mod init;
 mod lock;
+mod manual;
 mod output;
 mod project;
 mod report;
@@ -23,24 +26,34 @@ mod verify;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::domain::{Error, Exit, Result, text};
 use crate::process::stop;
 
 /// Benchmark LLM inference from a declarative plan, and keep a record that anyone can verify.
 #[derive(Parser)]
-#[command(name = "plan", version, after_help = EXIT_CODES)]
+#[command(name = "plan", version, after_help = NOTES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Print only results, warnings and errors
+    #[arg(long, short, global = true)]
+    quiet: bool,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 all well, 1 a finding, 2 bad usage or input, 3 not decided, 130 and 143 stopped by a signal.";
+const NOTES: &str = "\
+Start with:
+  plan init model.gguf && plan run
+
+Exit codes: 0 all well, 1 a finding, 2 bad usage or input, 3 not decided, 130 and 143 stopped by a signal.
+
+Environment: PLAN_CACHE, PLAN_LOCK, NO_COLOR, COLUMNS, and the hub's HF_HOME, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.";
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a first plan for a model
+    Init(init::Args),
     /// Print this machine as a host file
     Host,
     /// Resolve a plan's inputs to pins in its manifest
@@ -74,10 +87,20 @@ enum Command {
     Settings,
     /// Print the JSON Schema of a record
     Schema,
+    /// Show or prune installed engines and derived models
+    Cache(cache::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 pub fn main() -> Exit {
-    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    let cli = Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit());
+    if cli.quiet {
+        output::be_quiet();
+    }
+    dispatch(cli.command).unwrap_or_else(|error| {
         output::error(&error);
         error.exit
     })
@@ -86,6 +109,10 @@ pub fn main() -> Exit {
 fn dispatch(command: Command) -> Result<Exit> {
     stop::install().map_err(|cause| Error::invalid(format!("cannot handle signals: {cause}")))?;
     match command {
+        Command::Init(args) => init::run(&args),
+        Command::Cache(args) => cache::run(&args),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man(),
         Command::Host => host::run(),
         Command::Lock(args) => lock::run(&args),
         Command::Check(args) => check::run(&args),

@@ -12,9 +12,12 @@ use crate::language::{self, Diagnostics, Plan};
 use crate::manifest::{self, Cache, Gap, Inputs, Item, Pins, Survey};
 use crate::run::Secrets;
 
+pub const DEFAULT_PLAN: &str = "plan.kdl";
+
 #[derive(clap::Args)]
 pub struct PlanArgs {
     /// The plan file
+    #[arg(default_value = DEFAULT_PLAN)]
     pub plan: PathBuf,
     /// Override one of the plan's variables
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
@@ -76,6 +79,10 @@ pub struct Project {
 
 impl Project {
     pub fn load(args: &PlanArgs) -> Result<Self> {
+        if args.plan == Path::new(DEFAULT_PLAN) && !args.plan.exists() {
+            return Err(Error::invalid(format!("there is no {DEFAULT_PLAN} here"))
+                .help("name a plan, or write one with `plan init`"));
+        }
         let (mut source, mut overrides) = (Source::read(&args.plan)?, args.set.iter().cloned().collect());
         let stem = args.plan.file_stem().unwrap_or_default().to_string_lossy();
         let (mut plan, mut diagnostics) = source.parse(&overrides)?;
@@ -83,6 +90,12 @@ impl Project {
         let secrets = Secrets::known_to(&plan, &source.text);
         let scrubbed = (secrets.scrub_plan(&source.text), secrets.scrub_all(overrides.clone()));
         if (&scrubbed.0, &scrubbed.1) != (&source.text, &overrides) {
+            let places = |text: &str, overrides| (text.to_owned() + &text::json(overrides)).matches("[secret ").count();
+            let count = places(&scrubbed.0, &scrubbed.1).saturating_sub(places(&source.text, &overrides));
+            output::warn(&format!(
+                "the plan holds the value of a secret in {}, where `[secret NAME]` now stands for it",
+                text::count(count, "place")
+            ));
             (source.text, overrides) = scrubbed;
             (plan, diagnostics) = source.parse(&overrides)?;
         }
@@ -139,9 +152,11 @@ impl Project {
         Err(error.help(format!("run `plan lock {}`", text::shell(std::slice::from_ref(&self.source.name)))))
     }
 
-    /// Tells one version of the plan and its pins from another.
-    pub fn fingerprint(&self, manifest: &Pins) -> Sha256 {
-        Sha256::of_json(&(&self.source.text, manifest))
+    /// Tells one version of the campaign from another, alike on every machine. The `slurm` block is no part of it.
+    pub fn fingerprint(&self, manifest: &Pins) -> Result<Sha256> {
+        let host = Host::detect()?.unbounded();
+        let (graph, _) = self.compile(&Survey { manifest, ..self.survey(&host) }.usable(), &host, true)?;
+        Ok(Sha256::of_json(&(graph, self.plan.split_by.iter().map(|setting| setting.name()).collect::<Vec<_>>())))
     }
 
     pub fn kind_of(&self, item: &Item) -> Option<&str> {

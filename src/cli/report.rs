@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::output;
-use crate::domain::{Exit, Result, text};
+use crate::domain::{Error, Exit, Result, text};
+use crate::report::tidy::{self, Syntax};
 use crate::report::{self, Report};
 use crate::verify::Runs;
 
@@ -12,28 +13,45 @@ pub struct Args {
     /// Runs or folders of shards, which are shown side by side and never pooled
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
-    #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    /// [default: by the ending of --out, else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// With csv or json: a row for each measured sample, instead of each case
+    #[arg(long)]
+    samples: bool,
     /// Write to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Table,
+    #[value(alias = "markdown")]
+    Md,
+    Csv,
     Json,
+    Html,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    output::spare(args.out.as_deref(), &args.runs)?;
+    let (out, ending) = (args.out.as_deref(), args.out.as_ref().and_then(|out| out.extension()?.to_str()));
+    let format = args.format.or_else(|| clap::ValueEnum::from_str(ending?, true).ok()).unwrap_or(Format::Table);
+    if args.samples && ![Format::Csv, Format::Json].contains(&format) {
+        return Err(Error::invalid("--samples gives a table of data").help("add --format csv or --format json"));
+    }
+    output::spare(out, &args.runs)?;
     let all = args.runs.iter().map(|path| Runs::open(path)).collect::<Result<Vec<_>>>()?;
     let report = Report::of(&all)?;
-    let content = match args.format {
-        Format::Table => report::table(&report),
-        Format::Json => text::pretty_json(&report),
-    };
-    output::data_to(args.out.as_deref(), &content)?;
+    match format {
+        Format::Csv if args.samples => output::stream_to(out, |out| tidy::by_sample(&report, &all, Syntax::Csv, out)),
+        Format::Json if args.samples => output::stream_to(out, |out| tidy::by_sample(&report, &all, Syntax::Json, out)),
+        Format::Csv => output::stream_to(out, |out| tidy::by_case(&report, out)),
+        Format::Json => output::data_to(out, &text::pretty_json(&report)),
+        Format::Table => output::data_to(out, &report::table(&report, output::width().filter(|_| out.is_none()))),
+        Format::Md => output::data_to(out, &report::post(&report)),
+        Format::Html => output::data_to(out, &report::html(&report, &all)?),
+    }?;
     let mut exit = Exit::Ok;
     for runs in all.iter().filter(|runs| runs.hash().is_none()) {
         let cause = runs.gap().unwrap_or("the run is not sealed".to_owned());

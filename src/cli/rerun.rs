@@ -54,9 +54,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         }
     }
     for (heading, lines) in disclosed.iter().filter(|(_, lines)| !lines.is_empty()) {
-        output::say(heading);
+        output::insist(heading);
         // A line break in a stranger's text must not pass for the end of a command.
-        lines.iter().for_each(|line| output::say(&format!("  {}", line.replace('\n', "\\n"))));
+        lines.iter().for_each(|line| output::insist(&format!("  {}", line.replace('\n', "\\n"))));
     }
     Secrets::default().completed(replays.iter().flat_map(Replay::configs))?;
     if !args.trust {

@@ -59,14 +59,14 @@ fn walk(args: &Args, answers: &[Answer], parts: &[Inspection], reviewing: &mut R
     };
     let answers: Vec<&Answer> = answers.iter().filter(|answer| !open(answer).is_empty()).collect();
     for (position, answer) in answers.iter().enumerate() {
-        output::say(&format!("\n=== answer {} of {}, to task {}", position + 1, answers.len(), answer.task));
+        output::insist(&format!("\n=== answer {} of {}, to task {}", position + 1, answers.len(), answer.task));
         if position == 0 || answers[position - 1].messages != answer.messages {
             answer
                 .messages
                 .iter()
-                .for_each(|message| output::say(&format!("--- {}\n{}", message.role, message.content)));
+                .for_each(|message| output::insist(&format!("--- {}\n{}", message.role, message.content)));
         }
-        output::say(&format!("--- answer\n{}\n", answer.text));
+        output::insist(&format!("--- answer\n{}\n", answer.text));
         for name in open(answer) {
             let value = loop {
                 match ask(&format!("{name}? [y, n, a number, s to skip, q to stop] "))

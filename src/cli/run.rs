@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let project = Project::load(&args.plan)?;
     let golden = args.golden.as_deref().map(Golden::open).transpose()?;
     let against = golden.as_ref().map(|golden| (golden, &args.rules));
-    if args.submitted.is_some_and(|digest| digest != project.fingerprint(&project.manifest)) {
+    if args.submitted.is_some() && args.submitted != Some(project.fingerprint(&project.manifest)?) {
         return Err(Error::invalid("the plan or its manifest changed after the campaign was submitted")
             .help("undo the change, and submit again with --slurm --resume"));
     }
@@ -87,6 +87,9 @@ fn here(args: &Args, project: &Project, named: Option<PathBuf>, display: &Displa
         Some(out) if args.resume => Earlier::at(&out),
         out => out.as_deref().map_or(Ok(()), Writer::check_free).map(|()| Earlier::Nothing),
     };
+    if let Some((out, (_, of))) = named.as_ref().zip(args.shard) {
+        subset::check_folder(out, of)?;
+    }
     let mut earlier = look()?;
     if let (Earlier::Sealed, Some(out)) = (&earlier, &named) {
         output::say("the run is sealed, so there is nothing to resume");
@@ -154,7 +157,7 @@ fn submit(args: &Args, project: &Project, named: Option<PathBuf>, display: &Disp
     }
     display.clear();
     let cases = subset::choose(&needs.draft, &args.only)?;
-    super::slurm::submit(&sbatch, args, project, project.fingerprint(&manifest), &cases, &out)?;
+    super::slurm::submit(&sbatch, args, project, project.fingerprint(&manifest)?, &cases, &out)?;
     Ok(args.wait.then_some(out))
 }
 
@@ -207,7 +210,7 @@ pub fn conclude(out: &Path, against: Option<(&Golden, &super::diff::Rules)>) -> 
     output::say(&format!("the run is in {}\n", out.display()));
     let runs = [Runs::open(out)?];
     let report = Report::of(&runs)?;
-    output::data(&report::table(&report))?;
+    output::data(&report::table(&report, output::width()))?;
     runs[0].sealed()?;
     let mut exit = Exit::Ok;
     if let Some((golden, rules)) = against {

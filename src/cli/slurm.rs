@@ -35,14 +35,17 @@ pub fn submit(
     let of = split.count(slurm.most_shards.unwrap_or(MOST_SHARDS));
     let (out, plain) = (std::path::absolute(out).cannot("resolve", out)?, of - u32::from(split.confirms()));
     let (folder, script) = (out.join("slurm"), script(args, project, fingerprint, of, &out)?);
+    let mut jobs = std::fs::read_to_string(folder.join("jobs")).unwrap_or_default();
+    refuse_queued(&jobs, &folder)?;
     let submitted = std::fs::read_to_string(folder.join("job.sh")).unwrap_or(script.clone());
-    if Folder::find_all(&out).is_ok() && submitted.lines().last() != script.lines().last() {
+    if !jobs.is_empty() && submitted.lines().last() != script.lines().last() {
         return Err(Error::invalid(format!(
             "{} cannot be resumed: the plan, its manifest or the options are not those that were submitted",
             out.display()
         ))
         .help("its slurm/job.sh shows the options, and `plan extract` restores the plan"));
     }
+    super::subset::check_folder(&out, of)?;
     files::write_atomically(&folder.join("job.sh"), script.as_bytes())?;
 
     let unsealed = |number: &u32| !Folder::of_shard(&out, *number, of).run_hash().exists();
@@ -76,6 +79,8 @@ pub fn submit(
             ))
             .help("mend the plan's `slurm` block, and submit again with --resume")
         })?;
+        jobs += &format!("{job}\n");
+        files::write_atomically(&folder.join("jobs"), jobs.as_bytes())?;
         if !waits {
             output::data(&format!("submitted job {job}: shards {shards} of {of}\n"))?;
         }
@@ -85,6 +90,24 @@ pub fn submit(
         (true, _) => output::say("every shard is sealed, so there is nothing to resume"),
         (_, false) => output::say(&format!("logs go to {}; `plan report` reads the folder above", folder.display())),
         _ => {}
+    }
+    Ok(())
+}
+
+/// Slurm forgets old jobs, and `squeue` then fails: only an answer counts.
+fn refuse_queued(jobs: &str, folder: &Path) -> Result<()> {
+    let Some(squeue) = process::which("squeue") else { return Ok(()) };
+    for job in jobs.lines() {
+        let answer = process::in_foreground(
+            &squeue,
+            &["--noheader", "--format=%i", &format!("--jobs={job}")],
+            folder,
+            Stdio::null(),
+        )?;
+        if answer.status.success() && !answer.stdout.trim_ascii().is_empty() {
+            return Err(Error::invalid(format!("job {job} of this campaign is still queued or running"))
+                .help(format!("let it end, or `scancel {job}`")));
+        }
     }
     Ok(())
 }
@@ -111,10 +134,7 @@ fn script(args: &Args, project: &Project, fingerprint: Sha256, of: u32, out: &Pa
     words.extend(args.only.iter().map(|pattern| format!("--only={pattern}")));
     words.extend(args.plan.set.iter().map(|(name, value)| format!("--set={name}={value}")));
     let words = text::shell(&words);
-    project
-        .secrets
-        .refuse_in("--set", &words)
-        .map_err(|error| error.help("write \"[secret NAME]\" in the plan, and export NAME"))?;
+    project.secrets.refuse_in("--set", &words)?;
     let here = text::shell(&[absolute(Path::new("."))?]);
     // `exec`, so that Slurm's signals reach plan itself.
     Ok(format!(

@@ -7,7 +7,7 @@ use globset::Glob;
 use crate::compile::Split;
 use crate::domain::{Error, Result, Setting};
 use crate::graph::{Case, Graph};
-use crate::record::{Folder, Scores, Shard, Subset};
+use crate::record::{ChainReader, Entry, Folder, Next, Record, Scores, Shard, Subset};
 use crate::verify::{MOST_SHARDS, Runs};
 
 pub fn shard(text: &str) -> std::result::Result<(u32, u32), String> {
@@ -37,6 +37,24 @@ pub fn of(graph: &Graph, only: &[String], part: Option<(u32, u32)>, by: &[Settin
     }
     let ids = (!only.is_empty() || shard.is_some()).then(|| cases.iter().map(|case| case.id).collect());
     Ok(Subset { only: only.to_vec(), cases: ids, shard })
+}
+
+/// Refuses a folder that holds anything but shards of this many.
+pub fn check_folder(out: &Path, of: u32) -> Result<()> {
+    for entry in out.read_dir().into_iter().flatten().flatten() {
+        let (name, shard) = (entry.file_name().to_string_lossy().into_owned(), Folder(entry.path()));
+        let total = match ChainReader::open(&shard.records()).and_then(|mut chain| chain.next()) {
+            Ok(Next::Entry(Entry { record: Some(Record::Start(start)), .. })) => {
+                start.subset.shard.map(|shard| shard.of)
+            }
+            _ => (name == "slurm" || name.starts_with("shard-") || name.starts_with('.')).then_some(of),
+        };
+        if total != Some(of) {
+            return Err(Error::invalid(format!("{} holds `{name}`, which is not one of {of} shards", out.display()))
+                .help("give each campaign a folder of its own"));
+        }
+    }
+    Ok(())
 }
 
 pub fn choose<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::domain::setting::Scope;
-use crate::domain::{CaseId, Seeded, Setting, Sha256};
+use crate::domain::{CaseId, Seeded, Setting, Sha256, grouped};
 use crate::graph::{Action, Case, Step};
 use crate::language::{EngineSource, ModelSource, Plan};
 use crate::manifest::{Item, needs};
@@ -26,7 +26,7 @@ pub fn steps(plan: &Plan, items: &[Item], cases: &[Case]) -> Vec<Step> {
     let runnable: Vec<&Case> = cases.iter().filter(|case| case.skipped.is_none()).collect();
     for phase in runnable.chunk_by(|a, b| a.key.phase == b.key.phase) {
         let by_model = phase[0].config.settings.text(Setting::Order) == Some("by-model");
-        for stretch in grouped(phase, |case| by_model.then(|| case.config.model())) {
+        for stretch in grouped(phase.iter().copied(), |case| by_model.then(|| case.config.model())) {
             schedule.blocks(plan.seed, &stretch);
         }
     }
@@ -44,17 +44,6 @@ fn launch_identity(case: &Case) -> Sha256 {
         &config.command,
         &config.secret_env,
     ))
-}
-
-/// Groups in the order of their first members.
-fn grouped<'c, K: std::hash::Hash + Eq>(cases: &[&'c Case], key: impl Fn(&'c Case) -> K) -> Vec<Vec<&'c Case>> {
-    let (mut groups, mut positions) = (Vec::<Vec<&Case>>::new(), HashMap::new());
-    for case in cases {
-        let position = *positions.entry(key(case)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(position + 1), Vec::new);
-        groups[position].push(case);
-    }
-    groups
 }
 
 impl Schedule {
@@ -102,7 +91,7 @@ impl Schedule {
     /// One launch of each case to a block, so that drift falls on all alike.
     fn blocks(&mut self, seed: u64, cases: &[&Case]) {
         let launches = |case: &Case| case.config.settings.count(Setting::Launches) as u32;
-        let mut groups = grouped(cases, launch_identity);
+        let mut groups = grouped(cases.iter().copied(), |case| launch_identity(case));
         for block in 0.. {
             groups.iter_mut().for_each(|group| group.retain(|case| launches(case) > block));
             groups.retain(|group| !group.is_empty());

@@ -141,7 +141,10 @@ pub fn compare(pairs: &Pairs<'_>, options: &Options) -> Result<Diff> {
             ..CaseDiff::of(case)
         });
     }
-    let doubt = diff.cases.iter().find_map(|case| case.doubt.clone()).or(noise);
+    let contradiction = pairs.old.contradictions.iter().chain(&pairs.new.contradictions).next();
+    let contradiction = contradiction.map(|first| format!("an imported side contradicts itself, as in {first}"));
+    diff.notes.extend(contradiction.iter().map(|contradiction| format!("See `plan verify`: {contradiction}.")));
+    let doubt = contradiction.or_else(|| diff.cases.iter().find_map(|case| case.doubt.clone())).or(noise);
 
     let count = |test: &dyn Fn(&CaseDiff) -> bool| diff.cases.iter().filter(|case| test(case)).count();
     let (broken, worse) = (

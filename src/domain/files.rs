@@ -26,6 +26,10 @@ pub fn is_temporary(path: &Path) -> bool {
 
 /// Readers see the old content or the new, and after a power cut too.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    fill_atomically(path, |file| file.write_all(content).cannot("write", path))
+}
+
+pub fn fill_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let parent = make_parent(path)?;
     // The umask then applies as it does to any new file.
     let mut file = tempfile::Builder::new()
@@ -33,7 +37,8 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(parent)
         .cannot("write in", parent)?;
-    file.write_all(content).and_then(|()| file.as_file().sync_all()).cannot("write", path)?;
+    fill(&mut file)?;
+    file.as_file().sync_all().cannot("write", path)?;
     file.persist(path).cannot("write", path)?;
     sync_folder(parent)
 }

@@ -1,5 +1,7 @@
 //! What an engine was seen to do. `None` is unknown, never "as asked".
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,16 @@ pub struct Observed {
     /// As a server states it.
     pub version: Option<String>,
     pub buffers: Vec<Buffer>,
+}
+
+impl Observed {
+    /// Those that are known, by name.
+    pub fn fields(&self) -> BTreeMap<String, serde_json::Value> {
+        let mut fields: BTreeMap<String, serde_json::Value> =
+            serde_json::from_str(&super::text::json(self)).unwrap_or_default();
+        fields.retain(|_, value| !value.is_null());
+        fields
+    }
 }
 
 /// An allocation that the engine reported, which is not the same as resident memory.

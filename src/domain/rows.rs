@@ -144,6 +144,7 @@ pub fn table(content: &str) -> Option<(u8, Vec<String>, Vec<Numbered>)> {
 fn rows_under(content: &str, separator: u8, header: usize) -> Vec<Numbered> {
     /// A last row that only an unclosed quote can swallow.
     const END: &str = "\u{1}";
+    let (lines, unended) = (content.lines().count(), !content.ends_with('\n'));
     let mut content = format!("{content}\n{END}");
     if records(&content, separator).nth(header).is_some_and(|header| header.iter().any(|title| title.starts_with(' ')))
     {
@@ -158,6 +159,9 @@ fn rows_under(content: &str, separator: u8, header: usize) -> Vec<Numbered> {
         let cells =
             match filled.map(|(position, cell)| Some((header.get(position)?.to_owned(), cell.to_owned()))).collect() {
                 _ if record.as_slice().ends_with(END) => Err("a quote that opens here is never closed"),
+                Some(_) if unended && line == lines && record.len() < header.len() => {
+                    Err("it has fewer cells than the header, and no line end; is the file cut short?")
+                }
                 None => Err("it has more cells than the header; put quotes around text with a separator in it"),
                 Some(cells) => Ok(Row::Cells(cells)),
             };
@@ -166,5 +170,8 @@ fn rows_under(content: &str, separator: u8, header: usize) -> Vec<Numbered> {
             cells.map_err(str::to_owned),
         )
     };
-    records.filter(|record| *record != header && !["", END].contains(&record.as_slice().trim())).map(row).collect()
+    records
+        .filter(|record| *record != header && !["", END, "```"].contains(&record.as_slice().trim()))
+        .map(row)
+        .collect()
 }

@@ -64,6 +64,14 @@ impl Value {
         }
     }
 
+    pub fn as_number(&self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(*number as f64),
+            Self::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+
     pub fn as_int(&self) -> Option<u64> {
         match self {
             Self::Int(number) => Some(*number),
@@ -162,11 +170,7 @@ impl Settings {
     }
 
     pub fn number(&self, setting: Setting) -> Option<f64> {
-        match self.get(setting)? {
-            Value::Int(number) => Some(*number as f64),
-            Value::Number(number) => Some(*number),
-            _ => None,
-        }
+        self.get(setting)?.as_number()
     }
 
     pub fn is(&self, setting: Setting, word: &str) -> bool {

@@ -55,7 +55,15 @@ pub fn read_command(argv: &[String]) -> Option<BTreeMap<Setting, Flag>> {
     };
     let (program, flags) =
         argv.iter().enumerate().rev().find_map(|(position, word)| Some((position, flags_of(word)?)))?;
-    let (words, mut said) = (&argv[program + 1..], BTreeMap::<Setting, Flag>::new());
+    let mut words = Vec::new();
+    for word in &argv[program + 1..] {
+        let (own, rest) = word.split_at(word.find(['|', ';', '&', '>']).unwrap_or(word.len()));
+        words.extend((!own.is_empty()).then(|| own.to_owned()));
+        if !rest.is_empty() {
+            break;
+        }
+    }
+    let (sweeps, mut said) = (flags.contains(&LLAMA_BENCH[0]), BTreeMap::<Setting, Flag>::new());
     for (position, word) in words.iter().enumerate() {
         let is_value = |next: &&str| !next.starts_with('-') || next.parse::<f64>().is_ok();
         let next = words.get(position + 1).map(String::as_str).filter(is_value);
@@ -64,6 +72,9 @@ pub fn read_command(argv: &[String]) -> Option<BTreeMap<Setting, Flag>> {
             continue;
         };
         let flag = said.entry(*setting).or_default();
+        if !sweeps {
+            *flag = Flag::default();
+        }
         flag.written = format!("{} {name} {}", flag.written, value.unwrap_or_default()).trim().to_owned();
         for value in value.unwrap_or("1").split(',') {
             let also: &[&str] = match (setting, value) {
@@ -76,12 +87,10 @@ pub fn read_command(argv: &[String]) -> Option<BTreeMap<Setting, Flag>> {
             flag.means.extend(also.iter().chain([&value]).map(ToString::to_string));
         }
     }
-    // These give token counts of their own, and so does a range such as `128-1024*2`.
+    // These give token counts of their own.
     if words.iter().any(|word| word == "-pg" || word == "-gp") {
         said.retain(|setting, _| !matches!(setting, PromptTokens | GenTokens | Depth));
     }
-    let is_range = |value: &String| value.starts_with(|c: char| c.is_ascii_digit()) && value.contains('-');
-    said.retain(|_, flag| !flag.means.iter().any(is_range));
     // The other test of the same command has none of these tokens.
     said.iter_mut()
         .filter(|(setting, _)| matches!(setting, PromptTokens | GenTokens))

@@ -15,6 +15,10 @@ impl Adapter for IkLlama {
         "ik_llama.cpp"
     }
 
+    fn usual_folder(&self) -> Option<&'static str> {
+        Some("ik_llama.cpp/build/bin")
+    }
+
     fn layout(&self) -> Layout {
         llama_cpp::LAYOUT
     }

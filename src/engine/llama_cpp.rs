@@ -34,6 +34,14 @@ impl Adapter for LlamaCpp {
         "llama.cpp"
     }
 
+    fn usual_folder(&self) -> Option<&'static str> {
+        Some("llama.cpp/build/bin")
+    }
+
+    fn known_builds(&self) -> &'static [&'static str] {
+        &["llama.cpp=9222=cpu*", "llama.cpp=6441=cpu*"]
+    }
+
     fn layout(&self) -> Layout {
         Layout { system_config: Some("/etc/llama.cpp/config.ini"), ..LAYOUT }
     }

@@ -27,7 +27,7 @@ pub use spelling::{Spelled, Spelling};
 
 use crate::domain::{BenchTest, Failure, Observed, Result, Settings, Workload};
 
-const ADAPTERS: &[&dyn Adapter] =
+pub const ADAPTERS: &[&dyn Adapter] =
     &[&llama_cpp::LlamaCpp, &ik_llama::IkLlama, &vllm::Vllm, &sglang::Sglang, &ollama::Ollama, &openai::OpenAi];
 
 pub fn adapter(kind: &str) -> Option<&'static dyn Adapter> {
@@ -91,6 +91,16 @@ pub trait Adapter: Sync {
     /// Whether it loads a folder of files, as against one GGUF model.
     fn loads_folders(&self) -> bool {
         false
+    }
+
+    /// For `plan init`: where people build it, relative to their home folder.
+    fn usual_folder(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// For `plan init`: conda packages of a recent and of an older build that are known to work, on a CPU.
+    fn known_builds(&self) -> &'static [&'static str] {
+        &[]
     }
 
     fn bench(&self) -> Option<&dyn Bench> {

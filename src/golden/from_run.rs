@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Case, Golden, Inline, Means, Pin, Run};
-use crate::domain::{FORMAT, Output, Result, Setting, Sha256, Workload, text};
+use crate::domain::{FORMAT, Output, Result, Setting, Sha256, Workload};
 use crate::graph::Config;
 use crate::ledger::{CaseResult, Ledger};
 use crate::verify::{Inspection, Runs};
@@ -27,6 +27,12 @@ impl Golden {
                 .iter()
                 .flat_map(Inspection::pins)
                 .map(|(name, (summary, content))| (name, Pin { summary, content }))
+                .collect(),
+            contradictions: first
+                .claims
+                .iter()
+                .flat_map(|claims| claims.audit().contradictions)
+                .map(|found| format!("{}: {}", found.rows[0], found.message))
                 .collect(),
             cases: Vec::new(),
             blessed: false,
@@ -93,9 +99,6 @@ fn case(config: Option<&Config>, result: CaseResult, texts: &BTreeMap<Sha256, St
     };
     let with_text =
         |digests: BTreeSet<Sha256>| digests.into_iter().map(|digest| (digest, texts.get(&digest).cloned())).collect();
-    let mut observed: BTreeMap<String, serde_json::Value> =
-        serde_json::from_str(&text::json(&result.observed)).unwrap_or_default();
-    observed.retain(|name, value| !value.is_null() && name != "buffers");
     Case {
         name: result.name,
         key: Inline(result.key),
@@ -107,7 +110,7 @@ fn case(config: Option<&Config>, result: CaseResult, texts: &BTreeMap<Sha256, St
         inputs: Inline(result.origin.inputs),
         command: result.origin.command,
         hardware: result.origin.hardware,
-        observed: Inline(observed),
+        observed: Inline(result.observed.fields()),
         gates: config.map(|config| config.gates.clone()).unwrap_or_default(),
         failed_requests: result.requests.map_or(0, |requests| requests.failed),
         failed_launches: result.exact.failed_launches,

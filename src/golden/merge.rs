@@ -31,6 +31,7 @@ impl Golden {
             return unlike("its cases are not those of the first run".to_owned());
         }
         self.runs.extend(other.runs);
+        self.contradictions.extend(other.contradictions);
         self.cases.iter_mut().zip(other.cases).for_each(|(case, more)| case.merge(more));
         Ok(())
     }

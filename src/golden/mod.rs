@@ -27,6 +27,9 @@ pub struct Golden {
     pub host: Option<Machine>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,
+    /// Those that the audit of imported results found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub contradictions: Vec<String>,
     /// By item, such as "engine `up`".
     pub pins: BTreeMap<String, Pin>,
     pub cases: Vec<Case>,

@@ -17,7 +17,7 @@ const IMPURE: &[&str] = &["env", "now", "localtime", "strflocaltime"];
 /// Prints a line of JSON for each row.
 pub fn main(file: &Path, map: &Path) -> Result<()> {
     let size = file.metadata().cannot("read", file)?.len();
-    process::confine(5 + 2 * (size >> 20), (1 << 30) + 40 * size, (64 << 20) + 8 * size)?;
+    process::confine(10 + 4 * (size >> 20), (1 << 30) + 40 * size, (64 << 20) + 8 * size)?;
     let hide_path = |error: Error| Error::invalid(error.message.rsplit(": ").next().unwrap_or_default());
     let code = text::read(map, MAP_LIMIT).map_err(hide_path)?;
     let source = source::read(&text::read(file, FILE_LIMIT).map_err(hide_path)?).map_err(Error::invalid)?;

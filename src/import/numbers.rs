@@ -33,22 +33,19 @@ pub fn normalise(rows: &mut [Cells], separator: u8) -> Result<(), String> {
     }
     let only = |marks| columns.values().filter(|(point, comma, _)| (*point, *comma) == marks).count();
     let usual = if separator == b';' { ',' } else { '.' };
-    let mark = match only((true, false)).cmp(&only((false, true))) {
-        std::cmp::Ordering::Greater => '.',
-        std::cmp::Ordering::Less => ',',
-        std::cmp::Ordering::Equal => {
-            let doubtful = columns.iter().filter(|(_, (point, comma, _))| *point && *comma);
-            if let Some((title, cell)) = doubtful
-                .filter_map(|(title, (.., cell))| Some((title, cell.as_ref()?)))
-                .find(|(_, cell)| !cell.contains(usual))
-            {
-                return Err(format!(
-                    "`{cell}` in the column `{title}` may have decimals or grouped thousands; save it without grouping, with `{usual}` before decimals"
-                ));
-            }
-            usual
-        }
-    };
+    let votes = only((true, false)).cmp(&only((false, true)));
+    let mark = [',', usual, '.'][(votes as i8 + 1) as usize];
+    // A thousandfold reading needs both the separator and other columns behind it.
+    let sure = votes.is_ne() && mark == usual;
+    let mut twofold = columns
+        .iter()
+        .filter(|(_, (point, comma, _))| *point && *comma)
+        .filter_map(|(title, (.., cell))| Some((title, cell.as_ref()?)));
+    if let Some((title, cell)) = twofold.find(|(_, cell)| !sure && !cell.contains(mark)) {
+        return Err(format!(
+            "`{cell}` in the column `{title}` may have decimals or grouped thousands; save the file without grouping, and with one decimal mark throughout"
+        ));
+    }
     for (title, cell) in rows.iter_mut().flatten() {
         let fits = columns.get(title).is_some_and(|(point, comma, _)| if mark == '.' { *point } else { *comma });
         if let Some(plain) = plain(cell, mark).filter(|_| fits) {
@@ -70,9 +67,11 @@ mod tests {
 
     #[test]
     fn other_columns_decide_what_a_mark_before_three_digits_is() {
-        assert_eq!(read(&["1.234", "0,5", "1 000,25", "1,5E-3"], b',').unwrap(), "1234|0.5|1000.25|1.5E-3");
-        assert_eq!(read(&["1,234", "0.5", "2.25", "0,1", "1.2.3"], b';').unwrap(), "1234|0.5|2.25|0,1|1.2.3");
+        assert_eq!(read(&["1.234", "0,5", "1 000,25", "1,5E-3"], b';').unwrap(), "1234|0.5|1000.25|1.5E-3");
+        assert_eq!(read(&["1,234", "0.5", "2.25", "0,1", "1.2.3"], b',').unwrap(), "1234|0.5|2.25|0,1|1.2.3");
         assert_eq!(read(&["1,234", "007"], b';').unwrap(), "1.234|007");
-        assert!(read(&["1,234"], b',').unwrap_err().contains("decimals or grouped thousands"));
+        for (cells, separator) in [(&["1,234"][..], b','), (&["12,345", "12.4"], b';'), (&["12.345", "1,1"], b',')] {
+            assert!(read(cells, separator).unwrap_err().contains("decimals or grouped thousands"));
+        }
     }
 }

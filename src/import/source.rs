@@ -103,13 +103,16 @@ fn markdown(content: &str) -> Result<Source, String> {
         let cells = inner.strip_suffix('|').unwrap_or(inner).split('|');
         cells.map(|cell| cell.replace('\0', "|")).collect::<Vec<_>>()
     };
-    let (mut header, mut rows, mut around) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut header, mut closed, mut rows, mut around) = (Vec::new(), false, Vec::new(), Vec::new());
     let mut lines = (1..).zip(content.lines()).peekable();
     while let Some((number, line)) = lines.next() {
+        let is_closed = line.trim_end().ends_with('|');
         if lines.next_if(|(_, next)| is_rule(next)).is_some() {
-            header = split(line);
-        } else if header.is_empty() || !line.trim_start().starts_with('|') && split(line).len() != header.len() {
+            (header, closed) = (split(line), is_closed);
+        } else if header.is_empty() || !line.contains('|') {
             around.push(line.trim().to_owned());
+        } else if closed && !is_closed {
+            return Err(format!("line {number}: it lacks its closing `|`; is the file cut short?"));
         } else if split(line).len() == header.len() {
             let cells = header.iter().cloned().zip(split(line)).filter(|(_, cell)| !cell.trim().is_empty());
             rows.push(trimmed(number, cells.collect())?);

@@ -47,6 +47,7 @@ pub fn cases(subjects: &[Subject<'_>]) -> Vec<Case> {
         }
     }
     let (mut cases, mut places, mut names) = (Vec::<Case>::new(), HashMap::new(), HashMap::<String, u32>::new());
+    let mut taken = BTreeSet::new();
     for phase in phases {
         let varying = Settings::varying(keyed[phase].values());
         for (position, settings) in &keyed[phase] {
@@ -58,10 +59,11 @@ pub fn cases(subjects: &[Subject<'_>]) -> Vec<Case> {
                     .name
                     .clone()
                     .map_or_else(|| axes.fold(phase.to_owned(), |name, axis| name + &axis), |name| name.0);
-                let name = match *names.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
-                    1 => name,
-                    count => format!("{name} ({count})"),
-                };
+                let repeats = names.entry(name.clone()).or_default();
+                let numbered =
+                    (*repeats + 1..).map(|count| if count == 1 { name.clone() } else { format!("{name} ({count})") });
+                *repeats += 1;
+                let name = numbered.into_iter().find(|name| taken.insert(name.clone())).unwrap_or_default();
                 let key = Key {
                     phase: phase.to_owned(),
                     settings: settings.clone(),
@@ -94,7 +96,10 @@ pub fn status<'a>(launches: impl Iterator<Item = &'a Row>) -> Status {
 
 pub fn result(case: Case, rows: &[&Row], warnings: Vec<Warning>) -> CaseResult {
     let mut stated: BTreeMap<&String, Vec<&claim::Statistic>> = BTreeMap::new();
-    rows.iter().flat_map(|row| &row.metrics.0).for_each(|(name, launch)| stated.entry(name).or_default().push(launch));
+    rows.iter()
+        .filter(|row| rows.len() == 1 || status([**row].into_iter()) < Status::Failed)
+        .flat_map(|row| &row.metrics.0)
+        .for_each(|(name, launch)| stated.entry(name).or_default().push(launch));
     let better = |(name, launches): (&&String, &Vec<&claim::Statistic>)| {
         Some(((*name).clone(), Metric::named(name).and_then(Metric::better).or(launches[0].better)?))
     };

@@ -34,7 +34,10 @@ impl Claims {
                 if !claim.row.get().starts_with('{') {
                     return Err("it is not an object; `.[]` gives the rows of an array one by one".to_owned());
                 }
-                let row: Row = claim::part(&claim.row)?;
+                let mut row: Row = claim::part(&claim.row)?;
+                row.metrics.0.retain(|_, metric| {
+                    metric.mean.or(metric.stddev).is_some() || !metric.ranks.is_empty() || metric.samples.is_some()
+                });
                 let strange = |names: Vec<&String>, known: [&str; 2]| {
                     names
                         .into_iter()
@@ -81,6 +84,15 @@ impl Claims {
     /// Each distinct pin, under the name that cases give as their input.
     pub fn pins(&self) -> BTreeSet<&str> {
         self.rows.iter().flat_map(|row| ["engine", "model"].map(|role| row.pin(role))).flatten().collect()
+    }
+
+    /// For each case by name, its rows.
+    pub fn launches(&self) -> Vec<(String, Vec<&Row>)> {
+        let Sorted { subjects, cases, .. } = self.sorted();
+        cases
+            .into_iter()
+            .map(|case| (case.name, case.launches.iter().map(|position| subjects[*position].row).collect()))
+            .collect()
     }
 
     fn sorted(&self) -> Sorted<'_> {

@@ -126,15 +126,8 @@ impl Ledger {
         {
             self.uncheckable.extend(metrics.iter().filter(|_| *attachment == Some(None)).map(|metric| metric.name()));
         }
-        let readings = serde_json::Deserializer::from_slice(&telemetry.flatten().unwrap_or_default())
-            .into_iter()
-            .collect::<serde_json::Result<_>>();
-        let timeline = Timeline::new(
-            open.start_ns,
-            end.end_ns,
-            &end.sensors,
-            readings.map_err(|cause| format!("its telemetry cannot be read: {cause}"))?,
-        );
+        let timeline =
+            Timeline::parse(open.start_ns, end.end_ns, &end.sensors, &telemetry.flatten().unwrap_or_default())?;
         self.answer_files.extend(end.files.get("answers"));
         let mut times = chunks
             .as_ref()

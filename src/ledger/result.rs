@@ -37,7 +37,7 @@ pub struct CaseResult {
     pub imported: bool,
     #[serde(skip)]
     pub exact: Exact,
-    #[serde(skip)]
+    #[serde(flatten)]
     pub origin: Origin,
 }
 
@@ -48,15 +48,29 @@ pub enum Seen {
     Stated(Settings),
 }
 
+impl Seen {
+    /// The single values that are known, by name.
+    pub fn fields(&self) -> BTreeMap<String, serde_json::Value> {
+        match self {
+            Self::Observed(observed) => observed.fields().into_iter().filter(|(name, _)| name != "buffers").collect(),
+            Self::Stated(settings) => {
+                settings.iter().map(|(name, value)| (name.to_owned(), serde_json::json!(value))).collect()
+            }
+        }
+    }
+}
+
 /// How a case came about.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Origin {
     pub command: String,
     /// The name of each input, by the role that it has.
     pub inputs: BTreeMap<String, String>,
     /// Where it is known, and is not simply the run's.
+    #[serde(skip)]
     pub hardware: Option<String>,
     /// The direction of each metric that has one.
+    #[serde(skip)]
     pub better: BTreeMap<String, Better>,
 }
 

@@ -1,12 +1,13 @@
 //! Where installed environments, derived models and known digests live.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use crate::domain::{Context, Error, Result};
+use crate::domain::{Context, Error, Result, files};
 
 #[derive(Debug, Clone)]
 pub struct Cache {
-    root: PathBuf,
+    pub root: PathBuf,
 }
 
 /// An environment variable as a path. Empty counts as unset.
@@ -35,9 +36,77 @@ impl Cache {
             Area::Blake3 => "blake3",
             Area::Work => "work",
             Area::Locks => "locks",
+            Area::Uses => "uses",
         };
         self.root.join(folder).join(name.to_string())
     }
+
+    fn use_of(&self, folder: &Path) -> PathBuf {
+        self.path(Area::Uses, folder.file_name().unwrap_or_default().to_string_lossy())
+    }
+
+    /// Only for `plan cache`, so a cache that cannot be written to is no error.
+    pub fn note_use(&self, folder: &Path, what: &str) {
+        let path = self.use_of(folder);
+        let _ = files::make_parent(&path).map(|_| std::fs::write(&path, what));
+    }
+
+    /// The folders that take room. Only those with names of our own making, whatever else the root holds.
+    pub fn entries(&self) -> Vec<Entry> {
+        let is_ours = |name: &str| {
+            name.starts_with("launch-")
+                || name == "conda-index"
+                || (name.len() == 12 && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        };
+        let kinds = [
+            (Area::Environments, "conda packages"),
+            (Area::Derived, "a derived model"),
+            (Area::Views, "links to a model"),
+            (Area::Work, "scratch files"),
+        ];
+        let mut entries = Vec::new();
+        for (area, kind) in kinds {
+            let found = self.path(area, "").read_dir().into_iter().flatten().flatten();
+            for folder in found.filter(|entry| is_ours(&entry.file_name().to_string_lossy())).map(|entry| entry.path())
+            {
+                let (note, files) = (self.use_of(&folder), walkdir::WalkDir::new(&folder).into_iter().flatten());
+                entries.push(Entry {
+                    what: std::fs::read_to_string(&note).unwrap_or(kind.to_owned()),
+                    bytes: files
+                        .filter_map(|file| file.metadata().ok())
+                        .filter(|file| file.is_file())
+                        .map(|file| file.len())
+                        .sum(),
+                    used: [&note, &folder]
+                        .iter()
+                        .filter_map(|path| path.metadata().ok()?.modified().ok())
+                        .max()
+                        .unwrap_or(SystemTime::UNIX_EPOCH),
+                    folder,
+                });
+            }
+        }
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.used));
+        entries
+    }
+
+    /// It is moved aside first, so that an interrupted removal leaves nothing that passes for whole.
+    pub fn remove(&self, entry: &Entry) -> Result<()> {
+        let aside = self.path(Area::Work, format!("launch-removed-{}", std::process::id()));
+        files::make_parent(&aside)?;
+        std::fs::rename(&entry.folder, &aside)
+            .and_then(|()| std::fs::remove_dir_all(&aside))
+            .cannot("remove", &entry.folder)?;
+        let _ = std::fs::remove_file(self.use_of(&entry.folder));
+        Ok(())
+    }
+}
+
+pub struct Entry {
+    pub folder: PathBuf,
+    pub what: String,
+    pub bytes: u64,
+    pub used: SystemTime,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -50,4 +119,6 @@ pub enum Area {
     Blake3,
     Work,
     Locks,
+    /// For each folder, what it holds. The file's time is that of its last use.
+    Uses,
 }

@@ -270,7 +270,7 @@ fn exact_spec(package: &Package) -> Result<String> {
     }
 }
 
-fn client() -> Result<PathBuf> {
+pub fn client() -> Result<PathBuf> {
     let on_path = || ["micromamba", "mamba", "conda"].into_iter().find_map(process::which);
     // The shell hooks define a function and these variables, and may leave PATH alone.
     let hooked = || ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(variable).find(|path| path.is_file());

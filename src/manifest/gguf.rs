@@ -13,6 +13,7 @@ const KEY_LIMIT: u64 = 1 << 16;
 pub struct Shape {
     /// The context length that the model was trained for.
     pub context: Option<u64>,
+    pub layers: Option<u64>,
     /// Values that one token adds to the K cache and to the V cache, over all layers.
     pub kv_values: Option<(u64, u64)>,
 }
@@ -53,7 +54,7 @@ impl Shape {
                 heads.checked_mul(width("attention.value_length")?)?,
             ))
         };
-        Ok(Self { context: number("context_length"), kv_values: kv_values() })
+        Ok(Self { context: number("context_length"), layers: number("block_count"), kv_values: kv_values() })
     }
 }
 

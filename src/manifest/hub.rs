@@ -86,7 +86,20 @@ impl<'a> Hub<'a> {
         }
     }
 
-    fn resolve_online(&self, revision: &str, patterns: &[String]) -> Result<(GitId, Option<String>, Vec<FilePin>)> {
+    /// The names of the files on the main branch. Offline, those that are cached.
+    pub fn names(&self) -> Result<Vec<String>> {
+        if offline() {
+            let commit = self.files.commit_of("main").ok_or_else(|| not_cached(self.repo))?;
+            return Ok(model_files::on_disk(&self.files.snapshot(&commit))?
+                .iter()
+                .map(|(name, _)| name.to_string())
+                .collect());
+        }
+        Ok(self.list("main")?.2.iter().map(|entry| entry.path.to_string()).collect())
+    }
+
+    /// The commit, the licence and the files.
+    fn list(&self, revision: &str) -> Result<(GitId, Option<String>, Vec<Entry>)> {
         let connection = Connection::open(self.progress)?;
         let api = |route: &str, revision: &str| {
             connection.url(["api", "models"].into_iter().chain(self.repo.split('/')).chain([route, revision]))
@@ -107,6 +120,11 @@ impl<'a> Hub<'a> {
         }
         listing.sort_by(|a, b| a.path.cmp(&b.path));
         listing.dedup_by(|a, b| a.path == b.path);
+        Ok((commit, license.map(str::to_owned), listing))
+    }
+
+    fn resolve_online(&self, revision: &str, patterns: &[String]) -> Result<(GitId, Option<String>, Vec<FilePin>)> {
+        let (commit, license, listing) = self.list(revision)?;
         let chosen = model_files::choose(&listing.iter().map(|entry| &*entry.path).collect::<Vec<_>>(), patterns)?;
 
         let pin = |Entry { path, size, oid, lfs, .. }| {
@@ -122,7 +140,7 @@ impl<'a> Hub<'a> {
         let files =
             listing.into_iter().filter(|entry| chosen.contains(&*entry.path)).map(pin).collect::<Result<_>>()?;
         self.files.remember(revision, &commit)?;
-        Ok((commit, license.map(str::to_owned), files))
+        Ok((commit, license, files))
     }
 
     fn resolve_cached(&self, revision: &str, patterns: &[String]) -> Result<(GitId, Option<String>, Vec<FilePin>)> {

@@ -19,9 +19,13 @@ mod python;
 mod store;
 
 pub use cache::{Area, Cache};
+pub use conda::client as conda_client;
 pub use file::{read, write};
 pub use freshness::{Gap, Survey, inputs_first, needs};
-pub use inputs::Inputs;
+pub use hub::Hub;
+pub use inputs::{Inputs, LocalEngine};
+pub use local_engine::probe;
 pub use lock::Locker;
-pub use pin::{EnginePin, Item, ModelPin, Pins, Recipe};
+pub use model_files::gguf_models;
+pub use pin::{EnginePin, Item, ModelPin, Pins, Recipe, RelativePath};
 pub use store::{Presence, Store};

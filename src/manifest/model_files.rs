@@ -26,7 +26,7 @@ fn shards(name: &str) -> Vec<String> {
 }
 
 /// The first shard of each GGUF model among the names. A vision projector is no model.
-fn gguf_models<'a>(names: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
+pub fn gguf_models<'a>(names: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
     let model = |name: &&str| is_gguf(name) && !name.rsplit('/').next().is_some_and(|file| file.starts_with("mmproj"));
     names.into_iter().filter(model).map(|name| shards(name).swap_remove(0)).collect()
 }

@@ -173,9 +173,10 @@ impl<'a> Store<'a> {
         }
         self.progress.say(&format!("checking {}", item()));
         let files = match (pin, self.inputs.engines.get(name)) {
-            (EnginePin::Conda { channel, platforms, .. }, _) => {
+            (EnginePin::Conda { channel, specs, platforms, .. }, _) => {
                 let build = platforms.get(self.platform).ok_or_else(|| unpinned(item()))?;
-                self.environments().provide(channel, &build.packages).map(|_| Vec::new())
+                let note = |prefix: PathBuf| self.cache.note_use(&prefix, &format!("engine {}", specs.join(" ")));
+                self.environments().provide(channel, &build.packages).map(note).map(|()| Vec::new())
             }
             (EnginePin::Local { kind, files, packages, .. }, Some(local)) => {
                 let adapter = adapter(kind)?;
@@ -216,6 +217,9 @@ impl<'a> Store<'a> {
                 _ = self.derive(name, from, recipe, Some(files), pins)?
             }
             _ => {}
+        }
+        if let ModelPin::Derived { from, files, .. } = pin {
+            self.cache.note_use(&derive::folder(self.cache, files), &format!("model {name}, derived from {from}"));
         }
         self.progress.say(&format!("checking model `{name}` ({})", text::bytes(pin.size())));
         let model = self.locate_model(name, pins)?;
@@ -299,7 +303,9 @@ impl<'a> Store<'a> {
                 let provide = |tools: &super::pin::Tools| {
                     let packages =
                         tools.platforms.get(self.platform).ok_or_else(|| unpinned(Item::Model(name.to_owned())))?;
-                    self.environments().provide(&tools.channel, packages)
+                    self.environments()
+                        .provide(&tools.channel, packages)
+                        .inspect(|prefix| self.cache.note_use(prefix, &format!("tools {}", tools.specs.join(" "))))
                 };
                 workshop.script(script, command, &input, tools.as_ref().map(provide).transpose()?.as_deref())?
             }

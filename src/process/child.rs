@@ -1,12 +1,19 @@
 //! Our handle on a supervised process tree.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
 
 use super::protocol::{Command, Ended, Report};
 use super::{placement, supervisor, tree};
@@ -27,12 +34,16 @@ impl Child {
     pub fn spawn(command: &Command, stdout: Stdio, stderr: Stdio) -> Result<Self, String> {
         let start = || {
             let (mut ours, theirs) = UnixStream::pair()?;
+            // Should a supervisor be killed, its tree falls to us.
+            prctl::set_child_subreaper(true)?;
+            let mut living = living();
             let supervisor = std::process::Command::new("/proc/self/exe")
                 .arg0(supervisor::NAME)
                 .stdin(OwnedFd::from(theirs))
                 .stdout(stdout)
                 .stderr(stderr)
                 .spawn()?;
+            living.insert(supervisor.id() as i32);
             ours.write_all((text::json(command) + "\n").as_bytes())?;
             Ok::<_, std::io::Error>((supervisor, BufReader::new(ours)))
         };
@@ -104,6 +115,21 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         let _ = self.socket.get_ref().shutdown(Shutdown::Both);
-        let _ = self.supervisor.wait();
+        let was_killed = !self.supervisor.wait().is_ok_and(|status| status.success());
+        let mut living = living();
+        living.remove(&self.root());
+        // Only our own unreaped children, whose ids cannot have been reused. Theirs come to us for the next round.
+        let orphan = || tree::children(std::process::id() as i32).into_iter().find(|child| !living.contains(child));
+        while let Some(orphan) = was_killed.then(orphan).flatten().map(Pid::from_raw) {
+            if kill(orphan, Signal::SIGKILL).and_then(|()| waitpid(orphan, None)).is_err() {
+                break;
+            }
+        }
     }
+}
+
+/// The supervisors that we have started and not reaped.
+fn living() -> MutexGuard<'static, BTreeSet<i32>> {
+    static LIVING: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -20,5 +20,5 @@ pub use capture::{Capture, Captured};
 pub use child::Child;
 pub use limits::confine;
 pub use protocol::{Command, Ended};
-pub use tool::{in_foreground, inherited_environment, output, which};
+pub use tool::{in_foreground, inherited_environment, output, steering_environment, which};
 pub use tree::descendants;

@@ -30,6 +30,11 @@ pub fn inherited_environment() -> BTreeMap<String, String> {
     INHERITED.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))).collect()
 }
 
+/// Those of them that decide which libraries and GPUs an engine gets.
+pub fn steering_environment() -> BTreeMap<String, String> {
+    inherited_environment().into_iter().filter(|(name, _)| name.contains('_')).collect()
+}
+
 pub fn which(program: &str) -> Option<PathBuf> {
     let executable =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);

@@ -29,7 +29,14 @@ impl Folder {
             let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| Self(entry.path()));
             let mut runs: Vec<Self> = inside.filter(|run| run.records().is_file()).collect();
             runs.sort_by(|a, b| a.0.cmp(&b.0));
-            if runs.is_empty() { Err(error) } else { Ok(runs) }
+            match runs.is_empty() {
+                true if path.join("slurm/job.sh").exists() => {
+                    Err(Error::undecided(format!("no shard of {} has started", path.display()))
+                        .help("see `squeue`, and the logs in its slurm folder"))
+                }
+                true => Err(error),
+                false => Ok(runs),
+            }
         })
     }
 

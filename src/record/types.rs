@@ -82,6 +82,9 @@ pub struct Start {
     /// The plan's variables, after `--set`.
     pub variables: BTreeMap<String, String>,
     pub inputs: Inputs,
+    /// The inherited variables that choose libraries and GPUs.
+    #[serde(default)]
+    pub steering: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<Rerun>,
     /// `plan`, `manifest`, `graph`, `script:MODEL` for each script and `suite:PATH` for each suite.

@@ -1,15 +1,23 @@
 //! Showing results, one file for each format.
 
+mod answer;
 pub mod diff;
-mod grid;
+pub mod grid;
+mod html;
 mod markdown;
+mod measure;
+mod phase;
+mod post;
 mod table;
+pub mod tidy;
 pub mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+pub use html::html;
+pub use post::post;
 pub use table::table;
 
 use crate::domain::{Result, Sha256, Warning};
@@ -32,6 +40,11 @@ pub struct Report {
 #[derive(Clone, Serialize)]
 pub struct About {
     pub campaign: String,
+    /// Tells it from the report's other runs.
+    pub label: String,
+    /// Without the folders above it, which are no business of a reader.
+    #[serde(skip)]
+    pub folder: String,
     /// `None` until all of it is there and sealed.
     pub run_hash: Option<Sha256>,
     pub started: Option<String>,
@@ -65,6 +78,11 @@ impl std::ops::Deref for Case {
 }
 
 impl Report {
+    fn title(&self) -> String {
+        let campaigns = crate::domain::grouped(&self.runs, |run| run.campaign.clone());
+        campaigns.iter().map(|runs| &*runs[0].campaign).collect::<Vec<_>>().join(", ")
+    }
+
     /// The runs stay apart: no figure is pooled over them.
     pub fn of(all: &[Runs]) -> Result<Self> {
         let (mut runs, mut cases) = (Vec::new(), Vec::new());
@@ -86,11 +104,31 @@ impl Report {
             }
             runs.push(About::of(found));
         }
+        tell_apart(&mut runs);
         Ok(Self { only: runs.first().filter(|_| runs.len() == 1).cloned(), runs, cases })
     }
 }
 
+/// By the first of campaign, machine and folder in which all differ.
+fn tell_apart(runs: &mut [About]) {
+    let ways: [fn(&About) -> Option<&String>; 3] =
+        [|run| Some(&run.campaign), |run| Some(&run.host.as_ref()?.topology.name), |run| Some(&run.folder)];
+    let way = ways.into_iter().find(|way| runs.iter().filter_map(way).collect::<BTreeSet<_>>().len() == runs.len());
+    for (number, run) in (1..).zip(runs) {
+        run.label = way.and_then(|way| way(run)).cloned().unwrap_or(format!("{} #{number}", run.campaign));
+    }
+}
+
 impl About {
+    /// The command that checks it.
+    fn verification(&self) -> Option<String> {
+        Some(format!(
+            "plan verify {} --expect {}",
+            crate::domain::text::shell(std::slice::from_ref(&self.folder)),
+            self.run_hash?
+        ))
+    }
+
     fn of(found: &Runs) -> Self {
         let first = &found.parts[0];
         let ledgers: Vec<&Ledger> = found.parts.iter().filter_map(|part| part.ledger.as_ref()).collect();
@@ -127,6 +165,13 @@ impl About {
         limits.dedup();
         Self {
             campaign: first.campaign().to_owned(),
+            label: first.campaign().to_owned(),
+            folder: found
+                .path
+                .canonicalize()
+                .ok()
+                .and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned()))
+                .unwrap_or("RUN".to_owned()),
             run_hash: found.hash(),
             started: found.parts.iter().filter_map(|part| part.started.clone()).min(),
             host: ledgers.first().map(|ledger| ledger.start.host.clone()),
@@ -139,7 +184,21 @@ impl About {
                 .chain(ledgers.iter().take(1).flat_map(|ledger| ledger.graph.notes.clone()))
                 .collect(),
             limits,
-            pins: found.parts.iter().flat_map(|part| part.pins()).map(|(name, (summary, _))| (name, summary)).collect(),
+            pins: found
+                .parts
+                .iter()
+                .flat_map(|part| part.pins())
+                .map(|(name, (summary, content))| {
+                    (
+                        name,
+                        if first.claims.is_some() {
+                            summary
+                        } else {
+                            format!("{summary} (digest {})", content.short())
+                        },
+                    )
+                })
+                .collect(),
         }
     }
 }

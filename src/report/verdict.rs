@@ -230,11 +230,6 @@ impl<'a> Verdict<'a> {
 }
 
 fn listed<'a>(title: &str, findings: impl ExactSizeIterator<Item = Finding<'a>>) -> Vec<String> {
-    let line = |finding: Finding<'_>| match finding.rows {
-        [only] => format!("  {}: {} [{only}]", finding.rule, finding.message),
-        [one, other] => format!("  {}: {} [{one}, {other}]", finding.rule, finding.message),
-        rows => format!("  {}: {} [{} rows, such as {}]", finding.rule, finding.message, rows.len(), rows[0]),
-    };
     let title = (findings.len() > 0).then(|| format!("{title}: {}", findings.len()));
-    title.into_iter().chain(findings.map(line)).collect()
+    title.into_iter().chain(findings.map(|finding| format!("  {finding}"))).collect()
 }

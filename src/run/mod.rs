@@ -33,11 +33,11 @@ pub use secrets::Secrets;
 pub use turn::Turn;
 
 use crate::analysis;
-use crate::domain::{Exit, FORMAT, Result, Warning};
+use crate::domain::{Exit, FORMAT, Result, Warning, text};
 use crate::graph::Graph;
 use crate::host::Host;
 use crate::manifest::{Cache, Inputs, Store};
-use crate::process::stop;
+use crate::process::{self, stop};
 use crate::record::{Files, Folder, Integrity, Interrupt, Record, Rerun, Resume, Runner, Skip, Start, Subset, Writer};
 use crate::telemetry::Machine;
 
@@ -83,7 +83,8 @@ pub fn execute(campaign: Campaign<'_>, earlier: Earlier, store: &mut Store<'_>, 
     let configs = skip_unfit(store);
     let secrets = campaign.secrets.clone().completed(configs.iter().copied())?;
     let texts = stored_texts(&campaign);
-    texts.iter().try_for_each(|(role, text)| secrets.refuse_in(role, text))?;
+    texts.iter().try_for_each(|(role, text)| secrets.refuse_in(&format!("the {role}"), text))?;
+    secrets.refuse_in("the paths of the inputs", &text::json(campaign.inputs))?;
     let mut watch = watch::Watch::default();
     let checked = Checked::prepare(graph, &configs, store, &mut watch)?;
     let mut limits = limits::of(&skip_unfit(store), &machine);
@@ -191,6 +192,7 @@ fn start_record(campaign: &Campaign<'_>, host: Machine, limits: Vec<Warning>) ->
         subset: campaign.subset.clone(),
         variables: campaign.variables.clone(),
         inputs: campaign.inputs.clone(),
+        steering: process::steering_environment(),
         rerun: campaign.rerun.clone(),
         files: Files::new(),
     }

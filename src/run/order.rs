@@ -93,6 +93,7 @@ impl Order<'_> {
         stdout: impl Into<Stdio>,
         stderr: impl Into<Stdio>,
     ) -> std::result::Result<Child, Failure> {
+        self.starved().map_or(Ok(()), Err)?;
         let child = Child::spawn(command, stdout.into(), stderr.into())
             .map_err(|reason| Failure::new(FailureKind::Start, reason))?;
         match self.sampler.get().filter(|_| !std::ptr::eq(command, &self.command)) {

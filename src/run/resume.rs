@@ -84,6 +84,14 @@ impl Earlier {
                 format!("the topology changed from {} to {}", topology(&start.host), topology(machine)),
             );
         }
+        let steering = crate::process::steering_environment();
+        if let Some(name) =
+            start.steering.keys().chain(steering.keys()).find(|name| start.steering.get(*name) != steering.get(*name))
+        {
+            let [then, now] = [&start.steering, &steering]
+                .map(|all| all.get(name).map_or("unset".to_owned(), |value| format!("`{value}`")));
+            return refused(Error::invalid, format!("the environment changed: {name} was {then}, and is {now}"));
+        }
         for item in stored.pins.items() {
             if let Some((then, now)) =
                 stored.pins.digest(&item).zip(graph.pins.digest(&item)).filter(|(then, now)| then != now)

@@ -10,7 +10,7 @@ use crate::domain::{Error, Result, text};
 use crate::graph::Config;
 use crate::language::Plan;
 
-/// Anything shorter would also be found in names and numbers, so it is scrubbed only from logs and answers.
+/// Anything shorter would also be found in names and numbers, so it is scrubbed only from logs and errors.
 const DISTINCTIVE: usize = 8;
 
 /// By name.
@@ -33,7 +33,9 @@ impl Secrets {
         for extras in all {
             let words: Vec<&str> =
                 extras.args.iter().chain(&extras.command).flat_map(|word| word.splitn(2, '=')).collect();
-            let flags = words.windows(2).filter(|pair| pair[0].starts_with("--")).map(|pair| (pair[0], pair[1]));
+            // A flag may take several keys.
+            let groups = words.chunk_by(|_, next| !next.starts_with('-')).filter(|group| group[0].starts_with("--"));
+            let flags = groups.flat_map(|group| group[1..].iter().map(|value| (group[0], *value)));
             for (name, value) in flags.chain(extras.env.iter().map(|(name, value)| (&**name, &**value))) {
                 secrets.add_if_key(&name.trim_start_matches('-').to_uppercase().replace('-', "_"), value);
             }
@@ -98,7 +100,8 @@ impl Secrets {
     pub fn scrub(&self, content: &str) -> String {
         self.at_least(1).into_iter().fold(content.to_owned(), |content, (name, value)| {
             let quoted = text::json(value);
-            let mut forms = vec![value.clone(), quoted[1..quoted.len() - 1].to_owned()];
+            let quoted = &quoted[1..quoted.len() - 1];
+            let mut forms = vec![value.clone(), quoted.to_owned(), quoted.replace('/', "\\/")];
             forms.dedup();
             if content.contains('…') {
                 forms.extend(value.char_indices().skip(4).map(|(end, _)| format!("{}…", &value[..end])));
@@ -148,8 +151,8 @@ impl Secrets {
     pub fn refuse_in(&self, what: &str, content: &str) -> Result<()> {
         match self.at_least(DISTINCTIVE).into_iter().find(|(_, value)| content.contains(*value)) {
             Some((name, _)) => {
-                Err(Error::invalid(format!("the value of the secret {name} is in `{what}`, which the run would store"))
-                    .help("take it out of there"))
+                Err(Error::invalid(format!("the value of the secret {name} is in {what}, which the run would store"))
+                    .help("in the plan, write \"[secret NAME]\" for the whole value and export NAME; anywhere else, take it out or choose another secret"))
             }
             None => Ok(()),
         }

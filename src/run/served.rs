@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::order::{Happened, Order};
 use super::server::Served;
-use crate::domain::{CaseOutcome, Result, Sample, SampleStatus, Setting, text};
+use crate::domain::{CaseOutcome, Result, Sample, SampleStatus, Setting, Warning, text};
 use crate::workload::{Measured, Session, Work};
 
 /// Long enough for a dying server's tree to be gone, so that its death explains its failed requests.
@@ -36,6 +36,7 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
             measured.outcome.failure.is_some() || measured.requests.iter().any(|(request, ..)| request.error.is_some());
         if troubled {
             served.look(DYING)?;
+            served.knock()?;
         }
         survived += usize::from(!troubled || served.failure.is_none());
         results.push(measured);
@@ -43,10 +44,15 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
 
     let (mut happened, failure) = served.finish();
     let (mut answers, mut setup) = (String::new(), String::new());
-    for measured in results {
+    for mut measured in results {
         for (mut request, mut output, times) in measured.requests {
-            (output.reasoning, output.answer) =
-                (order.secrets.scrub(&output.reasoning), order.secrets.scrub(&output.answer));
+            let before = output.digest();
+            (output.reasoning, output.answer) = order.secrets.scrub_all((output.reasoning, output.answer));
+            if output.digest() != before {
+                let warning =
+                    Warning::new("scrubbed", "an answer held a secret, and is stored and compared without it");
+                measured.outcome.warnings.extend((!measured.outcome.warnings.contains(&warning)).then_some(warning));
+            }
             request.error = request.error.map(|error| order.secrets.scrub(&error));
             request.output = request.error.is_none().then(|| output.digest());
             answers += &(text::json(&output) + "\n");

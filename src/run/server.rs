@@ -152,6 +152,19 @@ impl<'a> Served<'a> {
         Ok(())
     }
 
+    /// A running server has no process of ours to watch, so only a connection shows that it is still there.
+    pub fn knock(&mut self) -> Result<()> {
+        let client = self.client.clone();
+        if self.process.is_none()
+            && self.failure.is_none()
+            && let Err(cause) =
+                self.watch(client.abort.guard(Duration::from_secs(10), async { client.connect().await.map(drop) }))?
+        {
+            self.fail(FailureKind::LostServer, cause);
+        }
+        Ok(())
+    }
+
     /// Runs `work` on a thread of its own, so that watching the server takes no time from it.
     pub fn watch<T: Send>(&mut self, work: impl Future<Output = T> + Send) -> Result<T> {
         let (done, finished) = std::sync::mpsc::channel::<()>();

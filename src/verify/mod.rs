@@ -4,12 +4,14 @@
 
 mod attachments;
 mod inspection;
+mod launches;
 mod shards;
 
 use std::path::{Path, PathBuf};
 
 pub use attachments::Missing;
 pub use inspection::{Fault, Inspection};
+pub use launches::Committed;
 pub use shards::MOST as MOST_SHARDS;
 
 use crate::domain::{Error, Exit, Result, Sha256};

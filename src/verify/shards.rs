@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inspection;
-use crate::domain::text;
+use crate::domain::{Setting, text};
+use crate::graph::Case;
 use crate::ledger::Ledger;
 use crate::record::{Scores, Shard};
 
@@ -18,7 +19,9 @@ pub fn check(parts: &[Inspection]) -> Result<Vec<u32>, String> {
     // Nodes may differ, and with them the resolved placements, so the graphs need not be equal.
     let campaign = |shard: &Shard, ledger: &Ledger| {
         let (start, graph) = (&ledger.start, &ledger.graph);
-        let keys: Vec<_> = graph.cases.iter().map(|case| &case.key).collect();
+        let budget =
+            |case: &Case| [Setting::Launches, Setting::Repetitions].map(|setting| case.config.settings.int(setting));
+        let keys: Vec<_> = graph.cases.iter().map(|case| (&case.key, budget(case))).collect();
         [("number of shards", shard.of.to_string()), ("plan", text::json(&(keys, graph.seed, &start.subset.only)))]
     };
     let wanted = campaign(shards[0].1, ledger);
@@ -65,7 +68,7 @@ pub fn check(parts: &[Inspection]) -> Result<Vec<u32>, String> {
     if let [earlier @ .., (last, shard, ledger)] = &shards[..]
         && ledger.start.rerun.is_none()
         && ledger.planned().any(|position| ledger.graph.cases[position].choice.is_some())
-        && parts.iter().all(|part| part.missing.is_empty())
+        && parts.iter().all(|part| part.missing.is_empty() && part.run_hash.is_some())
         && !earlier.is_empty()
         && shard.scores != earlier.iter().flat_map(|(.., ledger)| ledger.scores()).collect::<Scores>()
     {

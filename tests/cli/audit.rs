@@ -70,7 +70,15 @@ fn rounding_excuses_exactly_what_it_can_explain() {
     let stat = |fields| wrong(&format!(r#"{{"metrics":{{"m":{{"samples":[1.00,2.00,6.00],{fields}}}}}}}"#));
     assert_eq!([stat(r#""stddev":2.65,"p90":5.2,"n":3"#), stat(r#""stddev":2.16,"population":true"#)], [0, 0]);
     assert_eq!([stat(r#""stddev":2.16"#), stat(r#""p90":6.0"#), stat(r#""n":4"#), stat(r#""mean":3.02"#)], [1; 4]);
-    assert_eq!(wrong(r#"{"metrics":{"m":{"mean":5.1,"max":4.9}}}"#), 1);
+    for impossible in [
+        r#""mean":5.1,"max":4.9"#,
+        r#""mean":-1.0"#,
+        r#""stddev":-1.0"#,
+        r#""n":1,"min":1.0,"max":2.0"#,
+        r#""min":1.0,"max":2.0,"stddev":5.0"#,
+    ] {
+        assert_eq!(wrong(&format!(r#"{{"metrics":{{"ttft_ms":{{{impossible}}}}}}}"#)), 1, "{impossible}");
+    }
 }
 
 #[test]
@@ -82,6 +90,16 @@ fn only_a_real_conflict_with_the_command_line_is_a_contradiction() {
     };
     assert!(wrong("taskset -t 3 bin/llama-bench -t 4,8 -ngl 99 -fa 1 -n 128").is_empty());
     assert!(wrong("llama-server -fa -t 8").is_empty() && wrong("other -t 3").is_empty());
+    for unclear in [
+        "llama-bench -t 8; x -t 3",
+        "llama-bench | tail -t 3",
+        "llama-bench -t $N -ngl 100",
+        "llama-server -t -1",
+        "vllm serve --max-model-len 1k",
+    ] {
+        assert_eq!(wrong(unclear), [""; 0]);
+    }
+    assert_eq!(wrong("llama-server -t 8 -t 4").len(), 1);
     assert_eq!(wrong("llama-bench -fa 0"), ["flash-attention is stated as on, but the command has `-fa 0`"]);
     assert_eq!(wrong("vllm serve m --max-model-len=32").len(), 1);
 }

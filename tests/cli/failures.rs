@@ -54,3 +54,29 @@ fn a_second_ctrl_c_kills_an_engine_that_ignores_the_first() {
     // After the first alone it would have waited for the engine, and then recorded the signal.
     assert!(sandbox.records("interrupt").is_empty());
 }
+
+#[test]
+fn a_tree_ends_with_its_launch_even_if_its_supervisor_is_killed() {
+    let sandbox =
+        Sandbox::with_stand_in("phase \"p\" { workload \"command\"; command \"sh\" \"rogue.sh\"; launches 1 }");
+    sandbox.write("rogue.sh", "setsid sleep 600 & sleep 0.2; kill -9 $PPID; wait");
+    assert!(warnings(&sandbox.run(1)[0]).contains("crash: ended in an unknown way"));
+    assert_eq!(sandbox.processes(), 0);
+}
+
+#[test]
+fn a_running_server_that_goes_away_is_lost_and_the_launch_is_retried() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.write("s.jsonl", r#"{"id":"a","prompt":"p"}"#);
+    sandbox.write("p.kdl", format!(
+        "engine \"e\" kind=\"openai\" url=\"http://{}/v1\"\nmodel \"m\" served-as=\"m\"\n\
+         phase \"p\" {{ workload \"tasks\"; engine \"e\"; model \"m\"; suite \"s.jsonl\"; launches 1; warmup 0; retries 1 }}",
+        listener.local_addr().unwrap()
+    ));
+    // It is there for the first look only.
+    let server = std::thread::spawn(move || drop(listener.accept()));
+    let case = &sandbox.run(1)[0];
+    server.join().unwrap();
+    assert!(case["retries"] == 1 && warnings(case).contains("made again after lost-server"), "{case}");
+}

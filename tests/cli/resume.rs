@@ -159,6 +159,8 @@ fn a_changed_graph_engine_or_topology_is_refused_by_name_and_the_run_is_left_alo
         sandbox.edit(file, to, from);
     }
     sandbox.plan(&format!("{RESUME} --only p")).exits(2).says("other cases");
+    let other_gpu = sandbox.command(RESUME).env("CUDA_VISIBLE_DEVICES", "7").output().unwrap();
+    assert!(String::from_utf8_lossy(&other_gpu.stderr).contains("CUDA_VISIBLE_DEVICES was"));
     assert_eq!(sandbox.contents("out"), before);
 
     sandbox.edit("p.kdl", "phase \"p\"", "// A comment changes nothing.\nphase \"p\"");

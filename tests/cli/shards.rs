@@ -79,4 +79,6 @@ fn cases_that_are_ranked_together_stay_together() {
     sandbox.plan("run p.kdl --out all --shard 0/3").exits(2).says("counting from 1");
     sandbox.plan("run p.kdl --out all --shard 1/3").exits(0);
     assert_eq!(sandbox.cases("all/shard-1").len(), 4);
+    sandbox.plan("run p.kdl --out all --shard 2/2").exits(2).says("not one of 2 shards");
+    sandbox.plan("run p.kdl --out all/shard-1 --shard 2/3").exits(2).says("not one of 3 shards");
 }

@@ -21,6 +21,7 @@ phase "best" { best-of "a" metric="decode_tok_s" }"#;
 fn cluster(plan: &str) -> Sandbox {
     let mut sandbox = Sandbox::with_stand_in(plan);
     sandbox.script("path/sbatch", SBATCH);
+    sandbox.script("path/squeue", "#!/bin/sh");
     sandbox.set("PATH", &format!("{}:{}", sandbox.path("path").display(), std::env::var("PATH").unwrap()));
     sandbox
 }
@@ -33,6 +34,7 @@ fn shards_are_an_array_best_of_follows_it_and_only_lost_shards_are_submitted_aga
     sandbox.plan(submit).exits(0).says("submitted job 71: shards 1-2 of 3");
     sandbox.plan("verify 'o $(x)'").exits(3).says("shards 2, 3 of 3 are missing");
     sandbox.tool("rm lost");
+    sandbox.edit("p.kdl", "90m", "3h");
     sandbox.plan(submit).exits(2).says("never overwritten");
     sandbox.plan(&format!("{submit} --resume --only a")).exits(2).says("not those that were submitted");
     sandbox.plan(&format!("{submit} --resume --wait")).exits(0).says("note: it's `2`").says("confirms a/threads=1");
@@ -44,6 +46,9 @@ fn a_job_refuses_a_plan_that_was_edited_while_it_waited() {
     let sandbox = cluster(PLAN);
     sandbox.write("lost", "1\n2\n3\n");
     sandbox.plan("run p.kdl --slurm --out out").exits(0);
+    sandbox.plan("report out").exits(3).says("no shard of out has started");
+    sandbox.script("path/squeue", "#!/bin/sh\necho 71_1");
+    sandbox.plan("run p.kdl --slurm --out out --resume").exits(2).says("job 71 of this campaign is still queued");
     sandbox.edit("p.kdl", "threads 1 2", "threads 1");
     sandbox.tool("sh -c '! SLURM_ARRAY_TASK_ID=1 sh out/slurm/job.sh 2>log'");
     assert!(sandbox.read("log").contains("changed after the campaign was submitted"));

@@ -1,6 +1,6 @@
 # llama-bench of llama.cpp and ik_llama.cpp: json, jsonl, csv and md. See docs/tools.md.
 
-def is_record: type == "object" and has("avg_ts") and has("n_prompt") and has("n_gen");
+def is_record: type == "object" and has("n_threads") and has("model_type") and has("avg_ts") and has("n_prompt") and has("n_gen");
 def is_table: type == "object" and has("t/s") and has("test") and (has("backend") or has("params"));
 def rename($names): with_entries(.key |= ($names[.] // .));
 def nonzero: if . == null or tonumber == 0 then null else . end;
@@ -37,7 +37,7 @@ def from_record:
 # Switches that are off stay out of the key, so that a build which adds one still matches an older build.
 def off: {
   n_prompt: 0, n_gen: 0, n_depth: 0, n_cpu_moe: 0, main_gpu: 0, cpu_mask: "0x0", cpu_strict: 0, no_kv_offload: 0,
-  devices: "auto", tensor_split: "0.00", tensor_buft_overrides: "none", use_direct_io: 0, embeddings: 0,
+  devices: "auto", tensor_split: 0, tensor_buft_overrides: "none", use_direct_io: 0, embeddings: 0,
   no_op_offload: 0, no_host: 0, fit_target: 0, fit_min_ctx: 0
 };
 
@@ -47,7 +47,7 @@ def parameters:
     | select(.key | test("^(cuda|vulkan|metal|sycl|kompute|opencl|rpc|gpu_blas|blas)$") | not)
     # Tables write as text what JSON writes as booleans and numbers.
     | .value |= (if . == true then 1 elif . == false then 0
-                 elif type == "string" and test("^-?[0-9]{1,15}$") then tonumber else . end)
+                 elif type == "string" and test("^-?[0-9]{1,15}([.]0+)?$") then tonumber | floor else . end)
     | select(.value != null and .value != "" and .value != off[.key]))
   | if .use_mmap == 0 and .use_direct_io == 1 then del(.use_mmap, .use_direct_io) + {load_mode: "dio"}
     elif has("use_mmap") then del(.use_mmap) + {load_mode: (if .use_mmap == 0 then "none" else "mmap" end)}

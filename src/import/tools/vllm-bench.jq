@@ -55,7 +55,7 @@ def row($settings):
      then (($samples.e2el | add) - .completed * .mean_ttft_ms) / .mean_itl_ms | round else null end) as $gaps
   | ($gaps != null and $gaps > (.total_output_tokens // 0) - .completed and $gaps > 0) as $padded
   | (.failed // if .errors then (.errors | length) - .completed else null end) as $failed
-  | ($failed == null and .completed < .num_prompts) as $short
+  | (.completed + ($failed // 0) < .num_prompts) as $short
   | (.request_goodput // .["request_goodput:"]) as $goodput
   | {
     settings: $settings,
@@ -86,11 +86,11 @@ def row($settings):
       {of: "total_token_throughput", stated: .total_token_throughput, work: (.total_input_tokens + .total_output_tokens)},
       {of: "request_goodput", stated: $goodput, work: .completed, is: "at-most"}
       | select(.stated != null) | . + {time: $r.duration}],
-    counts: [select($ok)
+    counts: [(select(.mean_ttft_ms) | {of: "mean_ttft_ms", stated: .mean_ttft_ms, is: "at-most", found: (1000 * .duration)}), (select($ok)
       | {of: "completed", stated: .completed, found: ($ok | length)},
         (select(.errors and .failed) | {of: "failed", stated: .failed, found: ((.errors | length) - ($ok | length))}),
         (select(.input_lens) | {of: "total_input_tokens", stated: .total_input_tokens, found: ([0, $ok[].input] | add)}),
-        (select(.output_lens) | {of: "total_output_tokens", stated: .total_output_tokens, found: ([0, $ok[].output] | add)})],
+        (select(.output_lens) | {of: "total_output_tokens", stated: .total_output_tokens, found: ([0, $ok[].output] | add)}))],
     notes: [[other | select(.value | is_scalar | not) | .key] | select(. != []) | "not imported: " + join(", ")],
     warnings: [
       (select($padded) | "it timed chunks that had no token, so its ITL is `vllm.itl_ms` and not `chunk_gap_ms`"),

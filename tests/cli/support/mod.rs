@@ -157,6 +157,7 @@ impl Sandbox {
             .args(shlex::split(arguments).unwrap())
             .current_dir(self.folder.path())
             .env_remove("HF_TOKEN")
+            .env_remove("COLUMNS")
             .envs(&self.env)
             .stdin(Stdio::null());
         command

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Installs plan as users do, from a packaged crate and from git, and has each run a first campaign in an empty folder.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+checkout=$PWD
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# A debug build in the checkout's target folder, so that the dependencies are not compiled twice more.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target}
+cargo package --quiet --locked --no-verify --allow-dirty
+tar -xzf "$(ls -t "$CARGO_TARGET_DIR"/package/planbench-*.crate | head -1)" -C "$scratch"
+cd "$scratch"
+cargo install --quiet --locked --debug --root crate --path planbench-*/
+# A repository of its own, since the checkout may be shallow or have changes.
+git init --quiet repository
+git -C "$checkout" ls-files -z | tar -C "$checkout" --null --files-from - -c | tar -C repository -x
+git -C repository add --all
+git -C repository -c user.name=ci -c user.email=ci@localhost commit --quiet --message "The checkout"
+cargo install --quiet --locked --debug --root git --git "file://$scratch/repository" planbench
+rm -rf planbench-*/ repository
+
+for source in crate git; do
+    mkdir "$scratch/empty-$source"
+    cd "$scratch/empty-$source"
+    "$scratch/$source/bin/plan" init
+    "$scratch/$source/bin/plan" run --quiet
+    "$scratch/$source/bin/plan" verify runs/*
+done

@@ -1,0 +1,34 @@
+//! A second pass over a sound run, for readers that want more than its summaries. It holds one launch at a time.
+
+use super::Inspection;
+use crate::domain::{Error, Result, Sample};
+use crate::record::{ChainReader, LaunchEnd, LaunchStart, Next, Record};
+
+/// A launch that counts.
+pub struct Committed {
+    pub start: Box<LaunchStart>,
+    /// Without the warm-ups.
+    pub samples: Vec<Sample>,
+    pub end: Box<LaunchEnd>,
+}
+
+impl Inspection {
+    pub fn each_launch(&self, mut take: impl FnMut(Committed) -> Result<()>) -> Result<()> {
+        let (mut chain, mut open) = (ChainReader::open(&self.folder.records())?, None);
+        while chain.end.seq < self.end.seq {
+            let Next::Entry(entry) = chain.next()? else { break };
+            match (entry.record, &mut open) {
+                (Some(Record::LaunchStart(start)), _) => open = Some((start, Vec::new())),
+                (Some(Record::Sample(sample)), Some((_, samples))) if !sample.warmup => samples.push(*sample),
+                (Some(Record::LaunchEnd(end)), _) if !end.retried => {
+                    open.take().map(|(start, samples)| take(Committed { start, samples, end })).transpose()?;
+                }
+                _ => {}
+            }
+        }
+        if chain.end.hash != self.end.hash {
+            return Err(Error::finding(format!("{} changed while it was being read", self.path.display())));
+        }
+        Ok(())
+    }
+}
