@@ -38,10 +38,13 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     let folder = std::path::absolute(args.out.with_file_name(".")).cannot("resolve", &args.out)?;
     let host = args.host.as_deref().map_or_else(Host::detect, read_host)?;
+    let is_url = |word: &str| word.contains("://") && !word.starts_with("https://huggingface.co/");
     let (model, engines) = match args.model.as_deref() {
-        Some(url) if url.contains("://") && !url.starts_with("https://huggingface.co/") => {
-            (Model::served(url, args.api_key_env.as_deref())?, Vec::new())
+        Some(url) if is_url(url) && (!args.engine.is_empty() || args.template == Some(Template::Engines)) => {
+            return Err(Error::invalid("a running server is the engine, so no other can be chosen")
+                .help("give a model's file, or add a second `engine` line to the plan by hand"));
         }
+        Some(url) if is_url(url) => (Model::served(url, args.api_key_env.as_deref())?, Vec::new()),
         word => {
             let engines = starter::engines(&args.engine, &folder)?;
             let takes_folders = word.is_some() && engines.iter().any(|engine| engine.adapter.loads_folders());
@@ -69,6 +72,6 @@ pub fn run(args: &Args) -> Result<Exit> {
     } else {
         format!(" {}", text::shell(&[args.out.display().to_string()]))
     };
-    output::say(&format!("wrote {}; start it with `plan run{named}`", args.out.display()));
+    output::say(&format!("wrote {} for {}; start it with `plan run{named}`", args.out.display(), model.name));
     Ok(Exit::Ok)
 }

@@ -27,10 +27,14 @@ impl Sha256 {
     }
 
     pub fn from_hex(text: &[u8]) -> Option<Self> {
-        let mut bytes = [0; 32];
+        let (pairs, []) = text.as_chunks::<2>() else { return None };
+        let pairs: &[[u8; 2]; 32] = pairs.try_into().ok()?;
         // One spelling only: otherwise a changed byte could leave a digest equal.
-        let lowercase = !text.iter().any(u8::is_ascii_uppercase);
-        (lowercase && hex::decode_to_slice(text, &mut bytes).is_ok()).then_some(Self(bytes))
+        // Without branches, which random digits would defeat: a large run has millions of digests.
+        let valid =
+            text.iter().fold(true, |valid, digit| valid & (digit.is_ascii_digit() | (b'a'..=b'f').contains(digit)));
+        let value = |digit: u8| (digit & 15) + 9 * (digit >> 6);
+        valid.then(|| Self(pairs.map(|[high, low]| value(high) << 4 | value(low))))
     }
 }
 

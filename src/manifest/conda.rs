@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::cache::{Area, Cache, variable};
@@ -234,12 +233,12 @@ impl Environments<'_> {
                 digests.entry(path).or_default().push(digest);
             }
         }
-        let problem = |(path, allowed): (&PathBuf, &Vec<Sha256>)| match hashing::identify(self.cache, path, allowed[0])
-        {
+        let expected: Vec<_> = digests.iter().map(|(path, allowed)| (path.clone(), allowed[0])).collect();
+        let problem = |((path, allowed), found): ((&PathBuf, &Vec<Sha256>), Result<Sha256>)| match found {
             Ok(found) => (!allowed.contains(&found)).then(|| hashing::changed(path, allowed[0], found)),
             Err(error) => Some(hashing::changed(path, allowed[0], error)),
         };
-        digests.par_iter().find_map_first(problem).map_or(Ok(()), Err)
+        digests.iter().zip(hashing::identify(self.cache, &expected)).find_map(problem).map_or(Ok(()), Err)
     }
 }
 

@@ -11,6 +11,7 @@ pub mod hashing;
 mod hub;
 mod hub_cache;
 mod inputs;
+mod lanes;
 mod local_engine;
 mod lock;
 mod model_files;

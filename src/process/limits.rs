@@ -1,4 +1,4 @@
-//! Limits on this process itself.
+//! The resources of this process itself.
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -15,4 +15,13 @@ pub fn confine(cpu_seconds: u64, memory_bytes: u64, output_bytes: u64) -> Result
         .into_iter()
         .try_for_each(lower)
         .map_err(|cause| Error::invalid(format!("cannot set resource limits: {cause}")))
+}
+
+/// glibc keeps what one thread has freed from all others, and from the engine that we share the machine with.
+pub fn return_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and may be called at any time.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
 }

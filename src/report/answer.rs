@@ -8,8 +8,10 @@ use crate::domain::metric::{Better, Metric};
 use crate::domain::setting::{Role, Scope};
 use crate::domain::{Setting, Settings, Status, grouped, text};
 
+pub const TOTALS: [Metric; 2] = [Metric::TotalGenTokS, Metric::TotalDecodeTokS];
+
 pub struct Answer<'a> {
-    /// The model, and the run if there are several.
+    /// The model, and the run and the hardware if there are several.
     pub subject: String,
     pub best: &'a Case,
     /// What tells the best from its rivals.
@@ -62,10 +64,11 @@ pub fn work(case: &Case) -> String {
         .map(|(name, value)| format!("{name}={value}"))
         .collect();
     words.extend(
-        case.settings
-            .get(Setting::Fill)
-            .and(case.settings.get(Setting::Context))
-            .map(|context| format!("context={context}")),
+        (!case.key.extras.command.is_empty()).then(|| format!("command={}", text::shell(&case.key.extras.command))),
+    );
+    let sets_length = case.settings.get(Setting::Fill).is_some() || case.settings.is(Setting::Workload, "command");
+    words.extend(
+        case.settings.get(Setting::Context).filter(|_| sets_length).map(|context| format!("context={context}")),
     );
     words.join(" ")
 }
@@ -82,26 +85,32 @@ pub fn speed(cases: &[&Case]) -> Option<Measure> {
             && Metric::named(&measure.metric).is_none()
             && cases.iter().any(|case| case.origin.better.contains_key(&measure.metric))
     };
-    let total = Measure::first_of(&[TotalGenTokS, TotalDecodeTokS], cases).filter(|_| loaded);
+    let total = Measure::first_of(&TOTALS, cases).filter(|_| loaded);
     total.or_else(|| Measure::first_of(&own, cases)).or_else(|| Measure::shown_for(cases).into_iter().find(directed))
 }
 
 /// The cases that went well, in sets that may be ranked, the largest first.
 pub fn comparable<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<Vec<&'a Case>> {
     let sound = cases.into_iter().filter(|case| case.status == Status::Ok && case.key.best_of.is_none());
-    let mut sets = grouped(sound, |case| (case.run, case.hardware.clone(), work(case)));
+    // Only a total can rank one number of streams against another.
+    let streams = |case: &Case| {
+        Measure::first_of(&TOTALS, &[case]).is_none().then(|| case.settings.count(Setting::Concurrency).max(1))
+    };
+    let mut sets = grouped(sound, |case| (case.run, case.hardware.clone(), work(case), streams(case)));
     sets.sort_by_key(|set| std::cmp::Reverse(set.len()));
     sets
 }
 
 pub fn answers(report: &Report) -> Vec<Answer<'_>> {
-    let models = grouped(&report.cases, |case| (case.run, case.settings.text(Setting::Model).map(str::to_owned)));
+    let models = grouped(&report.cases, |case| {
+        (case.run, case.hardware.clone(), case.settings.text(Setting::Model).map(str::to_owned))
+    });
     models.into_iter().filter_map(|cases| comparable(cases).into_iter().find_map(|set| answer(report, set))).collect()
 }
 
 fn answer<'a>(report: &'a Report, mut cases: Vec<&'a Case>) -> Option<Answer<'a>> {
     let measure = speed(&cases)?;
-    cases.retain(|case| measure.figure(case).is_some());
+    let unranked = cases.extract_if(.., |case| measure.figure(case).is_none()).count();
     let sign = if cases.first()?.origin.better.get(&measure.metric) == Some(&Better::Lower) { -1.0 } else { 1.0 };
     let mean = |case: &Case| measure.figure(case).map_or(0.0, |figure| figure.mean);
     cases.sort_by(|a, b| (sign * mean(b)).total_cmp(&(sign * mean(a))));
@@ -126,8 +135,10 @@ fn answer<'a>(report: &'a Report, mut cases: Vec<&'a Case>) -> Option<Answer<'a>
             .filter(|label| !label.is_empty())
             .unwrap_or(field.cases[row].name.clone())
     };
-    let margin = |row: usize| {
-        format!("{:.1}% ahead of {}", 100.0 * (mean(best) / mean(field.cases[row]) - 1.0).abs(), against(row))
+    let margin = |row: usize| match mean(best) / mean(field.cases[row]) {
+        ratio if !ratio.is_finite() || ratio <= 0.0 => format!("ahead of {}", against(row)),
+        ratio if ratio >= 2.0 => format!("{ratio:.1} times as high as {}", against(row)),
+        ratio => format!("{:.1}% ahead of {}", 100.0 * (ratio - 1.0).abs(), against(row)),
     };
     let first = |verdict| verdicts.iter().find(|(_, own)| *own == verdict).map(|(row, _)| *row);
     let (lead, mut reason) = match (rivals.first(), first(Some(false)), first(None)) {
@@ -135,9 +146,13 @@ fn answer<'a>(report: &'a Report, mut cases: Vec<&'a Case>) -> Option<Answer<'a>
         (_, Some(row), _) => {
             (Lead::WithinNoise, format!("It is {}, which the spread between launches can explain.", margin(row)))
         }
-        (Some(row), _, Some(_)) => {
-            (Lead::Untested, format!("It is {}, but a single launch cannot show that to be real.", margin(*row)))
-        }
+        (Some(row), _, Some(_)) => (
+            Lead::Untested,
+            format!(
+                "It is {}, but that cannot be tested without several launches of each, all above zero.",
+                margin(*row)
+            ),
+        ),
         (Some(row), ..) => (
             Lead::Real,
             format!("It is {}, and beats every rival by more than the spread between launches.", margin(*row)),
@@ -146,7 +161,7 @@ fn answer<'a>(report: &'a Report, mut cases: Vec<&'a Case>) -> Option<Answer<'a>
     let confirms = |case: &&Case| {
         case.run == best.run
             && case.winner.as_ref() == Some(&best.name)
-            && work(case) == work(best)
+            && identity(case) == identity(&best)
             && case.status == Status::Ok
     };
     if let Some(again) = report.cases.iter().filter(confirms).find_map(|case| measure.figure(case)) {
@@ -156,10 +171,17 @@ fn answer<'a>(report: &'a Report, mut cases: Vec<&'a Case>) -> Option<Answer<'a>
     {
         reason += &format!(" In the phase {} it gave {again} {}.", repeat.phase, measure.unit);
     }
+    if unranked > 0 {
+        reason += &format!(" Not ranked, for want of {}: {}.", measure.metric, text::count(unranked, "case"));
+    }
+    let hardware = best
+        .hardware
+        .as_deref()
+        .filter(|_| report.cases.iter().any(|case| case.run == best.run && case.hardware != best.hardware));
     let run = (report.runs.len() > 1).then(|| report.runs[best.run].label.as_str());
-    let subject: Vec<&str> = best.settings.text(Setting::Model).into_iter().chain(run).collect();
+    let subject: Vec<&str> = best.settings.text(Setting::Model).into_iter().chain(run).chain(hardware).collect();
     Some(Answer {
-        subject: if subject.is_empty() { best.phase.clone() } else { subject.join(" in ") },
+        subject: if subject.is_empty() { best.phase.clone() } else { subject.join(", ") },
         configuration: Some(field.label(0, |_| true)).filter(|label| !label.is_empty()).unwrap_or(best.name.clone()),
         figure: measure.figure(best)?,
         work: work(best),

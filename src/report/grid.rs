@@ -81,6 +81,6 @@ pub fn decimals(value: f64) -> usize {
         1000.0.. => 0,
         100.0.. => 1,
         1.0.. | 0.0 => 2,
-        _ => 3,
+        small => (2.0 - small.log10().floor()).min(9.0) as usize,
     }
 }

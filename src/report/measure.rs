@@ -31,7 +31,7 @@ const UNITS: &[(&str, &str, f64)] = &[
     ("joules_per_token", "J/token", 1.0),
 ];
 
-/// Of each list, a table has the first metric that a case has.
+/// Of each list, a table has the first metric that each case has.
 const HEADLINE: &[&[Metric]] = &[
     &[PrefillTokS],
     &[DecodeTokS, ServerDecodeTokS, E2eTokS],
@@ -62,6 +62,7 @@ impl Measure {
     pub fn of(metric: &str) -> Self {
         let (stem, unit, scale) = UNITS
             .iter()
+            .filter(|_| !metric.ends_with("_per_s") && !metric.ends_with("_per_ms"))
             .find_map(|(end, unit, scale)| Some((metric.strip_suffix(end)?, *unit, *scale)))
             .unwrap_or((metric, "", 1.0));
         let name = NAMES.iter().find(|(known, _)| known.name() == metric).map_or(stem, |(_, name)| name);
@@ -77,7 +78,14 @@ impl Measure {
     pub fn shown_for(cases: &[&Case]) -> Vec<Self> {
         let names: BTreeSet<&String> = cases.iter().flat_map(|case| case.metrics.keys()).collect();
         let named = names.into_iter().filter(|name| Metric::named(name).is_none()).map(|name| Self::of(name));
-        let mut shown: Vec<Self> = HEADLINE.iter().filter_map(|metrics| Self::first_of(metrics, cases)).collect();
+        let is_first = |metrics: &[Metric], metric: &Metric| {
+            cases.iter().any(|case| {
+                metrics.iter().find(|own| case.metrics.get(own.name()).is_some_and(|stat| stat.mean.is_some()))
+                    == Some(metric)
+            })
+        };
+        let headline = HEADLINE.iter().flat_map(|metrics| metrics.iter().filter(|metric| is_first(metrics, metric)));
+        let mut shown: Vec<Self> = headline.map(|metric| Self::of(metric.name())).collect();
         // Another tool's dozen of extra figures would bury them.
         let room =
             if cases.iter().all(|case| case.imported) { 8_usize.saturating_sub(shown.len()) } else { usize::MAX };

@@ -44,6 +44,11 @@ impl<'a> Phase<'a> {
         };
         let mut axes = vec![axis("run", &|case| Some(report.runs[case.run].label.as_str().into()))];
         axes.retain(|_| cases.iter().any(|case| case.run != cases[0].run));
+        if grouped(&cases, |case| case.run).iter().any(|run| run.iter().any(|case| case.hardware != run[0].hardware))
+            && cases[0].settings.by_name("hardware").is_none()
+        {
+            axes.push(axis("hardware", &|case| Some(case.hardware.as_deref()?.into())));
+        }
         // What follows from other settings, such as a default context, is no axis.
         let set = Settings::names(cases.iter().map(|case| &case.key.settings));
         let chosen = cases.iter().any(|case| case.key.best_of.is_some());
@@ -80,7 +85,9 @@ impl<'a> Phase<'a> {
     /// A case by its values on some axes. A number needs its axis's name.
     pub fn label(&self, row: usize, wanted: impl Fn(&Axis) -> bool) -> String {
         let word = |axis: &Axis| match axis.values[row].as_ref()? {
-            Value::Text(text) if ["run", "case", "engine", "model"].contains(&&*axis.name) => Some(text.clone()),
+            Value::Text(text) if ["run", "hardware", "case", "engine", "model"].contains(&&*axis.name) => {
+                Some(text.clone())
+            }
             value => Some(format!("{}={value}", axis.name)),
         };
         self.axes.iter().filter(|axis| wanted(axis)).filter_map(word).collect::<Vec<_>>().join(", ")

@@ -1,7 +1,7 @@
 //! A report in Markdown, to paste into a post or a pull request.
 
 use super::Report;
-use super::answer::{Lead, answers};
+use super::answer::answers;
 use super::markdown::{escape, fenced, table};
 
 pub fn post(report: &Report) -> String {
@@ -10,10 +10,17 @@ pub fn post(report: &Report) -> String {
     parts.extend(report.runs.iter().filter_map(|run| {
         Some(format!("**{}** is {}.\n", escape(&run.label), escape(&run.imported.as_ref()?.to_string())))
     }));
-    parts.push(list(&mut answers(report).into_iter().filter(|answer| answer.lead != Lead::Alone).map(|answer| {
-        let result =
-            format!("{}, at {} {}. {}", answer.configuration, answer.figure, answer.measure.phrase(), answer.reason);
-        format!("**{}** ({}): {}", escape(&answer.subject), answer.lead.words(), escape(&result))
+    parts.push(list(&mut answers(report).into_iter().map(|answer| {
+        let result = format!(
+            "{}, at {} {}. {} The work: {}.",
+            answer.configuration,
+            answer.figure,
+            answer.measure.phrase(),
+            answer.reason,
+            answer.work
+        );
+        let result = result.trim_end_matches(" The work: .");
+        format!("**{}** ({}): {}", escape(&answer.subject), answer.lead.words(), escape(result))
     })));
     for phase in report.phases() {
         parts.extend([

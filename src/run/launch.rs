@@ -56,7 +56,7 @@ impl<'a> Launcher<'a> {
             .ok_or_else(|| Error::undecided(format!("this plan knows no engine of kind `{kind}`")))?;
 
         // Before the cooldown, which then covers its heat too. A running server's machine may not be this one.
-        let probe = config.remote.is_none().then(|| telemetry::probe(self.host.cpus().len()));
+        let probe = config.remote.is_none().then(|| telemetry::probe(self.host.cpus().len())).flatten();
         let cooldown = cooldown::wait(&config.settings)?;
         let work = self.cache.path(Area::Work, "launch");
         let scratch = tempfile::Builder::new()

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::order::{Happened, Order};
 use super::server::Served;
 use crate::domain::{CaseOutcome, Result, Sample, SampleStatus, Setting, Warning, text};
+use crate::process;
 use crate::workload::{Measured, Session, Work};
 
 /// Long enough for a dying server's tree to be gone, so that its death explains its failed requests.
@@ -32,6 +33,7 @@ pub fn run(order: &Order<'_>) -> Result<Happened> {
             tokenizer: order.checked.tokenizer(config),
         };
         let measured = served.watch(session.measure(&work))?;
+        process::return_memory();
         let troubled =
             measured.outcome.failure.is_some() || measured.requests.iter().any(|(request, ..)| request.error.is_some());
         if troubled {

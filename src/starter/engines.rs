@@ -13,6 +13,7 @@ pub struct Engine {
     /// The rest of its declaration.
     pub source: String,
     pub has_bench: bool,
+    pub has_server: bool,
     pub installed: bool,
 }
 
@@ -47,6 +48,7 @@ pub fn engines(given: &[PathBuf], plan_folder: &Path) -> Result<Vec<Engine>> {
             adapter,
             source: format!("conda={}", quoted(spec)),
             has_bench: adapter.bench().is_some(),
+            has_server: true,
             installed: false,
         };
         found.extend(adapter.known_builds().iter().map(build));
@@ -63,11 +65,14 @@ fn recognise(folder: &Path, plan_folder: &Path, given: bool) -> Result<Option<En
         adapter.layout().programs.iter().copied().any(holds) && manifest::probe(*adapter, &local).is_ok()
     };
     let Some(adapter) = ADAPTERS.iter().copied().find(fits) else { return Ok(None) };
-    let has_bench = adapter.bench().is_some() && holds(adapter.layout().programs[0]);
+    // An engine with a benchmark program lists that first, and its server second.
+    let has = |position: usize| adapter.bench().map(|_| holds(adapter.layout().programs[position]));
+    let (has_bench, has_server) = (has(0).unwrap_or(false), has(1).unwrap_or(true));
     Ok(Some(Engine {
         adapter,
         source: format!("path={}", path_from(plan_folder, folder)?),
         has_bench,
+        has_server,
         installed: true,
     }))
 }

@@ -80,10 +80,12 @@ impl Model {
     fn on_hub(repo: &RelativePath, wanted: Option<&str>, takes_folders: bool, progress: &dyn Progress) -> Result<Self> {
         let (names, hub) = (Hub::new(&Cache::locate()?, progress, repo)?.names()?, format!("hub={}", quoted(repo)));
         let models = gguf_models(names.iter().map(String::as_str));
+        // As a whole word, so that F16 is not BF16.
+        let words = |text: &str| format!("-{}-", text.to_lowercase().replace(['.', '/'], "-"));
         let having = |part: &str| {
             models
                 .iter()
-                .filter(|name| name.to_lowercase().contains(&part.to_lowercase()))
+                .filter(|name| part.is_empty() || words(name).contains(&words(part)))
                 .min_by_key(|name| name.len())
         };
         let chosen = wanted.map_or_else(|| ["Q4_K_M", "Q8_0", ""].into_iter().find_map(having), having);
@@ -139,8 +141,13 @@ impl Model {
                 .help("start the server first; if it needs a key, pass --api-key-env NAME")
         })?;
         let key = key_name.map(|name| format!(" api-key-env={}", quoted(name))).unwrap_or_default();
-        let server =
-            Engine { adapter, source: format!("url={}{key}", quoted(url.as_str())), has_bench: false, installed: true };
+        let server = Engine {
+            adapter,
+            source: format!("url={}{key}", quoted(url.as_str())),
+            has_bench: false,
+            has_server: true,
+            installed: true,
+        };
         Ok(Self { server: Some(server), ..Self::declared(&name, &format!("served-as={}", quoted(&name))) })
     }
 }

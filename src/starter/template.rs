@@ -40,6 +40,10 @@ pub fn write(template: Option<Template>, model: &Model, engines: &[&Engine], hos
         ))
         .help("choose --template concurrency or long-context"));
     }
+    if (!has_bench || template == Template::Concurrency) && engines.iter().any(|engine| !engine.has_server) {
+        return Err(Error::invalid("this template needs the engine's server, which its folder lacks")
+            .help("build it, or choose --template threads"));
+    }
     let alike = engines.len() > 1 && engines[0].adapter.kind() == engines[1].adapter.kind();
     let name = |(engine, side): (&&Engine, &str)| {
         quoted(&format!("{}{}", engine.adapter.kind(), if alike { side } else { "" }))

@@ -9,8 +9,8 @@ use crate::domain::{Probe, Sha256};
 const VERSION: u32 = 1;
 const MOST_THREADS: usize = 8;
 
-/// The work is hashing and `memcpy`, so that it takes as long in a debug build as in a release.
-pub fn probe(cpus: usize) -> Probe {
+/// `None` if there is no memory for it. The work is hashing and `memcpy`, so that it takes as long in a debug build as in a release.
+pub fn probe(cpus: usize) -> Option<Probe> {
     let timed = |work: &mut dyn FnMut()| {
         let began = Instant::now();
         work();
@@ -23,7 +23,8 @@ pub fn probe(cpus: usize) -> Probe {
         timed(&mut || std::thread::scope(|scope| (0..cpus.clamp(1, MOST_THREADS)).for_each(|_| _ = scope.spawn(hash))));
 
     const HALF: usize = 24 << 20;
-    let mut memory = vec![1_u8; 2 * HALF];
+    // The kernel fills it in far sooner than page faults would.
+    let mut memory = memmap2::MmapOptions::new().len(2 * HALF).populate().map_anon().ok()?;
     let memory_ns = timed(&mut || (0..6).for_each(|_| black_box(&mut memory).copy_within(..HALF, HALF)));
-    Probe { version: VERSION, cpu_ns, memory_ns }
+    Some(Probe { version: VERSION, cpu_ns, memory_ns })
 }

@@ -11,7 +11,7 @@ use crate::domain::{CpuSet, Reading, Sensor};
 use crate::process::{self, clock};
 
 /// Reading PSS walks a process's page tables, so it rests this many times as long as it took.
-const REST_FACTOR: u32 = 400;
+const REST_FACTOR: u32 = 800;
 
 /// How long the end of a launch waits for last readings.
 const PATIENCE: Duration = Duration::from_millis(250);

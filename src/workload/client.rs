@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 
+use super::stamped::{Stamped, Stamps};
 use crate::domain::http::{self, describe};
 use crate::domain::text;
 use crate::engine::{self, Call};
@@ -68,6 +69,7 @@ pub struct Client {
 pub struct Connection {
     sender: SendRequest<Full<Bytes>>,
     driver: tokio::task::AbortHandle,
+    pub stamps: Arc<Stamps>,
 }
 
 impl Drop for Connection {
@@ -78,10 +80,12 @@ impl Drop for Connection {
 
 impl Connection {
     async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, String> {
-        let (mut sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| describe(&error))?;
+        let stamps = Arc::<Stamps>::default();
+        let (mut sender, driver) =
+            http1::handshake(TokioIo::new(Stamped(stream, stamps.clone()))).await.map_err(|error| describe(&error))?;
         let driver = tokio::spawn(driver).abort_handle();
         sender.ready().await.map_err(|error| describe(&error))?;
-        Ok(Self { sender, driver })
+        Ok(Self { sender, driver, stamps })
     }
 
     /// Anything but a 2xx is an error, in the server's words.
@@ -133,7 +137,8 @@ impl Client {
                     .clone()
                     .try_into()
                     .map_err(|_| format!("`{}` is not a name that TLS can check", self.host))?;
-                Connection::over(tls.connect(name, stream).await.map_err(failed)?).await
+                // Boxed, or every stream would carry the kilobytes of a handshake that it may never make.
+                Box::pin(async { Connection::over(tls.connect(name, stream).await.map_err(failed)?).await }).await
             }
         }
     }

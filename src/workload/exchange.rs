@@ -35,9 +35,11 @@ impl Exchange {
     pub async fn run(&self, connection: Result<Connection, String>, job: &Job) -> Transcript {
         let mut transcript = Transcript::default();
         let request = self.client.request(job.path, Some(job.body.clone()));
-        transcript.request.sent_ns = clock::now_ns();
+        let (called_ns, stamps) =
+            (clock::now_ns(), connection.as_ref().ok().map(|connection| connection.stamps.clone()));
         let work = async { self.stream(connection?, request?, &mut transcript).await };
         let result = self.client.abort.guard(self.timeout, work).await;
+        transcript.request.sent_ns = stamps.and_then(|stamps| stamps.first_write_ns()).unwrap_or(called_ns);
         transcript.close(clock::now_ns(), result.err());
         transcript
     }
@@ -53,7 +55,7 @@ impl Exchange {
         while !transcript.complete {
             let frame =
                 body.frame().await.transpose().map_err(|error| format!("the stream was cut: {}", describe(&error)))?;
-            let now = clock::now_ns();
+            let now = connection.stamps.last_read_ns();
             let mut take = |data: &str| {
                 if transcript.complete {
                     Ok(())

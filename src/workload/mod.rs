@@ -10,6 +10,7 @@ mod findings;
 mod framing;
 mod load;
 mod session;
+mod stamped;
 mod synthetic;
 mod tasks;
 mod tokens;

@@ -14,7 +14,7 @@ use crate::domain::{
     CaseId, CaseOutcome, ChunkTimes, Failure, FailureKind, Output, Request, Seeded, Setting, Settings, Sha256, text,
 };
 use crate::engine::{CacheControl, Prompt, Question, Server};
-use crate::process::clock;
+use crate::process::{self, clock};
 use crate::suite::{Suite, Task};
 
 /// A server for the length of a launch.
@@ -131,7 +131,7 @@ impl<'a> Measurement<'a> {
             slot,
         });
         merge(&mut call.body, self.work.extra_body);
-        Job { path: call.path, body: text::json(&call.body).into() }
+        Job { path: call.path, body: text::json(&call.body).into_bytes().into_boxed_slice().into() }
     }
 
     /// Sends unmeasured requests together, and keeps their record.
@@ -152,16 +152,21 @@ impl<'a> Measurement<'a> {
 
     async fn run(&mut self) -> Result<(), String> {
         let settings = self.work.settings;
-        let script = match self.work.suite {
+        let mut script = match self.work.suite {
             Some(suite) => tasks::script(self, suite),
             None => synthetic::script(self).await?,
         };
+        // Moved out, so that each prompt is freed once it has been sent.
+        let unsent =
+            |planned: &mut Planned<'_>| Job { path: planned.job.path, body: std::mem::take(&mut planned.job.body) };
+        let mut unsent = script.requests.iter_mut().map(unsent).collect::<Vec<_>>().into_iter();
+        process::return_memory();
         // Only waves drain between rounds. Other loads run on from the warm-up into the measurement.
         let waves = settings.is(Setting::Load, "waves");
         let mut busiest: f64 = 0.0;
         for stretch in script.requests.chunk_by(|a, b| !waves || (a.warmup, a.round) == (b.warmup, b.round)) {
             self.prepare_cache(&script).await?;
-            let jobs: Vec<Job> = stretch.iter().map(|planned| planned.job.clone()).collect();
+            let jobs: Vec<Job> = unsent.by_ref().take(stretch.len()).collect();
             let (began, cpu_before) = (clock::now_ns(), clock::thread_cpu_ns());
             let sent = match settings.number(Setting::Rate) {
                 None => load::pooled(&self.exchange, &jobs, settings.count(Setting::Concurrency) as usize).await,

@@ -31,6 +31,7 @@ fn a_wrong_model_or_engine_is_named_and_nothing_is_written() {
         ("models/absent.gguf", "there is no file"),
         ("m.bin", "is not a GGUF model"),
         ("m.gguf --engine .", "holds no engine"),
+        ("m.gguf --engine bin --template concurrency", "needs the engine's server"),
         ("some/repo", "some/repo"),
         ("http://me:key@127.0.0.1:9", "holds credentials"),
     ] {

@@ -57,6 +57,25 @@ fn a_lead_is_real_only_if_it_stands_out_from_the_launches() {
 }
 
 #[test]
+fn cases_of_other_work_load_or_hardware_are_neither_ranked_nor_joined() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.json", "[1, 2, 3, 4]");
+    for other in ["settings: {depth: (if . > 2 then 99 else 0 end)}", "hardware: (if . > 2 then \"b\" else \"a\" end)"]
+    {
+        sandbox
+            .write("map.jq", format!(".[] | {{settings: {{threads: .}}, metrics: {{decode_tok_s: .}}}} * {{{other}}}"));
+        sandbox.import("r.json --map map.jq").exits(0);
+        sandbox.plan("report out --format md").exits(0).says("threads=2, at 2.00 tok/s");
+        let page = sandbox.plan("report out --format html").exits(0).stdout;
+        let points = |rest: &str| rest.split('"').next().unwrap().split_whitespace().count();
+        assert_eq!(page.split("<polyline class=\"line\" points=\"").skip(1).map(points).collect::<Vec<_>>(), [2, 2]);
+    }
+    sandbox.write("map.jq", ".[] | {settings: {concurrency: .}, metrics: {decode_tok_s: .}}");
+    sandbox.import("r.json --map map.jq").exits(0);
+    sandbox.plan("report out --format md").exits(0).says("(no rival)");
+}
+
+#[test]
 fn rows_by_sample_add_up_to_the_rows_by_case_and_no_cell_is_a_formula() {
     let sandbox = sweep();
     let [cases, samples] =

@@ -6,7 +6,7 @@ use super::markup::{Html, markup};
 use super::plot::{self, Bar, Plot, Point, Series};
 use crate::domain::metric::{Better, Metric};
 use crate::domain::{Setting, Status, Value, grouped, text};
-use crate::report::answer::{comparable, speed, work};
+use crate::report::answer::{TOTALS, comparable, speed, work};
 use crate::report::measure::{Figure, Measure};
 use crate::report::phase::{Axis, Phase};
 use crate::report::{Case, Report};
@@ -87,6 +87,7 @@ fn is_work(axis: &Axis) -> bool {
 fn follows(axis: &Axis, x: &Axis) -> bool {
     let mut seen = HashMap::new();
     axis.is_numeric()
+        && (is_work(x) || !is_work(axis))
         && x.values.iter().zip(&axis.values).all(|(x, own)| *seen.entry(text::json(x)).or_insert(own) == own)
 }
 
@@ -111,11 +112,16 @@ fn against(phase: &Phase<'_>, x: &Axis, measure: &Measure) -> Option<Html> {
         return None;
     }
     let left_out = phase.cases.len() - on_lines;
-    let remark = if left_out > 0 {
-        format!("Not drawn: {} with no like case at another value of {}.", text::count(left_out, "case"), x.name)
-    } else {
-        String::new()
-    };
+    let along: Vec<&str> =
+        phase.axes.iter().filter(|axis| axis.name != x.name && follows(axis, x)).map(|axis| &*axis.name).collect();
+    let along =
+        if along.is_empty() { String::new() } else { format!("Changing along with it: {}. ", along.join(", ")) };
+    let remark = along
+        + &if left_out > 0 {
+            format!("Not drawn: {} with no like case at another value of {}.", text::count(left_out, "case"), x.name)
+        } else {
+            String::new()
+        };
     let series = |(name, rows): &(String, Vec<(usize, f64)>)| {
         let at = |(row, mean): &(usize, f64)| {
             Some(point(phase.cases[*row], Figure { mean: *mean, spread: None }, measure.figure(phase.cases[*row])?))
@@ -192,8 +198,11 @@ fn side_by_side(phase: &Phase<'_>, measure: &Measure) -> Html {
     let mut bars: Vec<Bar> = order.into_iter().filter_map(&mut bar).collect();
     let mut remark = bar_remark(bars.iter().map(|bar| &bar.figure)).to_owned();
     if bars.len() > MOST_BARS {
-        remark += &format!("The {MOST_BARS} highest of {}; the table has them all.", bars.len());
+        remark += &format!("The {MOST_BARS} best of {}; the table has them all.", bars.len());
         bars.sort_by(|a, b| b.figure.mean.total_cmp(&a.figure.mean));
+        if phase.cases[0].origin.better.get(&measure.metric) == Some(&Better::Lower) {
+            bars.reverse();
+        }
         bars.truncate(MOST_BARS);
     }
     let bars: Vec<Bar> = grouped(bars, |bar| bar.group.clone()).into_iter().flatten().collect();
@@ -205,7 +214,7 @@ fn side_by_side(phase: &Phase<'_>, measure: &Measure) -> Html {
 
 fn under_load(phase: &Phase<'_>) -> Html {
     let load = phase.axes.iter().find(|axis| ["rate", "concurrency"].contains(&&*axis.name) && axis.is_numeric());
-    let total = Measure::first_of(&[Metric::TotalGenTokS, Metric::TotalDecodeTokS], &phase.cases);
+    let total = Measure::first_of(&TOTALS, &phase.cases);
     let Some((load, total)) = load.zip(total) else { return Html::default() };
     let chart = |metric: Metric| {
         let mut latency = Measure::of(metric.name());
@@ -247,7 +256,7 @@ pub fn trade_offs(report: &Report) -> Html {
         .flat_map(|set| grouped(set, |case| case.settings.count(Setting::Concurrency)));
     let (mut charts, mut drawn) = (Html::default(), BTreeSet::new());
     for set in sets {
-        let Some(speed) = speed(&set) else { continue };
+        let Some(speed) = speed(&set).filter(|speed| speed.unit == "tok/s") else { continue };
         let costs = Measure::shown_for(&set).into_iter().filter(|measure| {
             measure.is_share() || measure.metric.starts_with("label.") || measure.metric == Metric::PeakRssBytes.name()
         });
