@@ -11,10 +11,6 @@ use crate::graph::{Case, Config, Key, Remote};
 use crate::language::{Diagnostic, Diagnostics, Engine, EngineSource, ModelSource, Phase};
 use crate::manifest::Item;
 
-/// Each GPU runtime has its own variable for the devices that a process may see.
-const GPU_VARIABLES: &[&str] =
-    &["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK", "GGML_VK_VISIBLE_DEVICES"];
-
 pub struct Builder<'a> {
     pub sources: Sources<'a>,
     engines: BTreeMap<&'a str, Build<'a>>,
@@ -146,12 +142,8 @@ impl<'a> Builder<'a> {
             let spelled = spell(build, draft.workload, launch_settings.as_ref().unwrap_or(&settings), &extras);
             report(build, &draft, &spelled, diagnostics);
             command = spelled.command;
-            command.env.extend(
-                settings
-                    .text(Setting::Gpus)
-                    .into_iter()
-                    .flat_map(|gpus| GPU_VARIABLES.iter().map(move |name| (name.to_string(), gpus.into()))),
-            );
+            let gpus = settings.text(Setting::Gpus).into_iter().flat_map(engine::gpu_variables);
+            command.env.extend(gpus.map(|(name, value)| (name.to_owned(), value.into())));
             command.env.extend(extras.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
             if draft.workload == Workload::Command {
                 let scope = tool::Scope { plan, settings: &settings, adapter: build.adapter, remote: remote.as_ref() };

@@ -92,6 +92,9 @@ pub fn check(sources: Sources<'_>, draft: &Draft<'_>, settings: &Settings, diagn
         }
         Workload::Tasks => check.tasks(sources),
     }
+    if draft.workload.is_served() || settings.flag(Setting::Serve) == Some(true) {
+        check.speculation();
+    }
 }
 
 struct Check<'a> {
@@ -195,6 +198,10 @@ impl Check<'_> {
             );
             self.error(Setting::Repetitions, message, "lower `repetitions` and raise `launches`");
         }
+    }
+
+    fn speculation(&mut self) {
+        let settings = self.settings;
         let speculative = settings.text(Setting::Speculative).unwrap_or("none");
         if matches!(speculative, "draft" | "eagle3") != settings.get(Setting::DraftModel).is_some() {
             self.error(

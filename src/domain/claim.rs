@@ -160,12 +160,9 @@ impl<'de> Deserialize<'de> for Statistic {
     }
 }
 
-/// Reads from the text, since a number's digits matter. A position in it would mean nothing to the user.
+/// Reads from the text, since a number's digits matter.
 pub fn part<T: DeserializeOwned>(raw: &RawValue) -> Result<T, String> {
-    serde_json::from_str(raw.get()).map_err(|cause| {
-        let cause = cause.to_string();
-        cause.rsplit_once(" at line ").map_or(&*cause, |(words, _)| words).to_owned()
-    })
+    serde_json::from_str(raw.get()).map_err(|cause| super::text::without_position(&cause))
 }
 
 /// An object without its nulls.

@@ -5,7 +5,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{Context, Error, Result};
+use sha2::Digest;
+
+use super::{Context, Error, Result, Sha256};
 
 /// Creates the folder that `path` lies in, and returns it.
 pub fn make_parent(path: &Path) -> Result<&Path> {
@@ -43,7 +45,7 @@ pub fn fill_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<
     sync_folder(parent)
 }
 
-pub fn sync_folder(folder: &Path) -> Result<()> {
+fn sync_folder(folder: &Path) -> Result<()> {
     File::open(folder).and_then(|folder| folder.sync_all()).cannot("sync", folder)
 }
 
@@ -84,11 +86,38 @@ pub fn utf8(path: &Path) -> Result<String> {
 }
 
 /// Refuses pipes and devices, on which a read may never end.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// Feeds the whole file to `sink`, and returns its length.
+pub fn stream(path: &Path, mut sink: impl FnMut(&[u8])) -> Result<u64> {
+    let mut read = || {
+        let (mut file, mut buffer, mut length) = (open_regular(path)?, vec![0; 1 << 18], 0);
+        loop {
+            match file.read(&mut buffer)? {
+                0 => return io::Result::Ok(length),
+                count => {
+                    sink(&buffer[..count]);
+                    length += count as u64;
+                }
+            }
+        }
+    };
+    read().cannot("read", path)
+}
+
+pub fn sha256(path: &Path) -> Result<(Sha256, u64)> {
+    let mut hasher = sha2::Sha256::new();
+    let size = stream(path, |bytes| hasher.update(bytes))?;
+    Ok((hasher.into(), size))
+}
+
 pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = path.metadata()?;
-    if !file.is_file() || file.len() > limit {
-        return Err(io::Error::other("it is too large or not a regular file"));
+    let file = open_regular(path)?;
+    if file.metadata()?.len() > limit {
+        return Err(io::Error::other("it is too large"));
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+    file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -39,10 +39,7 @@ pub fn read(content: &str, path: &Path, key: &str) -> Vec<Numbered> {
 }
 
 pub fn parse(json: &str) -> Result<Value, String> {
-    strict_json::parse(json).map_err(|cause| {
-        let cause = cause.to_string();
-        format!("not valid JSON: {}", cause.split(" at line ").next().unwrap_or(&cause))
-    })
+    strict_json::parse(json).map_err(|cause| format!("not valid JSON: {}", super::text::without_position(&cause)))
 }
 
 /// Objects one after another: one to a line, or indented over several.

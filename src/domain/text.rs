@@ -127,6 +127,12 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our types have string keys and cannot fail to serialise")
 }
 
+/// For a piece of a larger file, where a position in the piece would mislead.
+pub fn without_position(error: &serde_json::Error) -> String {
+    let words = error.to_string();
+    words.rsplit_once(" at line ").map_or(&*words, |(words, _)| words).to_owned()
+}
+
 pub fn pretty_json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("our types have string keys and cannot fail to serialise") + "\n"
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::llama_log::pattern;
+use super::patterns::pattern;
 use super::{Repetition, Spelling};
 use crate::domain::{BenchTest, Failure, FailureKind, Reference, Setting, Settings, strict_json, text};
 

@@ -1,6 +1,7 @@
 //! Upstream llama.cpp.
 
-use super::llama_log::{self, last, pattern};
+use super::llama_log;
+use super::patterns::{last, pattern};
 use super::{Adapter, Ask, Bench, Dialect, Layout, Repetition, Server, Spelling, dialect, llama_bench, llama_server};
 use crate::domain::{Error, Failure, Observed, Result, Setting, Settings, Value};
 

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::llama_log::{self, last, last_number, pattern};
+use super::llama_log;
+use super::patterns::{last, last_number, pattern};
 use super::server::{CacheControl, Call, Event, Framing, Loading, MODEL_NAME, Prompt, Question};
 use super::{Adapter, Dialect, Layout, Server, Spelling, openai_api};
 use crate::domain::{self, Failure, Observed, Reference, ServerTiming, Setting, Settings, Sha256, Word, text};

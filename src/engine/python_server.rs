@@ -1,7 +1,7 @@
 //! What vLLM and SGLang have in common.
 
 use super::Spelling;
-use super::llama_log::pattern;
+use super::patterns::pattern;
 use crate::domain::{Failure, FailureKind, Setting, Value, text};
 
 pub fn spell_basics(spelling: &mut Spelling<'_>) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::llama_log::{last, last_number, pattern};
+use super::patterns::{last, last_number, pattern};
 use super::server::{Call, MODEL_NAME, Question};
 use super::{Adapter, Ask, Dialect, Layout, Server, Spelling, openai_api, python_server};
 use crate::domain::{Failure, Observed, Reference, Result, Setting, Word, text};

@@ -14,7 +14,7 @@ fn tolerance(atom: &Atom, reader: &mut Reader<'_>) -> Option<f64> {
 }
 
 /// Takes those of a block's lines that are `NODES`.
-pub fn read(block: &Node, gates: &mut Gates, reader: &mut Reader<'_>) {
+pub fn read(block: &Node, declared: &[&str], gates: &mut Gates, reader: &mut Reader<'_>) {
     if let Some(atom) = reader.single(block.children_named("tolerance")).and_then(|node| reader.value(node)) {
         gates.tolerance = tolerance(atom, reader);
     }
@@ -37,7 +37,9 @@ pub fn read(block: &Node, gates: &mut Gates, reader: &mut Reader<'_>) {
                     format!("`{}` is neither better nor worse when it rises", atom.text),
                     "gate a rate or a time",
                 ),
-                (None, Some(help)) => reader.reject(atom, format!("unknown metric `{}`", atom.text), help),
+                (None, Some(help)) if !declared.contains(&&*atom.text) => {
+                    reader.reject(atom, format!("unknown metric `{}`", atom.text), help)
+                }
                 _ => _ = gates.metrics.insert(atom.text.clone(), own),
             }
         }

@@ -2,10 +2,13 @@
 //!
 //! Reading never stops at the first error: what is wrong is reported and left out.
 
+mod best_of;
 mod declarations;
 mod diagnostic;
+mod extras;
 mod gates;
 mod host_file;
+mod models;
 mod phases;
 mod plan;
 mod prescan;

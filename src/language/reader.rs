@@ -5,7 +5,7 @@ use std::str::FromStr;
 use super::syntax::{Atom, Node};
 use super::{Diagnostic, Diagnostics, Span};
 use crate::domain::setting::Type;
-use crate::domain::{Value, text};
+use crate::domain::{Setting, Value, text};
 
 pub struct Reader<'a> {
     pub diagnostics: &'a mut Diagnostics,
@@ -146,5 +146,15 @@ impl Reader<'_> {
             self.reject(atom, format!("no {what} is named `{}`", atom.text), help);
         }
         known
+    }
+
+    /// The setting that `name`, a part of `atom`, stands for.
+    pub fn setting(&mut self, atom: &Atom, name: &str) -> Option<Setting> {
+        let setting = Setting::named(name);
+        if setting.is_none() {
+            let near = text::suggest(name, Setting::ALL.iter().map(|setting| setting.name()));
+            self.reject(atom, format!("unknown setting `{name}`"), near.unwrap_or("`plan settings` lists them".into()));
+        }
+        setting
     }
 }

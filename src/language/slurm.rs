@@ -3,8 +3,8 @@
 use super::plan::Slurm;
 use super::reader::Reader;
 use super::syntax::Node;
+use crate::domain::Setting;
 use crate::domain::setting::Type;
-use crate::domain::{Setting, text};
 
 /// sbatch options that would undo the sharding.
 const OURS: &[&str] =
@@ -44,19 +44,5 @@ pub fn read(node: &Node, reader: &mut Reader<'_>) -> Slurm {
 
 pub fn split_by(campaign: &Node, reader: &mut Reader<'_>) -> Vec<Setting> {
     let atoms = reader.single(campaign.children_named("split-by")).map(|node| reader.values(node)).unwrap_or_default();
-    let mut settings = Vec::new();
-    for atom in atoms {
-        match Setting::named(&atom.text) {
-            Some(setting) => settings.push(setting),
-            None => {
-                let near = text::suggest(&atom.text, Setting::ALL.iter().map(|setting| setting.name()));
-                reader.reject(
-                    atom,
-                    format!("`{}` is not a setting", atom.text),
-                    near.unwrap_or("`plan settings` lists them".to_owned()),
-                )
-            }
-        }
-    }
-    settings
+    atoms.iter().filter_map(|atom| reader.setting(atom, &atom.text)).collect()
 }

@@ -53,7 +53,7 @@ pub fn parse(source: &str, diagnostics: &mut Diagnostics) -> Option<Vec<Node>> {
         spawned.map_or_else(|_| Some(KdlDocument::parse_v2(&prepared)), |thread| thread.join().ok())
     });
     match parsed {
-        Some(Ok(document)) => return Some(convert(document.nodes(), diagnostics)),
+        Some(Ok(document)) => return Some(convert(document.nodes(), false, diagnostics)),
         Some(Err(error)) if !error.diagnostics.is_empty() => {
             for found in error.diagnostics {
                 let message = found.message.unwrap_or_else(|| "unexpected text".to_owned());
@@ -72,11 +72,13 @@ fn patched(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c == PATCH)
 }
 
-fn convert(nodes: &[KdlNode], diagnostics: &mut Diagnostics) -> Vec<Node> {
+/// `#null` means something only in the JSON of a request.
+fn convert(nodes: &[KdlNode], in_json: bool, diagnostics: &mut Diagnostics) -> Vec<Node> {
     let mut converted = Vec::new();
     let reported = diagnostics.errors_raised() > 0;
     for node in nodes.iter().filter(|node| !(reported && patched(node.name().value()))) {
         let (mut arguments, mut properties) = (Vec::new(), Vec::<(String, Atom)>::new());
+        let in_json = in_json || node.name().value() == "extra-body";
         let mut keys = std::collections::HashSet::new();
         for entry in node.entries() {
             let span = Span::from(entry.span());
@@ -85,7 +87,7 @@ fn convert(nodes: &[KdlNode], diagnostics: &mut Diagnostics) -> Vec<Node> {
                 KdlValue::Integer(number) => Some(number.to_string()),
                 KdlValue::Float(number) if number.is_finite() => Some(number.to_string()),
                 KdlValue::Bool(flag) => Some(flag.to_string()),
-                KdlValue::Null if node.name().value() == "extra-body" => Some("null".to_owned()),
+                KdlValue::Null if in_json => Some("null".to_owned()),
                 KdlValue::Float(_) | KdlValue::Null => None,
             };
             let text = text.filter(|text| !text.contains('\0'));
@@ -105,7 +107,7 @@ fn convert(nodes: &[KdlNode], diagnostics: &mut Diagnostics) -> Vec<Node> {
                 }
             }
         }
-        let children = convert(node.children().map_or(&[], KdlDocument::nodes), diagnostics);
+        let children = convert(node.children().map_or(&[], KdlDocument::nodes), in_json, diagnostics);
         converted.push(Node {
             name: node.name().value().to_owned(),
             span: node.name().span().into(),

@@ -276,7 +276,7 @@ pub fn client() -> Result<PathBuf> {
     on_path().or_else(hooked).ok_or_else(|| {
         Error::invalid("it comes from conda, but none of micromamba, mamba and conda is on PATH").help(
             "install micromamba, a single program that needs no root: https://mamba.readthedocs.io\n\
-             or use what is already installed: give the engine path=\"FOLDER\" (of llama-bench, say) in place of conda=,\n\
+             or use what is already installed: give the engine path=\"FOLDER\" in place of conda=,\n\
              remove any `tools` line so that scripts use your own Python, and run `plan lock`",
         )
     })

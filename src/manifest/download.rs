@@ -9,7 +9,7 @@ use reqwest::blocking::{Client, Response};
 use reqwest::{StatusCode, Url, header};
 
 use super::cache::variable;
-use super::hashing::{self, Paired};
+use super::hashing::Paired;
 use super::hub_cache;
 use crate::domain::{Context, Error, Progress, Result, files, http, text};
 use crate::process::stop;
@@ -105,7 +105,7 @@ impl<'a> Connection<'a> {
         files::make_parent(partial)?;
         let mut file = File::options().create(true).append(true).open(partial).cannot("write", partial)?;
         let mut hasher = Paired::default();
-        let mut done = hashing::stream(partial, |bytes| hasher.update(bytes))?;
+        let mut done = files::stream(partial, |bytes| hasher.update(bytes))?;
         let mut buffer = vec![0; 1 << 18];
         while done != size {
             self.retrying(|| {

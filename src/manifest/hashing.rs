@@ -46,34 +46,6 @@ fn remember(cache: &Cache, sha256: Sha256, blake3: &blake3::Hasher) {
     }
 }
 
-/// Refuses pipes and devices, on which a read may never end.
-fn open(path: &Path) -> io::Result<File> {
-    if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
-}
-
-/// Feeds the whole file to `sink`, and returns its length.
-pub fn stream(path: &Path, mut sink: impl FnMut(&[u8])) -> Result<u64> {
-    let mut read = || {
-        let (mut file, mut buffer, mut length) = (open(path)?, vec![0; 1 << 18], 0);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return io::Result::Ok(length),
-                count => {
-                    sink(&buffer[..count]);
-                    length += count as u64;
-                }
-            }
-        }
-    };
-    read().cannot("read", path)
-}
-
-pub fn sha256(path: &Path) -> Result<(Sha256, u64)> {
-    let mut hasher = sha2::Sha256::new();
-    let size = stream(path, |bytes| hasher.update(bytes))?;
-    Ok((hasher.into(), size))
-}
-
 /// The SHA-256 and size of each file, on all cores. With a cache, it also keeps the BLAKE3 of the same bytes.
 fn digests(paths: &[&Path], cache: Option<&Cache>) -> Vec<Result<(Sha256, u64)>> {
     let mut order: Vec<(u64, usize)> =
@@ -120,7 +92,7 @@ impl Reading {
 
     fn of(path: &Path, with_blake3: bool) -> Self {
         Self {
-            file: open(path),
+            file: files::open_regular(path),
             buffer: Vec::with_capacity(Self::PIECE),
             lane: Lane::new(),
             blake3: with_blake3.then(blake3::Hasher::new),

@@ -135,7 +135,7 @@ impl<'a> Hub<'a> {
                 .map_err(|cause| Error::invalid(cause).about(format!("the hub's entry for {path}")))?;
             let blob = self.obtain(&commit, &path, size, &Identity::Listed(&id))?;
             check_git_id(&blob, &id).map_err(|error| error.help("delete it, and it will be downloaded again"))?;
-            Ok(FilePin { path, size, sha256: hashing::sha256(&blob)?.0, git_blob: Some(id) })
+            Ok(FilePin { path, size, sha256: files::sha256(&blob)?.0, git_blob: Some(id) })
         };
         let files =
             listing.into_iter().filter(|entry| chosen.contains(&*entry.path)).map(pin).collect::<Result<_>>()?;
@@ -241,7 +241,7 @@ fn not_cached(what: &str) -> Error {
 
 fn check_git_id(path: &Path, id: &GitId) -> Result<()> {
     let mut hasher = sha1::Sha1::new_with_prefix(format!("blob {}\0", path.metadata().cannot("read", path)?.len()));
-    hashing::stream(path, |bytes| hasher.update(bytes))?;
+    files::stream(path, |bytes| hasher.update(bytes))?;
     match hex::encode(hasher.finalize()) {
         found if found == id.to_string() => Ok(()),
         found => {

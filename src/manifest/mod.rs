@@ -7,7 +7,7 @@ mod download;
 mod file;
 mod freshness;
 pub mod gguf;
-pub mod hashing;
+mod hashing;
 mod hub;
 mod hub_cache;
 mod inputs;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::hashing;
 use super::inputs::LocalEngine;
 use super::pin::Package;
-use crate::domain::{Context, Error, Result, Sha256};
+use crate::domain::{Context, Error, Result, Sha256, files};
 use crate::engine::Adapter;
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -47,7 +47,7 @@ fn package(info: &Path) -> Result<Package> {
     let mut names: Vec<String> = rows.flatten().filter_map(|row| row.get(0).map(str::to_owned)).filter(code).collect();
     names.sort();
     let hash = |name: &String| match info.with_file_name(name) {
-        path if path.is_file() => hashing::sha256(&path).map(Some),
+        path if path.is_file() => files::sha256(&path).map(Some),
         _ => Ok(None),
     };
     let hashes = names.par_iter().map(hash).collect::<Result<Vec<_>>>()?;

@@ -17,6 +17,13 @@ pub fn confine(cpu_seconds: u64, memory_bytes: u64, output_bytes: u64) -> Result
         .map_err(|cause| Error::invalid(format!("cannot set resource limits: {cause}")))
 }
 
+/// Thousands of streams need more than the usual 1024 descriptors.
+pub fn allow_many_connections() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 17)), hard);
+    }
+}
+
 /// glibc keeps what one thread has freed from all others, and from the engine that we share the machine with.
 pub fn return_memory() {
     #[cfg(target_env = "gnu")]

@@ -18,7 +18,7 @@ mod tree;
 
 pub use capture::{Capture, Captured};
 pub use child::Child;
-pub use limits::{confine, return_memory};
+pub use limits::{allow_many_connections, confine, return_memory};
 pub use protocol::{Command, Ended};
 pub use tool::{in_foreground, inherited_environment, output, steering_environment, which};
 pub use tree::descendants;

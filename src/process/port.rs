@@ -22,11 +22,3 @@ pub fn is_held_by(port: u16, processes: &[i32]) -> Option<bool> {
         descriptors.filter_map(|fd| if let FDTarget::Socket(inode) = fd.target { Some(inode) } else { None }).collect();
     (!listeners.is_empty()).then(|| listeners.is_subset(&ours))
 }
-
-/// Thousands of streams need more than the usual 1024 descriptors.
-pub fn allow_many_connections() {
-    use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 17)), hard);
-    }
-}

@@ -153,7 +153,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn this() -> Self {
-        let digest = crate::manifest::hashing::sha256("/proc/self/exe".as_ref());
+        let digest = crate::domain::files::sha256("/proc/self/exe".as_ref());
         Self { version: env!("CARGO_PKG_VERSION").to_owned(), sha256: digest.ok().map(|(digest, _)| digest) }
     }
 }

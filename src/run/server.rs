@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::order::{Happened, Order, STOP_GRACE, grace_after, log_end};
 use crate::domain::{Error, Failure, FailureKind, Observed, Reference, Result, files};
 use crate::engine::{self, MODEL_NAME, Server};
-use crate::process::{Capture, Child, clock, port, stop};
+use crate::process::{Capture, Child, allow_many_connections, clock, port, stop};
 use crate::workload::Client;
 
 const POLL: Duration = Duration::from_millis(10);
@@ -31,7 +31,7 @@ pub struct Served<'a> {
 impl<'a> Served<'a> {
     /// A server that does not come up is no error: it has a `failure`.
     pub fn start(order: &'a Order<'a>) -> Result<Self> {
-        port::allow_many_connections();
+        allow_many_connections();
         let remote = order.cases[0].config.remote.as_ref();
         let key = remote.and_then(|remote| order.command.env.get(remote.api_key_env.as_ref()?)).cloned();
         let client = Client::new(&order.url(), key).map_err(Error::invalid)?;

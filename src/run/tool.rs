@@ -10,7 +10,6 @@ use crate::domain::{
     CaseOutcome, Extractor, Failure, FailureKind, Observed, Reference, Result, Sample, SampleStatus, Setting, ToolRun,
     files, text,
 };
-use crate::manifest::hashing;
 use crate::process::{self, Command, clock};
 
 pub fn run(order: &Order<'_>) -> Result<Happened> {
@@ -100,5 +99,5 @@ fn program(order: &Order<'_>, command: &Command) -> Option<crate::domain::Sha256
     let name = command.argv.get(wrapper)?;
     let path =
         if name.contains('/') { Path::new(command.folder.as_deref()?).join(name) } else { process::which(name)? };
-    hashing::sha256(&path).ok().map(|(digest, _)| digest)
+    files::sha256(&path).ok().map(|(digest, _)| digest)
 }

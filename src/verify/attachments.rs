@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::domain::Sha256;
-use crate::manifest::hashing;
+use crate::domain::{Sha256, files};
 use crate::record::{Files, Folder};
 
 /// An attachment that the author withheld, or that was lost.
@@ -38,7 +37,7 @@ impl Attachments {
                 self.missing.push(Missing { seq, role: role.clone(), sha256 });
                 continue;
             }
-            let (found, _) = hashing::sha256(&path).map_err(|error| error.message)?;
+            let (found, _) = files::sha256(&path).map_err(|error| error.message)?;
             if found != sha256 {
                 return Err(format!("its attachment `{role}` has changed: {} hashes to {found}", path.display()));
             }

@@ -234,3 +234,28 @@ fn a_default_that_an_engine_refuses_leaves_no_trace_in_its_cases_name() {
     assert_eq!((&checked["cases"][0]["name"], &checked["cases"][0]["settings"]["depth"]), (&"p".into(), &0.into()));
     assert!(words(&checked["cases"][0]["command"]).contains("-ctk q8_0 -ctv q8_0"));
 }
+
+#[test]
+fn a_gate_may_name_a_commands_metric_that_resembles_a_built_in_one() {
+    let phase = |metric| {
+        format!(
+            "phase \"p\" {{ workload \"command\"; command \"true\"; gate \"ttft_s\"; metric \"{metric}\" json=\"/t\" better=\"lower\" }}"
+        )
+    };
+    Sandbox::with_stand_in(&phase("ttft_s")).plan("check p.kdl").exits(0);
+    Sandbox::with_stand_in(&phase("other")).plan("check p.kdl").exits(2).says("unknown metric `ttft_s`");
+}
+
+#[test]
+fn a_served_command_is_held_to_the_rules_of_speculation() {
+    let plan = "phase \"p\" { workload \"command\"; serve #true; command \"true\" \"{url}\"; speculative \"draft\" }";
+    Sandbox::with_stand_in(plan).plan("check p.kdl").exits(2).says("`draft-model` goes with");
+}
+
+#[test]
+fn null_is_a_value_at_any_depth_of_a_request() {
+    let plan = "phase \"p\" { workload \"synthetic\"; extra-body { options stop=#null } }";
+    let sandbox = Sandbox::with_stand_in(plan);
+    let checked = sandbox.plan("check p.kdl --json").exits(0).json().to_string();
+    assert!(checked.contains(r#"{"options":{"stop":null}}"#), "{checked}");
+}

@@ -5,6 +5,7 @@ mod charts;
 mod markup;
 mod plot;
 mod timeline;
+mod trade_offs;
 
 use std::collections::BTreeMap;
 
@@ -51,7 +52,7 @@ pub fn html(report: &Report, all: &[Runs]) -> Result<String> {
         );
         body += section(phase.name, &phase.shared(), content);
     }
-    let trade_offs = charts::trade_offs(report);
+    let trade_offs = trade_offs::charts(report);
     body += section(
         "Trade-offs",
         "",
