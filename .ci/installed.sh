@@ -24,6 +24,8 @@ for source in crate git; do
     mkdir "$scratch/empty-$source"
     cd "$scratch/empty-$source"
     "$scratch/$source/bin/plan" init
+    # The tests run each template unchanged; a second launch would show no more about the installation.
+    sed -i 's/launches 3/launches 1/' plan.kdl
     "$scratch/$source/bin/plan" run --quiet
     "$scratch/$source/bin/plan" verify runs/*
 done
