@@ -10,7 +10,7 @@ use super::project::{CompiledProject, PinDemand, Project, ProjectOptions, Unpinn
 use super::user::User;
 use crate::format::{Case, Graph, Host, InputName, Pins, Warning};
 use crate::inputs::{InputStore, Presence};
-use crate::language;
+use crate::language::{self, EngineSource};
 use crate::run::preflight;
 use crate::util::Result;
 
@@ -37,13 +37,15 @@ pub struct CheckedPlan {
     pub warnings: Vec<Warning>,
 }
 
-/// An input that a run would first have to download or derive.
+/// An input that a run would first have to download, derive or build.
 pub struct InputToFetch {
     pub name: InputName,
     /// The size of the download, which for a derived model is that of its tools. `None` until the input has a pin.
     pub download_bytes: Option<u64>,
     /// Whether it is a model that is made from another model.
     pub is_derived: bool,
+    /// Whether it is an engine that is built from git.
+    pub is_built: bool,
 }
 
 /// Compiles a plan, shows the user its errors or warnings, and returns what a run of it would fetch and do.
@@ -61,8 +63,8 @@ pub fn check(options: &CheckOptions, user: &dyn User) -> Result<CheckedPlan> {
         let download_bytes = match store.presence(input, project.engine_kind(input), &graph.pins) {
             Ok(Some(Presence::Here)) => continue,
             Ok(Some(Presence::Download(bytes) | Presence::Derive(bytes))) => Some(bytes),
-            // The input has no pin yet, so the size of its download is unknown.
-            Ok(None) => None,
+            // The input has no pin yet, or is built, so the size of its download is unknown.
+            Ok(None | Some(Presence::Build)) => None,
             // A local input that is absent here, or has the wrong size, may well be right on the other machine.
             Err(absent) if is_for_another_machine => {
                 warnings.push(Warning::new("absent", absent.about(input).message));
@@ -71,7 +73,9 @@ pub fn check(options: &CheckOptions, user: &dyn User) -> Result<CheckedPlan> {
             Err(absent) => return Err(absent.about(input)),
         };
         let is_derived = !language::made_from(&project.plan, input).is_empty();
-        to_fetch.push(InputToFetch { name: input.clone(), download_bytes, is_derived });
+        let source = project.plan.engines.get(input.name()).map(|engine| &engine.source);
+        let is_built = matches!((input, source), (InputName::Engine(_), Some(EngineSource::Git(_))));
+        to_fetch.push(InputToFetch { name: input.clone(), download_bytes, is_derived, is_built });
     }
 
     let unpinned = project.unpinned_inputs(&graph, &host);

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::user::{EarlyResult, User};
-use crate::compare::diff::{self, Diff, DiffRules, DiffSide};
+use crate::compare::diff::{self, DiffRules, DiffSide};
 use crate::compare::golden::Golden;
+use crate::format::Verdict;
+use crate::metrics::JudgedRequirement;
 use crate::report::Report;
 use crate::util::{Exit, Result, text};
 use crate::verify::RunSet;
@@ -15,18 +17,13 @@ pub struct RunBaseline<'a> {
     /// A golden file, or an earlier run.
     pub side: DiffSide<'a>,
     pub rules: &'a DiffRules,
+    /// Whether the new run repeats it. The answers to their questions are then compared, and not judged by themselves.
+    pub is_repeated: bool,
 }
 
 /// A sealed run that has been read back from its folder and verified.
 pub struct FinishedRun {
-    /// The run, or all the shards of the campaign.
-    pub runs: RunSet,
-    pub report: Report,
-    /// The comparison with the baseline. `None` if there was no baseline.
-    pub diff: Option<Diff>,
-    /// Whether the baseline is a golden file. Such a file says which failures are expected, and the diff reports any
-    /// other.
-    has_blessed_baseline: bool,
+    verdict: Verdict,
 }
 
 impl FinishedRun {
@@ -40,46 +37,68 @@ impl FinishedRun {
         user.show_result(EarlyResult::RunReport(&report))?;
         runs.require_sealed()?;
 
-        let mut finished = Self { runs, report, diff: None, has_blessed_baseline: false };
-        if let Some(baseline) = baseline {
-            finished.compare_and_show(baseline, user)?;
-        }
-        Ok(finished)
-    }
-
-    /// Shows and keeps the diff against the baseline, and says how many cases failed that the diff does not judge.
-    fn compare_and_show(&mut self, baseline: RunBaseline<'_>, user: &dyn User) -> Result<()> {
-        let measured = Golden::from_run(&self.runs)?;
-        let new_side = DiffSide { golden: &measured, run: Some(&self.runs) };
-        let diff = diff::compare_sides(baseline.side, new_side, baseline.rules)?;
-        user.show_result(EarlyResult::RunDiff(&diff))?;
-        self.diff = Some(diff);
-        self.has_blessed_baseline = baseline.side.golden.blessed;
-
-        let failures = self.count_failures_outside_the_diff();
+        // A golden file says which failures are expected, and the diff against it reports any other.
+        let expects_failures = baseline.is_some_and(|baseline| baseline.side.golden.blessed);
+        let failures = if expects_failures { 0 } else { count_failed_cases(&report) };
+        let mut verdicts = vec![judge_requirements(&report)];
         if failures > 0 {
-            user.say(&format!("{} did not go well, whatever the diff says", text::counted(failures, "case")));
+            verdicts.push(Verdict::Fail);
         }
-        Ok(())
+        if let Some(baseline) = baseline {
+            verdicts.push(compare_and_show(&runs, &report, baseline, user)?);
+            if failures > 0 {
+                user.say(&format!("{} did not go well, whatever the diff says", text::counted(failures, "case")));
+            }
+        }
+        match baseline.filter(|baseline| baseline.is_repeated).and_then(|baseline| baseline.side.run) {
+            Some(original) => verdicts.push(compare_answers(original, &report, user)?),
+            None => verdicts.extend(report.decisions.iter().map(|decision| decision.verdict)),
+        }
+        Ok(Self { verdict: verdicts.into_iter().fold(Verdict::Pass, Verdict::max) })
     }
 
-    /// Counts the cases that failed or were a mismatch. Returns 0 if the baseline is a golden file, because the
-    /// diff then judges those cases.
-    fn count_failures_outside_the_diff(&self) -> usize {
-        if self.has_blessed_baseline {
-            return 0;
-        }
-        self.report.cases.iter().filter(|case| case.status.is_finding()).count()
-    }
-
-    /// Returns the exit status: a finding if a case failed that the diff does not judge, or else the diff's verdict.
     pub fn exit(&self) -> Exit {
-        if self.count_failures_outside_the_diff() > 0 {
-            return Exit::Finding;
-        }
-        match &self.diff {
-            Some(diff) => diff.verdict.exit(),
-            None => Exit::Ok,
-        }
+        self.verdict.exit()
     }
+}
+
+/// Counts the cases that failed or were a mismatch, apart from those that the answer to a question speaks for.
+fn count_failed_cases(report: &Report) -> usize {
+    report.cases.iter().filter(|case| case.status.is_finding() && !report.has_decision_on(case)).count()
+}
+
+/// Returns the worst verdict on any requirement of an ordinary phase.
+fn judge_requirements(report: &Report) -> Verdict {
+    let ordinary_cases = report.cases.iter().filter(|case| !report.has_decision_on(case));
+    let requirements = ordinary_cases.flat_map(|case| &case.requirements);
+    requirements.map(JudgedRequirement::verdict).fold(Verdict::Pass, Verdict::max)
+}
+
+/// Shows the diff of a run against the baseline, and returns its verdict.
+fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, user: &dyn User) -> Result<Verdict> {
+    let mut rules = baseline.rules.clone();
+    if baseline.is_repeated && !report.decisions.is_empty() {
+        rules.untimed_phases = report.decisions.iter().map(|decision| decision.phase.clone()).collect();
+        rules.exact_only |= report.cases.iter().all(|case| report.has_decision_on(case));
+    }
+    let measured = Golden::from_run(runs)?;
+    let diff = diff::compare_sides(baseline.side, DiffSide { golden: &measured, run: Some(runs) }, &rules)?;
+    user.show_result(EarlyResult::RunDiff(&diff))?;
+    Ok(diff.verdict)
+}
+
+/// Shows each answer of a rerun beside the original's. They pass if they agree, and fail if they contradict each other.
+fn compare_answers(original: &RunSet, report: &Report, user: &dyn User) -> Result<Verdict> {
+    let mut worst = Verdict::Pass;
+    for (before, now) in diff::answer_questions(original, &DiffRules::default())?.iter().zip(&report.decisions) {
+        let agreement = match (before.diff.verdict, now.verdict) {
+            (Verdict::Undecided, _) | (_, Verdict::Undecided) => Verdict::Undecided,
+            (before, now) if before == now => Verdict::Pass,
+            _ => Verdict::Fail,
+        };
+        let answers = [&before.diff, now.diff()];
+        user.show_result(EarlyResult::RepeatedAnswer { phase: &now.phase, answers, agreement })?;
+        worst = worst.max(agreement);
+    }
+    Ok(worst)
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use crate::util::{Error, Result, text};
 
 /// The folder, within the current one, that holds the runs.
-const RUNS_FOLDER: &str = "runs";
+pub const RUNS_FOLDER: &str = "runs";
 
 /// How many characters of a campaign's name go into a file name.
 const LONGEST_NAME: usize = 40;
@@ -24,11 +24,16 @@ pub fn safe_file_name(campaign: &str) -> String {
     name
 }
 
+/// Returns the path `runs/CAMPAIGN-SUFFIX`.
+pub fn in_runs_folder(campaign: &str, suffix: &str) -> PathBuf {
+    PathBuf::from(format!("{RUNS_FOLDER}/{}-{suffix}", safe_file_name(campaign)))
+}
+
 /// Names a folder for a new run of the campaign, without creating it. A `+` is added until the name is free.
 pub fn new_run_folder(campaign: &str) -> PathBuf {
     // The time is in UTC, and looks like `20250131T235959Z`.
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', '-'], "");
-    let mut folder = PathBuf::from(format!("{RUNS_FOLDER}/{}-{time}", safe_file_name(campaign)));
+    let mut folder = in_runs_folder(campaign, &time);
     while folder.exists() {
         folder.as_mut_os_string().push("+");
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::format::RunLabels;
 use crate::import::Claims;
 use crate::util::{Result, Sha256};
 
@@ -12,6 +13,7 @@ pub struct ImportOptions {
     pub map: Option<PathBuf>,
     /// The folder for the run.
     pub out: PathBuf,
+    pub labels: RunLabels,
 }
 
 pub struct ImportOutcome {
@@ -22,6 +24,7 @@ pub struct ImportOutcome {
 
 /// Writes a sealed run that holds the file and its claims.
 pub fn import(options: &ImportOptions) -> Result<ImportOutcome> {
-    let (claims, run_hash) = crate::import::import(&options.file, options.map.as_deref(), &options.out)?;
+    let (claims, run_hash) =
+        crate::import::import(&options.file, options.map.as_deref(), &options.labels, &options.out)?;
     Ok(ImportOutcome { claims, run_hash })
 }

@@ -66,7 +66,7 @@ pub fn init(options: &InitOptions, user: &dyn User) -> Result<InitOutcome> {
 }
 
 /// Whether the text is a URL other than that of a model's page on the hub.
-fn is_server_url(model: &str) -> bool {
+pub(super) fn is_server_url(model: &str) -> bool {
     model.contains("://") && !model.starts_with("https://huggingface.co/")
 }
 
@@ -83,8 +83,12 @@ impl ModelAndEngines {
             return Err(Error::invalid("a running server is the engine, so no other can be chosen")
                 .help("give a model's file, or add a second `engine` line to the plan by hand"));
         }
-        let given =
-            GivenServer { address, key_variable: options.api_key_env.as_deref(), ca_file: options.ca_file.as_deref() };
+        let given = GivenServer {
+            address,
+            key_variable: options.api_key_env.as_deref(),
+            ca_file: options.ca_file.as_deref(),
+            model: None,
+        };
         let model = FoundModel::from_server(&given, plan_folder)?;
         Ok(Self { model, engines: Vec::new() })
     }

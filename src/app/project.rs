@@ -49,6 +49,8 @@ pub struct Project<'a> {
     pub manifest_path: PathBuf,
     /// The pins that the manifest held when the project was loaded.
     pub manifest: Pins,
+    /// Whether new pins are written to `manifest_path`.
+    pub keeps_manifest: bool,
     /// The secrets that the plan names or spells out.
     pub secrets: Secrets,
     pub cache: Cache,
@@ -87,11 +89,30 @@ impl<'a> Project<'a> {
             return Err(Error::invalid(format!("there is no {DEFAULT_PLAN} here"))
                 .help("name a plan, or write one with `plan init`"));
         }
-        let mut file = KdlFile::read(plan_file)?;
         let mut overrides = BTreeMap::new();
         for variable in &options.overrides {
             overrides.insert(variable.name.clone(), variable.value.clone());
         }
+        let mut project = Self::parse(KdlFile::read(plan_file)?, plan_file, overrides, user)?;
+        project.manifest = inputs::read_manifest(&project.manifest_path)?;
+        project.keeps_manifest = true;
+        Ok(project)
+    }
+
+    /// Loads a plan that a command has written, whose paths are relative to `folder`. It starts without pins, and saves
+    /// none.
+    pub fn from_written_plan(text: String, folder: &Path, user: &'a dyn User) -> Result<Self> {
+        let file = KdlFile { name: "the generated plan".to_owned(), text };
+        Self::parse(file, &folder.join(DEFAULT_PLAN), BTreeMap::new(), user)
+    }
+
+    /// Does all of loading but for reading the manifest. `plan_file` is where the plan is taken to be.
+    fn parse(
+        mut file: KdlFile,
+        plan_file: &Path,
+        overrides: BTreeMap<String, String>,
+        user: &'a dyn User,
+    ) -> Result<Self> {
         let mut parsed = file.parse_plan(&overrides, user)?;
 
         // Once the secrets are replaced here, no digest, message or stored text can hold one.
@@ -125,10 +146,22 @@ impl<'a> Project<'a> {
             Some(path) => inputs.resolve(path),
             None => Path::new(&inputs.folder).join(format!("{file_stem}.manifest.json")),
         };
-        let manifest = inputs::read_manifest(&manifest_path)?;
+        let (manifest, keeps_manifest) = (Pins::default(), false);
         let name = plan.name.clone().unwrap_or(file_stem.into_owned());
         let cache = Cache::locate()?;
-        Ok(Self { name, file, plan, diagnostics, inputs, manifest_path, manifest, secrets, cache, user })
+        Ok(Self {
+            name,
+            file,
+            plan,
+            diagnostics,
+            inputs,
+            manifest_path,
+            manifest,
+            keeps_manifest,
+            secrets,
+            cache,
+            user,
+        })
     }
 
     /// Fails, and shows the errors, if reading the plan found any.
@@ -224,7 +257,7 @@ impl<'a> Project<'a> {
 
     /// Writes `manifest` to the manifest file, unless it is the one that was loaded.
     pub fn save_manifest(&self, manifest: &Pins) -> Result<()> {
-        if *manifest != self.manifest {
+        if self.keeps_manifest && *manifest != self.manifest {
             inputs::write_manifest(&self.manifest_path, manifest)?;
         }
         Ok(())

@@ -67,7 +67,7 @@ pub fn rerun(options: &RerunOptions, user: &dyn User) -> Result<FinishedRun> {
         machine.repeat(part, rerun, &folder, user)?;
     }
     let side = DiffSide { golden: &original_results, run: Some(&original) };
-    let baseline = RunBaseline { side, rules: &options.rules };
+    let baseline = RunBaseline { side, rules: &options.rules, is_repeated: true };
     FinishedRun::read_and_show(&out, Some(baseline), user)
 }
 
@@ -118,6 +118,7 @@ impl RerunMachine {
             // The cases to skip are those that the original run skipped, which `rerun` lists.
             skip_unfit: false,
             variables: start.variables.clone(),
+            labels: start.labels.clone(),
             plan_text: &attachment_text(original, "plan")?,
             manifest_text: attachment_text(original, "manifest")?,
             rerun: Some(rerun.rerun),

@@ -59,7 +59,7 @@ impl SuspectedKeys {
     }
 
     fn search_extras(&mut self, extras: &Extras) {
-        for words in [&extras.args, &extras.command] {
+        for words in [&extras.args, &extras.command, &extras.server_command] {
             self.search(&words.join(" "));
         }
         for (name, value) in extras.env.iter().chain(&extras.headers) {

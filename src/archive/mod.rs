@@ -6,6 +6,7 @@ mod folder;
 mod line;
 mod reader;
 mod run_writer;
+mod search;
 mod signature;
 mod tarball;
 
@@ -13,5 +14,6 @@ pub use chain_writer::ChainWriter;
 pub use folder::RunFolder;
 pub use reader::{ChainEnd, ChainEntry, ChainReader, NextLine};
 pub use run_writer::RunWriter;
+pub use search::find_runs_under;
 pub use signature::{SignatureCheck, Signers, sign};
 pub use tarball::Tarball;

@@ -5,13 +5,16 @@
 //! ask for. So a run cannot write a record that would not verify, and no figure exists that the records do not give.
 
 mod best_of;
+mod comparison;
 mod evidence;
 mod ledger;
+mod metric_facts;
 mod mismatches;
 mod open_case;
 mod open_launch;
 mod policies;
 mod policy;
+mod progress;
 mod replay;
 mod results;
 mod schedule;
@@ -19,6 +22,7 @@ mod step;
 mod summary;
 mod unused_hardware;
 
+pub use comparison::{JudgedGate, RivalStanding, Standing};
 pub use evidence::RecordFault;
 pub use ledger::Ledger;
 pub use mismatches::compare_with_plan;

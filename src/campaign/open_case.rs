@@ -17,6 +17,8 @@ pub struct OpenCase {
     already_measured: u64,
     /// How many measured rounds have been committed.
     pub rounds: u64,
+    /// Whether another launch has been open beside this one.
+    pub took_turns: bool,
     /// The samples that count.
     samples: Vec<Sample>,
     uncommitted: Vec<Sample>,
@@ -38,12 +40,17 @@ impl OpenCase {
             block: start.block,
             already_measured,
             rounds: 0,
+            took_turns: false,
             samples: Vec::new(),
             uncommitted: Vec::new(),
             gaps_ns: Vec::new(),
             outcome: CaseOutcome::new(case.id),
             checkpoint: None,
         }
+    }
+
+    pub fn workload(&self) -> &Spec {
+        &self.workload
     }
 
     pub fn has_uncommitted_samples(&self) -> bool {
@@ -101,6 +108,10 @@ impl OpenCase {
             return Err(format!("launch {} has samples of `{}` that no commit covers", self.launch, self.name));
         }
         self.add_outcome(outcome);
+        // Only the end of a launch can explain a failure from the engine's log.
+        if outcome.failure.is_some() {
+            self.outcome.failure.clone_from(&outcome.failure);
+        }
         Ok(())
     }
 
@@ -173,6 +184,7 @@ impl OpenCase {
             block: self.block,
             attempt: self.attempt,
             was_interrupted: true,
+            took_turns: self.took_turns,
             outcome: &self.outcome,
             timeline,
             settings,

@@ -9,7 +9,13 @@ pub trait Policy {
     /// Says what to do next. An interruption closes every open launch, and the policy must go on from there too.
     fn next(&self, ledger: &Ledger) -> Step;
 
-    /// Lists the launches that have yet to end, or returns `None` if they depend on what will be measured.
+    /// Lists what the run may have done instead of `next`, because figures that it decided by cannot be computed again.
+    fn other_possible_steps(&self, _ledger: &Ledger) -> Vec<Step> {
+        Vec::new()
+    }
+
+    /// Lists the launches that have yet to end, apart from those of questions. Returns `None` if they depend on what
+    /// will be measured.
     fn launches_left(&self, _ledger: &Ledger) -> Option<Vec<LaunchSpec>> {
         None
     }

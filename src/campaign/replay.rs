@@ -3,11 +3,13 @@
 //! A `RecordFault` says why a record cannot be right. The "it" of its message is that record. A *whole* launch is one
 //! that a single `Launch` step starts, measures and stops. Any other is *kept open* from its `Start` to its `Stop`.
 
+use std::collections::BTreeSet;
+
 use super::evidence::ReadAttachment;
 use super::open_launch::LaunchMode;
 use super::policy::Policy;
 use super::{Decision, LaunchSpec, Ledger, RecordFault, Step, policies, results};
-use crate::format::{Commit, Graph, LaunchId, LaunchStart, Record, RunStart, Selection};
+use crate::format::{Answer, Commit, Graph, LaunchId, LaunchStart, Record, RunStart, Selection};
 use crate::metrics::CaseResult;
 
 /// A run's ledger, and the policy that reads it to say what the next step is.
@@ -48,12 +50,13 @@ impl Campaign {
 
     /// The launches that have yet to end, or `None` if they depend on what will be measured.
     pub fn launches_left(&self) -> Option<Vec<LaunchSpec>> {
-        self.policy.launches_left(&self.ledger)
+        self.policy.launches_left(&self.ledger).filter(|_| self.ledger.cases_awaiting_an_answer().is_empty())
     }
 
-    /// What reports show of each planned case so far.
-    pub fn results(&self) -> Vec<CaseResult> {
-        results::of_all_cases(&self.ledger, self.policy.as_ref())
+    /// What reports show of each planned case so far. `wanted_figures` are those that a diff needs besides the gated
+    /// ones, such as `ttft_ms.p99`.
+    pub fn results(&self, wanted_figures: &BTreeSet<String>) -> Vec<CaseResult> {
+        results::of_all_cases(&self.ledger, self.policy.as_ref(), wanted_figures)
     }
 
     /// Checks the record that comes next and enters it in the ledger. `kind` is its `type`. `record` is `None` for a
@@ -90,6 +93,11 @@ impl Campaign {
             Record::Selection(selection) => {
                 self.check_selection(&selection)?;
                 self.ledger.enter_selection(&selection)
+            }
+            Record::Answer(answer) => {
+                self.check_answer(&answer)?;
+                self.ledger.enter_answer(&answer);
+                Ok(())
             }
             Record::LaunchStart(start) => {
                 let mode = self.check_launch_start(&start)?;
@@ -143,6 +151,7 @@ impl Campaign {
             Step::Decide(Decision::Winner(selection)) => {
                 format!("choosing the winner of `{}`", self.ledger.case_name(selection.case))
             }
+            Step::Decide(Decision::Answer(answer)) => format!("answering the question of phase `{}`", answer.phase),
             Step::Done => "summing up the run".to_owned(),
         };
         format!("it {action}, but the next step is {due}")
@@ -152,9 +161,15 @@ impl Campaign {
     fn check_launch_start(&self, start: &LaunchStart) -> Result<LaunchMode, RecordFault> {
         let started = LaunchSpec { id: start.launch, block: start.block, cases: start.cases.clone() };
         let action = format!("starts launch {}", start.launch);
-        match self.due_step(&action)? {
-            Step::Launch(due) if due == started => Ok(LaunchMode::Whole),
-            Step::Start(due) if due == started => Ok(LaunchMode::KeptOpen),
+        let due = self.due_step(&action)?;
+        for possible in std::iter::once(&due).chain(&self.policy.other_possible_steps(&self.ledger)) {
+            match possible {
+                Step::Launch(launch) if *launch == started => return Ok(LaunchMode::Whole),
+                Step::Start(launch) if *launch == started => return Ok(LaunchMode::KeptOpen),
+                _ => {}
+            }
+        }
+        match due {
             Step::Launch(due) | Step::Start(due) if due.id == started.id => {
                 Err(format!("it {action} with other cases, or in another block, than are due"))
             }
@@ -199,6 +214,27 @@ impl Campaign {
                     return Err(format!("the choice for `{name}` is not the one that the samples give"));
                 }
                 Ok(())
+            }
+            due => Err(self.out_of_turn(&action, &due)),
+        }
+    }
+
+    /// Checks that the policy would stop measuring for this question now, and would answer it alike.
+    fn check_answer(&self, stated: &Answer) -> Result<(), RecordFault> {
+        let phase = &stated.phase;
+        let action = format!("answers the question of phase `{phase}`");
+        let due = self.due_step(&action)?;
+        for possible in self.policy.other_possible_steps(&self.ledger) {
+            if matches!(possible, Step::Decide(Decision::Answer(unchecked)) if unchecked.phase == *phase) {
+                return Ok(());
+            }
+        }
+        match due {
+            Step::Decide(Decision::Answer(computed)) if computed.phase == *phase => {
+                match stated.difference(&computed) {
+                    Some(difference) => Err(format!("the answer of phase `{phase}` {difference}")),
+                    None => Ok(()),
+                }
             }
             due => Err(self.out_of_turn(&action, &due)),
         }

@@ -1,12 +1,15 @@
 //! Turning a ledger into what reports show of each case.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::ledger::PlannedCase;
+use super::metric_facts::{better_direction, judge_requirements, samples_should_be_alike};
 use super::policy::Policy;
 use super::{Ledger, Step, unused_hardware};
-use crate::format::metric::{Better, Metric};
-use crate::format::{Case, CaseConfig, CaseId, FIRST_ANALYSIS, Figures, Setting, Status, Warning, Workload};
+use crate::format::metric::Metric;
+use crate::format::{
+    Case, CaseConfig, CaseId, FIRST_ANALYSIS, FigureName, Figures, Setting, Status, Verdict, Warning, Workload,
+};
 use crate::metrics::{self, CaseOrigin, CaseResult, ReportedObservation, Tally};
 
 /// From this share of cached tokens on, the time to the first token says more about the cache than about prefill.
@@ -16,8 +19,9 @@ const MOSTLY_CACHED: f64 = 0.5;
 const REQUESTS_FOR_P95: u64 = 100;
 const REQUESTS_FOR_P99: u64 = 500;
 
-/// Returns the result of each case of the run's subset, in the graph's order.
-pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy) -> Vec<CaseResult> {
+/// Returns the result of each case of the run's subset, in the graph's order. Each has the batches of its gated figures
+/// that are not means, and of the `wanted_figures`.
+pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy, wanted_figures: &BTreeSet<String>) -> Vec<CaseResult> {
     let unfinished = unfinished_cases(ledger, policy);
     let mut results = Vec::new();
     for (case, planned) in ledger.planned_cases() {
@@ -52,16 +56,44 @@ pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy) -> Vec<CaseResult> {
             warnings.extend(few_requests_warning(&case.config, &figures));
         }
         warnings.extend(unused_hardware::warnings(&ledger.start.host, &case.config, &planned.tally.observed()));
-        results.push(build_case_result(ledger, case, planned, &tally, figures, warnings));
+        let mut result = build_case_result(ledger, case, planned, &tally, figures, warnings);
+        add_batch_figures(&mut result, &tally, case.config.gates.other_figures().chain(wanted_figures));
+        // A case that has yet to finish may still come to meet its requirements.
+        if result.status != Status::Skipped && !unfinished.contains(&case.id) {
+            add_requirements(&mut result, ledger, &case.config, &tally);
+        }
+        results.push(result);
     }
     results
 }
 
-/// The cases that have launches still to come. If the policy cannot list those and is not done, that is every case
-/// which was not skipped.
+fn add_batch_figures<'n>(result: &mut CaseResult, tally: &Tally, names: impl Iterator<Item = &'n String>) {
+    for name in names {
+        let figure = FigureName::parse(name);
+        if result.metrics.contains_key(figure.metric) {
+            let batches = metrics::batch_figures(tally.values_by_block(figure), figure.statistic);
+            result.batch_figures.insert(name.clone(), batches);
+        }
+    }
+}
+
+/// Judges the case's requirements, and warns of each that is not met.
+fn add_requirements(result: &mut CaseResult, ledger: &Ledger, config: &CaseConfig, tally: &Tally) {
+    result.requirements = judge_requirements(ledger, config, tally);
+    for judged in &result.requirements {
+        if judged.verdict() != Verdict::Pass {
+            result.warnings.push(Warning::new("requirement", judged.to_string()));
+        }
+    }
+}
+
+/// The cases that have launches still to come, or an unanswered question. If the policy cannot list its launches and is
+/// not done, that is every case which was not skipped.
 fn unfinished_cases(ledger: &Ledger, policy: &dyn Policy) -> HashSet<CaseId> {
     if let Some(launches) = policy.launches_left(ledger) {
-        return launches.into_iter().flat_map(|launch| launch.cases).collect();
+        let mut unfinished: HashSet<CaseId> = launches.into_iter().flat_map(|launch| launch.cases).collect();
+        unfinished.extend(ledger.cases_awaiting_an_answer());
+        return unfinished;
     }
     let mut unfinished = HashSet::new();
     if !matches!(policy.next(ledger), Step::Done) {
@@ -97,12 +129,6 @@ fn few_requests_warning(config: &CaseConfig, figures: &Figures) -> Option<Warnin
          {REQUESTS_FOR_P99}, so raise `repetitions`"
     );
     Some(Warning::new("few-requests", message))
-}
-
-/// Whether all samples did the same work under the same conditions, so that a spread among them is a disturbance.
-fn samples_should_be_alike(config: &CaseConfig) -> bool {
-    let concurrency = config.settings.int(Setting::Concurrency).unwrap_or(1);
-    config.workload != Workload::Tasks && concurrency <= 1 && config.settings.get(Setting::Rate).is_none()
 }
 
 /// Puts a case's final figures and warnings together with all else that is known of it.
@@ -145,20 +171,9 @@ fn build_case_result(
         notes: case.config.notes.clone(),
         origin,
         metrics,
+        batch_figures: BTreeMap::new(),
+        requirements: Vec::new(),
         imported: false,
         exact: tally.exact.clone(),
     }
-}
-
-/// Whether more or less of a metric is better, if that is known. A metric that the plan declares wins over a newer
-/// built-in one of that name.
-fn better_direction(metric: &str, config: &CaseConfig) -> Option<Better> {
-    if let Some(declared) = config.metrics.get(metric) {
-        return declared.better;
-    }
-    if let Some(built_in) = Metric::named(metric) {
-        return built_in.better();
-    }
-    // Such a metric is the share of answers that passed a suite's check.
-    if metric.starts_with("check.") { Some(Better::Higher) } else { None }
 }

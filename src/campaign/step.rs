@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::format::{CaseId, LaunchId, Selection};
+use crate::format::{Answer, CaseId, LaunchId, Selection};
 
 /// One fresh engine process, and the cases that are measured on it.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,7 +16,6 @@ pub struct LaunchSpec {
 
 /// Each step ends in one record, which tells the policy that the step is done.
 #[derive(Debug, Clone)]
-#[cfg_attr(not(test), expect(dead_code, reason = "no policy of this release keeps a launch open"))]
 pub enum Step {
     /// Starts an engine, measures the planned rounds of each case and stops the engine. It is retried as the plan
     /// allows, and ends in `launch-end`. After an interruption it must leave out the cases that it `has_finished`.
@@ -37,4 +36,6 @@ pub enum Step {
 pub enum Decision {
     /// The winner of a `best-of` case. It is recorded as `selection`.
     Winner(Selection),
+    /// The answer to a phase's question. It is recorded as `decision`.
+    Answer(Box<Answer>),
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::app::CheckedPlan;
-use crate::format::{Case, CaseId, CaseKey, GraphStep, InputName, Settings, StepAction, Stored, Warning};
+use crate::format::{Case, CaseId, CaseKey, GraphStep, InputName, Question, Settings, StepAction, Stored, Warning};
 use crate::util::{Sha256, text};
 
 /// Serialised, this is the output of `plan check --json`. Displayed, it is the text for people.
@@ -21,6 +21,7 @@ pub struct CheckListing<'a> {
     cases: Vec<ListedCase<'a>>,
     skipped: Vec<ListedSkip<'a>>,
     steps: &'a [GraphStep],
+    questions: &'a [Question],
     downloads: Vec<ListedDownload<'a>>,
     warnings: &'a [Warning],
 }
@@ -52,7 +53,7 @@ struct ListedSkip<'a> {
     reason: &'a str,
 }
 
-/// An engine or a model that a run would first download or derive.
+/// An engine or a model that a run would first download, derive or build.
 #[derive(Serialize)]
 struct ListedDownload<'a> {
     #[serde(rename = "item")]
@@ -61,6 +62,8 @@ struct ListedDownload<'a> {
     bytes: Option<u64>,
     #[serde(rename = "derive")]
     is_derived: bool,
+    #[serde(rename = "build", skip_serializing_if = "std::ops::Not::not")]
+    is_built: bool,
 }
 
 impl<'a> CheckListing<'a> {
@@ -86,6 +89,7 @@ impl<'a> CheckListing<'a> {
                 input: &input.name,
                 bytes: input.download_bytes,
                 is_derived: input.is_derived,
+                is_built: input.is_built,
             });
         }
         Self {
@@ -95,6 +99,7 @@ impl<'a> CheckListing<'a> {
             cases,
             skipped,
             steps: &checked.graph.steps,
+            questions: &checked.graph.questions,
             downloads,
             warnings: &checked.warnings,
         }
@@ -146,7 +151,14 @@ impl fmt::Display for CheckListing<'_> {
             write!(f, " ({} more skipped)", self.skipped.len())?;
         }
         let launches = self.steps.iter().filter(|step| matches!(step.action, StepAction::Launch { .. })).count();
-        writeln!(f, " in {}", text::counted(launches, "launch"))?;
+        if launches > 0 || self.questions.is_empty() {
+            write!(f, " in {}", text::counted(launches, "launch"))?;
+        }
+        for question in self.questions {
+            let budget = text::rough_duration(question.budget());
+            write!(f, ", with up to {budget} for `{}` in phase {}", question.keyword(), question.phase)?;
+        }
+        writeln!(f)?;
         writeln!(f, "graph {}", self.digest)
     }
 }
@@ -173,10 +185,13 @@ impl fmt::Display for ListedCase<'_> {
     }
 }
 
-/// Writes one line that says whether the input is to be derived or downloaded, and how large the download is.
+/// Writes one line that says whether the input is to be built, derived or downloaded, and how large the download is.
 impl fmt::Display for ListedDownload<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let input = self.input;
+        if self.is_built {
+            return write!(f, "to build: {input}");
+        }
         if self.is_derived {
             return match self.bytes {
                 None | Some(0) => write!(f, "to derive: {input}"),

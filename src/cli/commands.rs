@@ -4,13 +4,17 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use super::bisect::BisectArgs;
 use super::bless::BlessArgs;
 use super::cache::CacheArgs;
 use super::check::CheckArgs;
+use super::compare::CompareArgs;
 use super::diff::DiffArgs;
 use super::extract::ExtractArgs;
+use super::history::HistoryArgs;
 use super::import::ImportArgs;
 use super::init::InitArgs;
+use super::list::ListArgs;
 use super::lock::LockArgs;
 use super::report::ReportArgs;
 use super::rerun::RerunArgs;
@@ -51,6 +55,10 @@ pub enum CliCommand {
     Check(CheckArgs),
     /// Run a plan, locking what has no pin yet
     Run(RunArgs),
+    /// Measure until it is known whether one build, server or model is slower than another
+    Compare(CompareArgs),
+    /// Find the first commit of an engine that is slower
+    Bisect(BisectArgs),
     /// Check a run's chain, attachments, counts and summaries
     Verify(VerifyArgs),
     /// Sign a run with an SSH key
@@ -65,6 +73,10 @@ pub enum CliCommand {
     Diff(DiffArgs),
     /// Show a run's results
     Report(ReportArgs),
+    /// List the runs in a folder
+    List(ListArgs),
+    /// Show each case over many runs, and where it changed
+    History(HistoryArgs),
     /// Grade a run's answers, with their models hidden
     Review(ReviewArgs),
     /// Turn another tool's results into a run that `verify` audits

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use super::output;
 use super::shared_args::DiffRuleArgs;
 use crate::app::{self, DiffOptions, DiffSides};
+use crate::compare::diff::Diff;
 use crate::report;
-use crate::util::{Error, Exit, Result, text};
+use crate::util::{Exit, Result, text};
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
     /// A run's folder or a golden file
     old: PathBuf,
-    /// Another; leave it out with --by
-    #[arg(required_unless_present = "by", conflicts_with = "by")]
+    /// Another; leave it out with --by, or to show the run's own comparison
+    #[arg(conflicts_with = "by")]
     new: Option<PathBuf>,
     /// Compare the cases of one run that differ only in this setting
     #[arg(long, value_name = "SETTING", requires = "baseline")]
@@ -31,12 +32,23 @@ pub struct DiffArgs {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum DiffFormat {
+pub enum DiffFormat {
     Table,
     #[value(alias = "markdown")]
     Md,
     Json,
     Junit,
+}
+
+impl DiffFormat {
+    pub fn render(self, diff: &Diff) -> Result<String> {
+        Ok(match self {
+            Self::Table => report::diff::terminal_text(diff),
+            Self::Md => report::diff::markdown(diff),
+            Self::Json => text::to_pretty_json(diff),
+            Self::Junit => report::diff::junit(diff)?,
+        })
+    }
 }
 
 pub fn run(args: DiffArgs) -> Result<Exit> {
@@ -49,17 +61,10 @@ pub fn run(args: DiffArgs) -> Result<Exit> {
     let sides = match (args.new, args.by, args.baseline) {
         (Some(new), _, _) => DiffSides::Between { old: args.old, new },
         (None, Some(setting), Some(baseline)) => DiffSides::Within { run: args.old, setting, baseline },
-        // The rules on the flags above already refuse this.
-        _ => return Err(Error::invalid("give a second run, or --by with --baseline")),
+        _ => DiffSides::Own { run: args.old },
     };
     let diff = app::diff(&DiffOptions { sides, rules: args.rules.into_options() })?;
 
-    let content = match args.format {
-        DiffFormat::Table => report::diff::terminal_text(&diff),
-        DiffFormat::Md => report::diff::markdown(&diff),
-        DiffFormat::Json => text::to_pretty_json(&diff),
-        DiffFormat::Junit => report::diff::junit(&diff)?,
-    };
-    output::print_to(args.out.as_deref(), &content)?;
+    output::print_to(args.out.as_deref(), &args.format.render(&diff)?)?;
     Ok(diff.verdict.exit())
 }

@@ -4,8 +4,8 @@ use clap::FromArgMatches;
 
 use super::commands::{Cli, CliCommand};
 use super::{
-    bless, cache, check, diff, extract, host, import, init, lock, manual, output, report, rerun, review, run, schema,
-    settings, sign, verify,
+    bisect, bless, cache, check, compare, diff, extract, history, host, import, init, list, lock, manual, output,
+    report, rerun, review, run, schema, settings, sign, verify,
 };
 use crate::import::jq;
 use crate::process::stop;
@@ -41,6 +41,8 @@ fn run_command(command: CliCommand) -> Result<Exit> {
         CliCommand::Lock(args) => lock::run(args),
         CliCommand::Check(args) => check::run(args),
         CliCommand::Run(args) => run::run(args),
+        CliCommand::Compare(args) => compare::run(args),
+        CliCommand::Bisect(args) => bisect::run(args),
         CliCommand::Verify(args) => verify::run(args),
         CliCommand::Sign(args) => sign::run(args),
         CliCommand::Extract(args) => extract::run(args),
@@ -48,6 +50,8 @@ fn run_command(command: CliCommand) -> Result<Exit> {
         CliCommand::Bless(args) => bless::run(args),
         CliCommand::Diff(args) => diff::run(args),
         CliCommand::Report(args) => report::run(args),
+        CliCommand::List(args) => list::run(args),
+        CliCommand::History(args) => history::run(args),
         CliCommand::Review(args) => review::run(args),
         CliCommand::Import(args) => import::run(args),
         CliCommand::ApplyMap { file, map } => {

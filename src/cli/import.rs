@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::output;
+use super::shared_args::LabelArgs;
 use crate::app::{self, ImportOptions};
 use crate::util::{Exit, Result, text};
 
@@ -16,10 +17,12 @@ pub struct ImportArgs {
     /// The folder for the run
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    labels: LabelArgs,
 }
 
 pub fn run(args: ImportArgs) -> Result<Exit> {
-    let options = ImportOptions { file: args.file, map: args.map, out: args.out };
+    let options = ImportOptions { file: args.file, map: args.map, out: args.out, labels: args.labels.into_labels() };
     let imported = app::import(&options)?;
     output::print(&format!("run hash {}\n", imported.run_hash))?;
 

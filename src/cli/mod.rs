@@ -2,20 +2,26 @@
 //!
 //! Results go to stdout, and all else to stderr. Doc comments on clap's fields and variants are the help text.
 
+mod bisect;
 mod bless;
 mod cache;
 mod check;
 mod check_listing;
 mod commands;
+mod compare;
 mod diff;
 mod dispatch;
 mod extract;
+mod history;
 mod host;
 mod import;
 mod init;
+mod list;
 mod lock;
 mod manual;
 mod output;
+mod planless_args;
+mod question_progress;
 mod report;
 mod rerun;
 mod review;

@@ -129,6 +129,11 @@ pub fn stdout_width() -> Option<usize> {
     Some(usize::from(columns))
 }
 
+/// Returns the width for a table that goes to `file`, or to stdout if that is `None`. A file has no limit.
+pub fn width_for(file: Option<&Path>) -> Option<usize> {
+    if file.is_none() { stdout_width() } else { None }
+}
+
 /// Whether stderr is a terminal, and `NO_COLOR` is unset or empty.
 pub fn stderr_takes_colour() -> bool {
     let no_color = std::env::var_os("NO_COLOR").unwrap_or_default();

@@ -27,7 +27,7 @@ pub struct ReportArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum ReportFormat {
+pub enum ReportFormat {
     Table,
     #[value(alias = "markdown")]
     Md,
@@ -39,7 +39,7 @@ enum ReportFormat {
 /// Prints the report. The exit status is "undecided" if one of the runs is not sealed or lacks a shard.
 pub fn run(args: ReportArgs) -> Result<Exit> {
     let out = args.out.as_deref();
-    let format = args.format.or(format_by_file_ending(out)).unwrap_or(ReportFormat::Table);
+    let format = choose_format(args.format, out);
     let sample_syntax = if args.samples { Some(syntax_for_samples(format)?) } else { None };
     if let Some(out) = out {
         for run in &args.runs {
@@ -63,6 +63,10 @@ pub fn run(args: ReportArgs) -> Result<Exit> {
         }
     }
     Ok(exit)
+}
+
+pub fn choose_format(given: Option<ReportFormat>, out: Option<&Path>) -> ReportFormat {
+    given.or(format_by_file_ending(out)).unwrap_or(ReportFormat::Table)
 }
 
 /// Returns the format that the output file's ending names, if there is such a file and such a format.
@@ -90,11 +94,7 @@ fn print_samples(reported: &ReportedRuns, syntax: Syntax, out: Option<&Path>) ->
 fn print_cases(reported: &ReportedRuns, format: ReportFormat, out: Option<&Path>) -> Result<()> {
     let results = &reported.report;
     match format {
-        ReportFormat::Table => {
-            // A table in a file need not fit the terminal.
-            let width = if out.is_none() { output::stdout_width() } else { None };
-            output::print_to(out, &report::terminal_text(results, width))
-        }
+        ReportFormat::Table => output::print_to(out, &report::terminal_text(results, output::width_for(out))),
         ReportFormat::Md => output::print_to(out, &report::markdown(results)),
         ReportFormat::Csv => output::stream_to(out, |writer| tidy::by_case(results, writer)),
         ReportFormat::Json => output::print_to(out, &text::to_pretty_json(results)),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::shared_args::{DiffRuleArgs, PlanArgs};
+use super::shared_args::{DiffRuleArgs, LabelArgs, PlanArgs};
 use super::terminal::Terminal;
 use crate::app::{self, RunOptions, RunOutcome, RunPlace, ShardNumber};
 use crate::util::{Exit, Result, Sha256};
@@ -22,6 +22,8 @@ pub struct RunArgs {
     /// Run only the cases whose name or phase matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
+    #[command(flatten)]
+    labels: LabelArgs,
     /// Skip cases that this host cannot place or hold in memory
     #[arg(long)]
     skip_unfit: bool,
@@ -51,18 +53,18 @@ pub fn run(args: RunArgs) -> Result<Exit> {
     let place =
         if args.slurm { RunPlace::Slurm { wait: args.wait } } else { RunPlace::ThisMachine { shard: args.shard } };
     let options = RunOptions {
-        project: args.plan.into_options(),
         place,
         out: args.out,
         resume: args.resume,
         only: args.only,
+        labels: args.labels.into_labels(),
         skip_unfit: args.skip_unfit,
         locked: args.locked,
         submitted_fingerprint: args.submitted,
         golden: args.golden,
         rules: args.rules.into_options(),
     };
-    match app::run(&options, &Terminal::new())? {
+    match app::run(&args.plan.into_options(), &options, &Terminal::new())? {
         RunOutcome::Submitted => Ok(Exit::Ok),
         RunOutcome::Finished(finished) => Ok(finished.exit()),
     }

@@ -1,10 +1,11 @@
 //! The groups of flags that several commands take.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::app::{DEFAULT_PLAN, ProjectOptions, VariableOverride};
 use crate::compare::diff::DiffRules;
-use crate::format::Gates;
+use crate::format::{Gates, RunLabels};
 
 /// The flags that say which plan to load.
 #[derive(clap::Args)]
@@ -30,6 +31,28 @@ fn parse_override(text: &str) -> Result<VariableOverride, &'static str> {
     }
 }
 
+/// The flag with which a run is given labels, or chosen by them.
+#[derive(clap::Args)]
+pub struct LabelArgs {
+    /// A label of the run, such as a commit or an image tag; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
+}
+
+impl LabelArgs {
+    /// Of labels with one key, the last counts.
+    pub fn into_labels(self) -> RunLabels {
+        self.label.into_iter().collect()
+    }
+}
+
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("expected KEY=VALUE, such as commit=1a2b3c4"),
+    }
+}
+
 /// The flags that say what a diff counts as a failure. A gated metric is one that fails the diff if it gets worse.
 #[derive(clap::Args)]
 #[group(id = "rules")]
@@ -37,7 +60,7 @@ pub struct DiffRuleArgs {
     /// How much worse a gated metric may get [default: the plan's, else 5%]
     #[arg(long, value_name = "PERCENT", value_parser = Gates::parse_tolerance)]
     tolerance: Option<f64>,
-    /// Gate this metric instead of the plan's; may be repeated
+    /// Gate this metric, or a figure such as ttft_ms.p99, instead of the plan's; may be repeated
     #[arg(long, value_name = "NAME[=PERCENT]", value_parser = parse_gated_metric)]
     metric: Vec<GatedMetricArg>,
     /// Leave timings out
@@ -50,15 +73,34 @@ pub struct DiffRuleArgs {
 
 impl DiffRuleArgs {
     pub fn into_options(self) -> DiffRules {
-        let metrics = self.metric.into_iter().map(|metric| (metric.name, metric.tolerance)).collect();
         DiffRules {
-            // `--tolerance` has a field of its own, where it also overrides the tolerances in the plan.
-            gates: Gates { metrics, tolerance: None },
-            tolerance: self.tolerance,
+            gates: to_gates(self.metric, self.tolerance),
+            untimed_phases: BTreeSet::new(),
             exact_only: self.exact_only,
             same_output: self.same_output,
         }
     }
+}
+
+/// The flags that say which figures count, for a command that has no use for the other rules of a diff.
+#[derive(clap::Args)]
+pub struct GateArgs {
+    /// How much worse a metric may get [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = Gates::parse_tolerance)]
+    tolerance: Option<f64>,
+    /// Use this metric, or a figure such as ttft_ms.p99, instead of the usual ones; may be repeated
+    #[arg(long, value_name = "NAME[=PERCENT]", value_parser = parse_gated_metric)]
+    metric: Vec<GatedMetricArg>,
+}
+
+impl GateArgs {
+    pub fn into_gates(self) -> Gates {
+        to_gates(self.metric, self.tolerance)
+    }
+}
+
+fn to_gates(metrics: Vec<GatedMetricArg>, tolerance: Option<f64>) -> Gates {
+    Gates { metrics: metrics.into_iter().map(|metric| (metric.name, metric.tolerance)).collect(), tolerance }
 }
 
 /// The value of one `--metric` flag.

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output;
 use super::time_estimate::TimeEstimate;
+use super::{output, question_progress};
 use crate::app::{EarlyResult, User};
 use crate::campaign::{Campaign, Ledger, Step};
-use crate::format::{LaunchEnd, LaunchId, LaunchStart, Record, Resume};
+use crate::format::{LaunchEnd, LaunchId, LaunchStart, Question, Record, Resume};
 use crate::language::Diagnostics;
 use crate::report;
 use crate::run::Observer;
@@ -23,16 +23,13 @@ use crate::util::{Progress, Result, text};
 /// The layout of the live line during a download, as an indicatif template.
 const DOWNLOAD_TEMPLATE: &str = "  {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
 
-/// The layout of the live line during a launch.
+/// The layout of the live line during a launch or a build.
 const LAUNCH_TEMPLATE: &str = "{elapsed:>3} {wide_msg}";
 
 const REDRAW_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How often a download prints a plain line where there is no live line.
-const DOWNLOAD_LINE_INTERVAL: Duration = Duration::from_secs(15);
-
-/// A time left of more seconds than this is shown in whole minutes.
-const MAX_SECONDS_SHOWN: u64 = 600;
+/// How often a download or a build prints a plain line where there is no live line.
+const PLAIN_LINE_INTERVAL: Duration = Duration::from_secs(15);
 
 pub struct Terminal {
     can_show_live_line: bool,
@@ -42,12 +39,24 @@ pub struct Terminal {
 #[derive(Default)]
 struct TerminalState {
     live_line: Option<ProgressBar>,
-    /// Since when a download has gone on without printing a plain line.
-    download_silent_since: Option<Instant>,
+    /// Since when a download or a build has gone on without printing a plain line.
+    silent_since: Option<Instant>,
     /// The estimate of the time left. `None` before the first launch, or if the launches to come are not known.
     estimate: Option<TimeEstimate>,
     /// The label of each launch that is under way, such as `[2/6] CASE`. The lines about the launch begin with it.
     launch_labels: HashMap<LaunchId, String>,
+    /// Where the question that is being asked stood after its latest block.
+    standing: Option<String>,
+}
+
+impl TerminalState {
+    /// Prints a line about a long step, unless one was printed a short while ago.
+    fn say_now_and_then(&mut self, line: &str) {
+        if self.silent_since.get_or_insert_with(Instant::now).elapsed() > PLAIN_LINE_INTERVAL {
+            self.silent_since = None;
+            output::say(&format!("  {line}"));
+        }
+    }
 }
 
 impl Terminal {
@@ -89,7 +98,7 @@ impl Terminal {
             time_left = time_left_suffix(estimate);
         }
         if self.can_show_live_line {
-            let message = format!("{label}{time_left}");
+            let message = state.standing.clone().unwrap_or(format!("{label}{time_left}"));
             state.live_line = Some(start_live_line(ProgressBar::no_length(), LAUNCH_TEMPLATE, &message));
         }
         state.launch_labels.insert(start.launch, label);
@@ -106,6 +115,18 @@ impl Terminal {
             line += &format!(" in {seconds:.1}s{}", time_left_suffix(estimate));
         }
         self.say(&line);
+    }
+
+    /// Prints where a question stands once a block is over. Of its launches, only one that went wrong gets a line.
+    fn show_block_end(&self, end: &LaunchEnd, question: &Question, campaign: &Campaign) {
+        if end.cases.iter().any(|case| case.failure.is_some() || !case.mismatches.is_empty()) {
+            self.show_launch_end(end);
+        }
+        self.lock_state().launch_labels.remove(&end.launch);
+        if let Some(line) = question_progress::after_block(campaign, question) {
+            self.say(&line);
+            self.lock_state().standing = Some(line);
+        }
     }
 
     /// Says how much of a resumed run is left. A torn tail is a last record that was only partly written.
@@ -136,7 +157,7 @@ impl Progress for Terminal {
     /// Prints a line to stderr, unless `--quiet` was given. Any download that was being shown is over.
     fn say(&self, message: &str) {
         self.clear_live_line();
-        self.lock_state().download_silent_since = None;
+        self.lock_state().silent_since = None;
         output::say(message);
     }
 
@@ -148,20 +169,31 @@ impl Progress for Terminal {
             bar.set_position(done);
             return;
         }
-        let silent_since = state.download_silent_since.get_or_insert_with(Instant::now);
-        if silent_since.elapsed() > DOWNLOAD_LINE_INTERVAL {
-            state.download_silent_since = None;
-            output::say(&format!("  {} of {}", text::human_size(done), text::human_size(total)));
+        state.say_now_and_then(&format!("{} of {}", text::human_size(done), text::human_size(total)));
+    }
+
+    fn latest_line(&self, line: &str) {
+        let mut state = self.lock_state();
+        if self.can_show_live_line {
+            let live_line =
+                state.live_line.get_or_insert_with(|| start_live_line(ProgressBar::no_length(), LAUNCH_TEMPLATE, ""));
+            live_line.set_message(text::printable(line).into_owned());
+        } else {
+            state.say_now_and_then(line);
         }
     }
 }
 
 impl Observer for Terminal {
-    /// Shows the start and the end of each launch, and the resuming of a run. Other records show nothing.
+    /// Shows the start and the end of each launch, where a question stands, and the resuming of a run.
     fn on_record(&self, record: &Record, campaign: &Campaign) {
         match record {
             Record::LaunchStart(start) => self.show_launch_start(start, campaign),
-            Record::LaunchEnd(end) => self.show_launch_end(end),
+            Record::LaunchEnd(end) => match question_of(end, campaign.ledger()) {
+                Some(question) => self.show_block_end(end, question, campaign),
+                None => self.show_launch_end(end),
+            },
+            Record::Answer(_) => self.lock_state().standing = None,
             Record::Resume(resume) => self.show_resume(resume, campaign),
             _ => {}
         }
@@ -213,6 +245,9 @@ fn render_result(result: EarlyResult<'_>) -> String {
         EarlyResult::RunReport(results) => report::terminal_text(results, output::stdout_width()),
         // An empty line parts the diff from the table of results above it.
         EarlyResult::RunDiff(diff) => format!("\n{}", report::diff::terminal_text(diff)),
+        EarlyResult::RepeatedAnswer { phase, answers, agreement } => {
+            format!("\n{}", report::diff::repeated_answer(phase, answers, agreement))
+        }
         EarlyResult::GoldenDiff(diff) => report::diff::terminal_text(diff),
         EarlyResult::GoldenReplaced { cause, old_cases } => {
             format!("{cause}: all {} go\n", text::counted(old_cases, "old case"))
@@ -234,6 +269,11 @@ fn start_live_line(bar: ProgressBar, template: &str, message: &str) -> ProgressB
     let live_line = bar.with_style(style).with_message(text::printable(message).into_owned());
     live_line.enable_steady_tick(REDRAW_INTERVAL);
     live_line
+}
+
+/// Returns the question that a launch was made for, if it was made for one.
+fn question_of<'l>(end: &LaunchEnd, ledger: &'l Ledger) -> Option<&'l Question> {
+    ledger.graph.question(&ledger.case(end.cases.first()?.case)?.key.phase)
 }
 
 /// Names the launch's first case, and counts its others.
@@ -267,11 +307,8 @@ fn describe_outcome(end: &LaunchEnd) -> String {
 
 /// Returns text such as `, about 2m 5s left` for the end of a line. It is empty if there is no estimate.
 fn time_left_suffix(estimate: &TimeEstimate) -> String {
-    let Some(time_left) = estimate.time_left() else { return String::new() };
-    // Less than a second is shown as one, so that a run that is not over never has 0s left.
-    let mut seconds = time_left.as_secs().max(1);
-    if seconds > MAX_SECONDS_SHOWN {
-        seconds -= seconds % 60;
+    match estimate.time_left() {
+        Some(time_left) => format!(", about {} left", text::rough_duration(time_left)),
+        None => String::new(),
     }
-    format!(", about {} left", humantime::format_duration(Duration::from_secs(seconds)))
 }

@@ -10,7 +10,7 @@
 use std::collections::BTreeMap;
 
 use super::case_engine::CaseEngine;
-use super::command::ToolCommandBuilder;
+use super::command::{CommandOwner, PlannedCommand};
 use super::defaults::BuiltInDefaults;
 use super::draft::CaseDraft;
 use super::identity::CaseIdentifier;
@@ -22,8 +22,8 @@ use super::workload_checks::check_workload;
 use crate::engine;
 use crate::format::setting::{SettingRole, SettingScope};
 use crate::format::{
-    Binding, Case, CaseConfig, CaseKey, CommandLine, Extras, Gates, RunningServer, Setting, SettingValue, Settings,
-    Workload,
+    Binding, Case, CaseConfig, CaseKey, CommandLine, Extras, Gates, Requirement, RunningServer, Setting, SettingValue,
+    Settings, Workload,
 };
 use crate::language::{self, Diagnostics, Model};
 use crate::util::Sha256;
@@ -164,6 +164,7 @@ impl<'a> CaseCompiler<'a> {
             check_models(self.sources, engine, &placed.draft, &placed.settings, diagnostics);
             check_workload(&placed.draft, &placed.settings, self.sources.suites, diagnostics);
             commands.launched = build_engine_command(engine, &mut placed, server_needs, diagnostics);
+            self.add_custom_command(&mut commands.launched, engine, &placed, diagnostics);
             if placed.draft.workload == Workload::Command {
                 self.add_tool_command(&mut commands, engine, &placed, running_server.as_ref(), diagnostics);
             }
@@ -179,6 +180,7 @@ impl<'a> CaseCompiler<'a> {
             binding,
             exact_context: draft.settings.get(Setting::Context).is_some(),
             command: commands.launched,
+            ready: all_extras.ready.clone(),
             client: commands.client,
             metrics: all_extras.metrics.clone(),
             secret_env: secret_variable_names(&all_extras, running_server.as_ref()),
@@ -186,6 +188,7 @@ impl<'a> CaseCompiler<'a> {
             extra_body: language::request_fields(&all_extras.extra_body, draft.phase.span, diagnostics),
             headers: all_extras.headers.clone(),
             gates: collect_gates(&draft),
+            requirements: collect_requirements(&draft),
             notes: collect_notes(model, engine, &draft, &dropped_defaults),
         };
         // Budget settings, such as `launches`, only say how long to measure, so they are not part of the key.
@@ -200,6 +203,25 @@ impl<'a> CaseCompiler<'a> {
         Some(CompiledCase { case, draft, dropped_a_default: !dropped_defaults.is_empty() })
     }
 
+    /// Puts a custom engine's own words before the plan's `args`, if the case starts the server of such an engine.
+    fn add_custom_command(
+        &self,
+        launched: &mut CommandLine,
+        engine: &CaseEngine<'_>,
+        placed: &PlacedCase<'_>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        let PlacedCase { draft, settings, all_extras, .. } = placed;
+        let starts_no_server =
+            draft.workload == Workload::Bench || engine.launches_only_the_tool(draft.workload, settings);
+        if all_extras.server_command.is_empty() || starts_no_server {
+            return;
+        }
+        let owner = CommandOwner::Engine(engine.declared.layer.command_span);
+        let builder = PlannedCommand { plan: self.sources.plan, draft, settings, adapter: engine.adapter, owner };
+        launched.argv.splice(..0, builder.build_argv(&all_extras.server_command, diagnostics));
+    }
+
     /// Adds the command workload's tool, either as the launched process or as a client of the server.
     fn add_tool_command(
         &self,
@@ -210,8 +232,8 @@ impl<'a> CaseCompiler<'a> {
         diagnostics: &mut Diagnostics,
     ) {
         let PlacedCase { draft, settings, all_extras, .. } = placed;
-        let builder =
-            ToolCommandBuilder { plan: self.sources.plan, draft, settings, adapter: engine.adapter, running_server };
+        let owner = CommandOwner::Tool(running_server);
+        let builder = PlannedCommand { plan: self.sources.plan, draft, settings, adapter: engine.adapter, owner };
         let mut argv = builder.build_argv(&all_extras.command, diagnostics);
 
         if engine.launches_only_the_tool(draft.workload, settings) {
@@ -252,7 +274,7 @@ fn build_engine_command(
     let PlacedCase { draft, settings, all_extras, .. } = placed;
     let built = match server_needs {
         Some(needs) if engine.adapter.is_started_by_plan() => {
-            needs.set_default_size(settings);
+            needs.set_default_size(settings, |setting| engine.can_be_sized_by(setting));
             engine.build_command(draft.workload, &needs.launch_settings(settings), all_extras)
         }
         _ => engine.build_command(draft.workload, settings, all_extras),
@@ -302,6 +324,16 @@ fn collect_gates(draft: &CaseDraft<'_>) -> Gates {
         gates.override_with(&layer.gates);
     }
     gates
+}
+
+/// Returns the requirements of all layers. Of two that limit the same figure from the same side, the later applies.
+fn collect_requirements(draft: &CaseDraft<'_>) -> Vec<Requirement> {
+    let mut requirements: Vec<Requirement> = Vec::new();
+    for requirement in draft.layers.iter().flat_map(|layer| &layer.requirements) {
+        requirements.retain(|earlier| !earlier.competes_with(requirement));
+        requirements.push(requirement.clone());
+    }
+    requirements
 }
 
 /// Returns the notes that reports show with the case.

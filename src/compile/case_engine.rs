@@ -50,17 +50,26 @@ impl<'a> CaseEngine<'a> {
         if self.launches_only_the_tool(workload, settings) {
             settings_named_in(&extras.command).contains(&Setting::Threads)
         } else {
-            self.adapter.honours_threads_setting()
+            self.adapter.honours_threads_setting() || self.own_command_names(Setting::Threads)
         }
+    }
+
+    /// Whether the server can be told `context` or `slots`. A custom one is told only what its command names.
+    pub fn can_be_sized_by(&self, setting: Setting) -> bool {
+        self.declared.custom.is_none() || self.own_command_names(setting)
+    }
+
+    fn own_command_names(&self, setting: Setting) -> bool {
+        settings_named_in(&self.declared.layer.extras.server_command).contains(&setting)
     }
 
     /// Returns how to reach the engine, if it is a server that is already running and the model is a name on it.
     pub fn running_server(&self, model: &ModelSource) -> Option<RunningServer> {
-        let EngineSource::Running { url, api_key_env, ca_file } = &self.declared.source else { return None };
+        let EngineSource::Running { url, api_key_env, ca_file, served_as } = &self.declared.source else { return None };
         let ModelSource::Served { name } = model else { return None };
         Some(RunningServer {
             url: url.clone(),
-            model: name.clone(),
+            model: served_as.as_ref().unwrap_or(name).clone(),
             api_key_env: api_key_env.clone(),
             ca_file: ca_file.clone(),
         })
@@ -88,6 +97,9 @@ impl<'a> CaseEngine<'a> {
             // This is the reason with which the builder will refuse the engine settings that are left.
             builder.unconsumed_reason = "the command does not name it in braces";
         } else {
+            for setting in settings_named_in(&extras.server_command) {
+                builder.consume(setting);
+            }
             self.adapter.server().build_command(&mut builder);
         }
         builder.finish(&extras.args)

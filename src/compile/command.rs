@@ -1,13 +1,13 @@
-//! The command line of the tool that the `command` workload runs.
+//! The command lines that a plan spells out: the tool that the `command` workload runs, and a custom engine's server.
 //!
-//! The plan gives it as words, which may hold placeholders such as `{model}` or `{threads}`. A setting's placeholder
+//! The plan gives each as words, which may hold placeholders such as `{model}` or `{threads}`. A setting's placeholder
 //! becomes its value. A path or a port becomes a reference, which gets its value only when the launch starts.
 
 use std::collections::BTreeSet;
 
 use super::draft::CaseDraft;
 use crate::engine::{Adapter, MODEL_NAME};
-use crate::format::{Reference, RunningServer, Setting, Settings, Word};
+use crate::format::{Reference, RunningServer, Setting, Settings, Word, is_setting_of_format_1};
 use crate::language::{Diagnostic, Diagnostics, ModelSource, Plan, Span};
 use crate::util::text;
 
@@ -17,16 +17,24 @@ const FIXED_PLACEHOLDERS: &[&str] = &["model", "programs", "scratch", "url", "se
 /// be meant as text.
 const MIN_MISSPELLING_LENGTH: usize = 4;
 
-/// The parts of a case from which its tool's command line is built.
-pub struct ToolCommandBuilder<'a> {
+/// The parts of a case from which such a command line is built.
+pub struct PlannedCommand<'a> {
     pub plan: &'a Plan,
     pub draft: &'a CaseDraft<'a>,
     /// The case's settings, with all defaults filled in.
     pub settings: &'a Settings,
     /// The adapter of the case's engine, which knows the names of that engine's programs.
     pub adapter: &'a dyn Adapter,
-    /// The server that the tool talks to, if that is already running.
-    pub running_server: Option<&'a RunningServer>,
+    pub owner: CommandOwner<'a>,
+}
+
+/// Whose command it is.
+#[derive(Clone, Copy)]
+pub enum CommandOwner<'a> {
+    /// The command workload's tool, with the server that it talks to if that is already running.
+    Tool(Option<&'a RunningServer>),
+    /// A custom engine, with the place of its `command` line.
+    Engine(Option<Span>),
 }
 
 /// What a name in braces stands for.
@@ -59,8 +67,8 @@ fn split_off_braced_name(piece: &str) -> Option<(&str, &str)> {
     piece.strip_suffix('}')?.rsplit_once('{')
 }
 
-impl ToolCommandBuilder<'_> {
-    /// Turns the words of the plan's `command` line into the tool's program and arguments.
+impl PlannedCommand<'_> {
+    /// Turns the words of the plan's `command` line into a program and its arguments.
     pub fn build_argv(&self, words: &[String], diagnostics: &mut Diagnostics) -> Vec<Word> {
         let Some(program) = words.first() else {
             // If the plan has an error here already, that may be why the command is missing.
@@ -78,12 +86,28 @@ impl ToolCommandBuilder<'_> {
         // One of the engine's own programs is taken from the engine's folder.
         if self.adapter.build_layout().programs.contains(&program.as_str()) {
             argv[0] = Word::program(program);
+        } else if let (CommandOwner::Engine(_), Some(name)) = (self.owner, program.strip_prefix("./")) {
+            argv[0] = Word::program(name);
         }
         argv
     }
 
+    fn running_server(&self) -> Option<&RunningServer> {
+        match self.owner {
+            CommandOwner::Tool(server) => server,
+            CommandOwner::Engine(_) => None,
+        }
+    }
+
+    fn starts_the_server(&self) -> bool {
+        matches!(self.owner, CommandOwner::Engine(_))
+    }
+
     /// Returns the place of the `command` line that applies to the case, or else that of its `workload`.
     fn command_span(&self) -> Span {
+        if let CommandOwner::Engine(Some(span)) = self.owner {
+            return span;
+        }
         for layer in self.draft.layers.iter().rev() {
             if let Some(span) = layer.command_span {
                 return span;
@@ -123,6 +147,7 @@ impl ToolCommandBuilder<'_> {
         let has_draft_model = self.settings.get(Setting::DraftModel).is_some();
         match name {
             "scratch" => BracedName::Value(Reference::Scratch.into()),
+            "port" if self.starts_the_server() => BracedName::Value(Reference::Port.into()),
             "model" => self.resolve_local_path(Reference::Model),
             "programs" => self.resolve_local_path(Reference::Programs),
             "url" => self.resolve_server_url(),
@@ -144,7 +169,7 @@ impl ToolCommandBuilder<'_> {
 
     /// Resolves `{model}` or `{programs}`. A server that is already running has no such paths on this machine.
     fn resolve_local_path(&self, path: Reference) -> BracedName {
-        if self.running_server.is_some() {
+        if self.running_server().is_some() {
             return BracedName::NoValue { help: "a running server has only {url} and {served-as}".to_owned() };
         }
         BracedName::Value(path.into())
@@ -152,7 +177,7 @@ impl ToolCommandBuilder<'_> {
 
     /// Resolves `{url}`: the address of the server's OpenAI API.
     fn resolve_server_url(&self) -> BracedName {
-        if let Some(server) = self.running_server {
+        if let Some(server) = self.running_server() {
             return BracedName::Value(server.url.as_str().into());
         }
         self.value_if_server_is_started(Word::Joined(vec![
@@ -164,7 +189,7 @@ impl ToolCommandBuilder<'_> {
 
     /// Resolves `{served-as}`: the name by which the server knows the model.
     fn resolve_served_name(&self) -> BracedName {
-        if let Some(server) = self.running_server {
+        if let Some(server) = self.running_server() {
             return BracedName::Value(server.model.as_str().into());
         }
         self.value_if_server_is_started(MODEL_NAME.into())
@@ -172,7 +197,7 @@ impl ToolCommandBuilder<'_> {
 
     /// Returns `value` if the case starts the engine's server for its tool, and otherwise says that there is no value.
     fn value_if_server_is_started(&self, value: Word) -> BracedName {
-        if self.settings.flag(Setting::Serve) == Some(true) {
+        if self.starts_the_server() || self.settings.flag(Setting::Serve) == Some(true) {
             BracedName::Value(value)
         } else {
             BracedName::NoValue { help: "add `serve #true` to have the engine's server started".to_owned() }
@@ -192,7 +217,8 @@ impl ToolCommandBuilder<'_> {
     fn resolve_setting(&self, setting: Setting) -> BracedName {
         match self.settings.get(setting) {
             Some(value) => BracedName::Value(value.to_string().into()),
-            None => BracedName::NoValue { help: format!("set `{setting}`") },
+            None if is_setting_of_format_1(setting) => BracedName::NoValue { help: format!("set `{setting}`") },
+            None => BracedName::PlainText,
         }
     }
 }

@@ -57,11 +57,33 @@ fn cross_axes<'p>(
             refuse_command_and_metric_lines(phase, layers, workload, diagnostics);
         }
 
-        for settings in all_combinations(layers, workload, ranked_settings) {
+        let unused = settings_without_use(phase, layers, diagnostics);
+        for mut settings in all_combinations(layers, workload, ranked_settings) {
+            for setting in unused {
+                settings.remove(*setting);
+            }
             drafts.push(CaseDraft { phase, layers, workload, settings, inherited: Settings::default(), skipped: None });
         }
     }
     drafts
+}
+
+/// Returns the settings that this kind of phase has no use for. It warns of those that a question's phase is given.
+fn settings_without_use(phase: &Phase, layers: LayerStack<'_>, diagnostics: &mut Diagnostics) -> &'static [Setting] {
+    if phase.compare.is_none() {
+        return &[Setting::Budget];
+    }
+    if let Some(retries) = layers.axis(Setting::Retries) {
+        let message = format!("phase `{}` ignores `retries`: a side that crashes fails the comparison", phase.name);
+        diagnostics.push(Diagnostic::warning("ignored-setting", retries.span, message));
+    }
+    if let Some(order) = layers.axis(Setting::Order)
+        && order.values.contains(&"by-model".into())
+    {
+        let message = format!("phase `{}` ignores `order`: the sides of a comparison take turns", phase.name);
+        diagnostics.push(Diagnostic::warning("ignored-setting", order.span, message));
+    }
+    &[Setting::Retries, Setting::Order]
 }
 
 /// Returns every way to choose one value from each axis. The last axis varies fastest.
@@ -236,6 +258,9 @@ pub fn warn_of_unused_defaults(plan: &Plan, diagnostics: &mut Diagnostics) {
         let is_used = workloads.iter().any(|workload| setting.applies_to(*workload));
         if !is_used {
             let message = format!("the default `{setting}` applies to no workload of this plan");
+            diagnostics.push(Diagnostic::warning("ignored-default", axis.span, message));
+        } else if *setting == Setting::Budget && plan.phases.iter().all(|phase| phase.compare.is_none()) {
+            let message = "the default `budget` applies to no phase, since none asks a question";
             diagnostics.push(Diagnostic::warning("ignored-default", axis.span, message));
         }
     }

@@ -1,10 +1,10 @@
-//! Reporting a gate on a metric that no case of the plan can give, since every diff would then be undecided.
+//! Reporting a gate or a requirement on a metric that its cases cannot give, which no run could then pass.
 
 use std::collections::BTreeMap;
 
 use super::best_of_metric::has_metric;
 use crate::format::metric::Metric;
-use crate::format::{Case, CaseConfig, Setting};
+use crate::format::{Case, CaseConfig, FigureName, Requirement, Setting};
 use crate::language::{Diagnostic, Diagnostics};
 use crate::workload::suite::Suite;
 
@@ -24,9 +24,10 @@ pub fn check_gates(cases: &[Case], suites: &BTreeMap<String, Suite>, diagnostics
             }
         }
     }
-    for (metric, phase) in first_phase_by_metric {
+    for (figure, phase) in first_phase_by_metric {
+        let metric = FigureName::parse(figure).metric;
         let givers: Vec<&&CaseConfig> = configs.iter().filter(|config| may_give(config, metric, suites)).collect();
-        let is_in_use = givers.iter().any(|config| config.gates.metrics.contains_key(metric));
+        let is_in_use = givers.iter().any(|config| config.gates.metrics.contains_key(figure));
         if !is_in_use {
             let which = if givers.is_empty() { "no case" } else { "no case with that gate" };
             let message = format!("phase `{phase}` has a gate on `{metric}`, but {which} gives that metric");
@@ -38,6 +39,23 @@ pub fn check_gates(cases: &[Case], suites: &BTreeMap<String, Suite>, diagnostics
                 Diagnostic::warning("idle-gate", None, message)
             };
             diagnostics.push(diagnostic.help(help));
+        }
+    }
+}
+
+/// Warns of each requirement on a metric that one of its cases cannot give. An absent metric breaks a requirement.
+pub fn check_requirements(cases: &[Case], suites: &BTreeMap<String, Suite>, diagnostics: &mut Diagnostics) {
+    for case in cases {
+        for config in case.configs() {
+            for Requirement { metric, .. } in &config.requirements {
+                if !has_metric(config, metric, suites) {
+                    let phase = &case.key.phase;
+                    let message =
+                        format!("phase `{phase}` requires `{metric}` of a case that does not give that metric");
+                    let help = "the run will fail; move the `require` line to the phase or the `case` that it is for";
+                    diagnostics.push(Diagnostic::warning("absent-metric", None, message).help(help));
+                }
+            }
         }
     }
 }

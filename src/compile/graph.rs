@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::case::{CaseCompiler, CompiledCase};
 use super::sources::Sources;
 use super::workload_checks::warn_of_small_default_server;
-use super::{best_of, expand, gate_checks, identity, limits, schedule};
+use super::{best_of, expand, gate_checks, identity, limits, question, schedule};
 use crate::format::{Case, GRAPH_FORMAT, Graph, InputName, StoredPins, Unpinned};
 use crate::language::{BestOf, Diagnostic, Diagnostics, Phase, Plan, inputs_first};
 use crate::util::Sha256;
@@ -23,9 +23,12 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
         }
         Err(too_large) => diagnostics.push(too_large),
     }
-    // Cases that had errors are missing, and might have given a gated metric.
+    // Cases that had errors are missing, and might have given a gated metric or been a baseline.
+    let mut questions = Vec::new();
     if diagnostics.errors() == 0 {
         gate_checks::check_gates(&cases, sources.suites, diagnostics);
+        gate_checks::check_requirements(&cases, sources.suites, diagnostics);
+        questions = question::compile_questions(plan, &cases, diagnostics);
     }
     if plan.phases.is_empty() && diagnostics.errors() == 0 {
         let error = Diagnostic::error(None, "the plan has no phase, so there is nothing to measure");
@@ -50,8 +53,9 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
         notes: plan.notes.clone(),
         unpinned,
         pins: StoredPins::new(pins),
-        steps: schedule::build_steps(plan, &inputs, &cases),
+        steps: schedule::build_steps(plan, &inputs, &cases, &questions),
         cases,
+        questions,
     }
 }
 

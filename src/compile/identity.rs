@@ -76,6 +76,10 @@ pub fn describe_declaration(plan: &Plan, input: &InputName) -> String {
 fn describe_engine(source: &EngineSource) -> String {
     match source {
         EngineSource::Conda(packages) => describe_packages(packages),
+        EngineSource::Git(git) => match &git.build {
+            Some(line) => format!("{} of {}, built with {line}", git.rev, git.repository),
+            None => format!("{} of {}", git.rev, git.repository),
+        },
         EngineSource::Running { url, .. } => url.clone(),
         EngineSource::Local { path, .. } => path.clone(),
     }

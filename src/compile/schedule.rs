@@ -6,20 +6,28 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::format::setting::SettingScope;
-use crate::format::{Case, CaseId, GraphStep, InputName, Setting, StepAction};
+use crate::format::{Case, CaseId, GraphStep, InputName, Question, Setting, StepAction};
 use crate::language::{EngineSource, ModelSource, Plan, made_from};
 use crate::util::{SeededRandom, Sha256, grouped};
 
 /// Returns all steps in their order of execution. In `inputs`, each input must come after those that it is made from.
 /// In `cases`, those of one phase must be next to each other.
-pub fn build_steps(plan: &Plan, inputs: &[InputName], cases: &[Case]) -> Vec<GraphStep> {
+pub fn build_steps(plan: &Plan, inputs: &[InputName], cases: &[Case], questions: &[Question]) -> Vec<GraphStep> {
     let mut schedule = StepSchedule::default();
     for input in inputs {
         schedule.add_preparation(plan, input);
     }
 
-    let runnable: Vec<&Case> = cases.iter().filter(|case| case.skipped.is_none()).collect();
-    for phase_cases in runnable.chunk_by(|case, next| case.key.phase == next.key.phase) {
+    for all_cases in cases.chunk_by(|case, next| case.key.phase == next.key.phase) {
+        let phase = &all_cases[0].key.phase;
+        let phase_cases: &[&Case] = &Vec::from_iter(all_cases.iter().filter(|case| case.skipped.is_none()));
+        if questions.iter().any(|question| question.phase == *phase) {
+            schedule.add_question(phase, phase_cases);
+            continue;
+        }
+        if phase_cases.is_empty() {
+            continue;
+        }
         // The first case's `order` decides for its whole phase.
         let finishes_each_model_first = phase_cases[0].config.settings.is(Setting::Order, "by-model");
         if finishes_each_model_first {
@@ -112,15 +120,28 @@ impl StepSchedule {
         }
     }
 
-    /// Adds the step that starts the engine for a group of cases, and returns its position.
-    fn add_launch(&mut self, group: &[&Case], block: u32) -> usize {
+    /// Returns the positions of the steps that check the inputs of these cases.
+    fn integrity_steps_for(&self, cases: &[&Case]) -> Vec<usize> {
         let mut inputs = BTreeSet::new();
-        for case in group {
+        for case in cases {
             for config in case.configs() {
                 inputs.extend(config.inputs());
             }
         }
-        let mut needs = self.integrity_steps_of(&inputs);
+        self.integrity_steps_of(&inputs)
+    }
+
+    /// Adds the one step of a phase whose launches depend on what they measure.
+    fn add_question(&mut self, phase: &str, cases: &[&Case]) {
+        let step = self.add_step(StepAction::Ask { phase: phase.to_owned() }, self.integrity_steps_for(cases));
+        for case in cases {
+            self.last_measure_steps.insert(case.id, step);
+        }
+    }
+
+    /// Adds the step that starts the engine for a group of cases, and returns its position.
+    fn add_launch(&mut self, group: &[&Case], block: u32) -> usize {
+        let mut needs = self.integrity_steps_for(group);
         // A `best-of` case is always alone in its group.
         if let Some(select_step) = self.ensure_select_step(group[0]) {
             needs.push(select_step);
@@ -150,12 +171,12 @@ impl StepSchedule {
     }
 }
 
-/// Whether the input is an engine from conda or a model from the hub.
+/// Whether the input is an engine from conda or git, or a model from the hub.
 fn is_downloaded(plan: &Plan, input: &InputName) -> bool {
     // Every source is spelled out, so that the compiler points here when one is added.
     match input {
         InputName::Engine(name) => match plan.engines.get(name).map(|engine| &engine.source) {
-            Some(EngineSource::Conda(_)) => true,
+            Some(EngineSource::Conda(_) | EngineSource::Git(_)) => true,
             Some(EngineSource::Local { .. } | EngineSource::Running { .. }) | None => false,
         },
         InputName::Model(name) => match plan.models.get(name).map(|model| &model.source) {
@@ -172,7 +193,7 @@ fn planned_launches(case: &Case) -> u32 {
 
 /// Returns a digest that is equal for cases that share their launches: served cases that differ only in the settings
 /// of their requests. Any other case, and any `best-of` case, has a digest of its own.
-fn launch_key(case: &Case) -> Sha256 {
+pub fn launch_key(case: &Case) -> Sha256 {
     let config = &case.config;
     if !config.workload.is_served() || case.choice.is_some() {
         return case.id.0;

@@ -45,10 +45,14 @@ impl ServerNeeds {
         self.prompt_cache |= settings.caches_prompts();
     }
 
-    /// Sets a case's `context` and `slots` to what its launch needs, unless they are set already.
-    pub fn set_default_size(&self, settings: &mut Settings) {
-        settings.set_default(Setting::Context, SettingValue::Int(self.context));
-        settings.set_default(Setting::Slots, SettingValue::Int(self.slots));
+    /// Sets a case's `context` and `slots` to what its launch needs, unless they are set already or the server
+    /// cannot be told them.
+    pub fn set_default_size(&self, settings: &mut Settings, can_be_told: impl Fn(Setting) -> bool) {
+        for (setting, size) in [(Setting::Context, self.context), (Setting::Slots, self.slots)] {
+            if can_be_told(setting) {
+                settings.set_default(setting, SettingValue::Int(size));
+            }
+        }
     }
 
     /// Returns the settings from which to build the server's command line. They are the case's own, but with the

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use crate::format::{Case, CaseId, Setting};
+use super::joined_groups::JoinedGroups;
+use crate::format::{Case, CaseId, Graph, Setting};
 use crate::util::{Error, Result, text};
 
 /// A campaign's cases, in the smallest groups that may be dealt out to shards.
@@ -19,8 +20,8 @@ pub struct Split<'g> {
 
 impl<'g> Split<'g> {
     /// Groups the cases by phase, and further by their values for the settings in `split_by`. Groups are joined again
-    /// where a `best-of` case ranks their cases against each other.
-    pub fn of(cases: &[&'g Case], split_by: &[Setting]) -> Self {
+    /// where a `best-of` case ranks their cases against each other. A phase with a question stays whole.
+    pub fn of(graph: &Graph, cases: &[&'g Case], split_by: &[Setting]) -> Self {
         let mut best_of_cases = Vec::new();
         let mut plain_cases = Vec::new();
         for &case in cases {
@@ -35,6 +36,7 @@ impl<'g> Split<'g> {
         let mut group_by_key: HashMap<String, usize> = HashMap::new();
         let mut group_by_case: HashMap<CaseId, usize> = HashMap::new();
         for (position, case) in plain_cases.iter().enumerate() {
+            let split_by = if graph.question(&case.key.phase).is_some() { &[] } else { split_by };
             // The first case with a key starts a new group, and later ones find its number.
             let group = *group_by_key.entry(group_key(case, split_by)).or_insert(position);
             group_by_case.insert(case.id, group);
@@ -123,37 +125,4 @@ fn groups_ranked_by(best_of_case: &Case, group_by_case: &HashMap<CaseId, usize>)
         }
     }
     groups
-}
-
-/// A record of which numbered groups have been joined into one (a union-find structure).
-struct JoinedGroups {
-    /// For each group, a lower-numbered group that it was joined with, or its own number if there is none.
-    parents: Vec<usize>,
-}
-
-impl JoinedGroups {
-    /// Starts with the groups `0..count`, none of them joined.
-    fn new(count: usize) -> Self {
-        Self { parents: (0..count).collect() }
-    }
-
-    /// Returns the lowest number among a group and all that are joined with it. That number stands for them all.
-    fn lowest_joined_with(&self, mut group: usize) -> usize {
-        while self.parents[group] != group {
-            group = self.parents[group];
-        }
-        group
-    }
-
-    /// Joins these groups, and all that are already joined with any of them, into one.
-    fn join(&mut self, groups: &[usize]) {
-        let mut roots = Vec::new();
-        for group in groups {
-            roots.push(self.lowest_joined_with(*group));
-        }
-        let Some(&lowest) = roots.iter().min() else { return };
-        for root in roots {
-            self.parents[root] = lowest;
-        }
-    }
 }

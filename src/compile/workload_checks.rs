@@ -56,7 +56,7 @@ pub fn warn_of_small_default_server(
     let settings = &case.config.settings;
     let is_default = |setting| draft.settings.get(setting).is_none() && draft.inherited.get(setting).is_none();
     let mut checker = WorkloadChecker { draft, settings, diagnostics };
-    if is_default(Setting::Slots) {
+    if is_default(Setting::Slots) && settings.get(Setting::Slots).is_some() {
         checker.warn_of_rate_without_slots();
     }
     if is_default(Setting::Context)

@@ -2,6 +2,7 @@
 //!
 //! To add an engine, write its adapter in a new file under `adapters/`, then declare and list it here.
 
+mod custom;
 mod ik_llama;
 mod llama_cpp;
 mod ollama;
@@ -14,8 +15,15 @@ use serde_json::Value;
 use crate::engine::{Adapter, Server};
 
 /// Every adapter, in the order in which messages list them and `plan init` tries them on a folder.
-pub const ADAPTERS: &[&dyn Adapter] =
-    &[&llama_cpp::LlamaCpp, &ik_llama::IkLlama, &vllm::Vllm, &sglang::Sglang, &ollama::Ollama, &openai::OpenAi];
+pub const ADAPTERS: &[&dyn Adapter] = &[
+    &llama_cpp::LlamaCpp,
+    &ik_llama::IkLlama,
+    &vllm::Vllm,
+    &sglang::Sglang,
+    &ollama::Ollama,
+    &openai::OpenAi,
+    &custom::Custom,
+];
 
 /// Finds the adapter for an engine's `kind`, such as `llama.cpp`.
 pub fn adapter(kind: &str) -> Option<&'static dyn Adapter> {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::metric::Better;
 use super::{
-    Binding, CaseId, CommandLine, Extractor, Extras, Gates, InputName, Reference, Setting, Settings, Workload,
+    Binding, CUSTOM_KIND, CaseId, CommandLine, Extractor, Extras, Gates, InputName, Reference, Requirement, Setting,
+    Settings, Workload,
 };
 use crate::util::text;
 
@@ -92,6 +93,9 @@ pub struct CaseConfig {
     pub exact_context: bool,
     /// The process that is launched, and to which `binding` applies.
     pub command: CommandLine,
+    /// The path at which the server answers once it is ready, if that is not the usual one for its kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready: Option<String>,
     /// The tool of the `command` workload, where it runs against a server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<CommandLine>,
@@ -108,6 +112,8 @@ pub struct CaseConfig {
     pub headers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Gates::is_empty")]
     pub gates: Gates,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<Requirement>,
     pub notes: Vec<String>,
 }
 
@@ -137,6 +143,11 @@ impl CaseConfig {
     /// Whether `plan` starts a server for this case, either for its own requests or for those of the `client` tool.
     pub fn starts_a_server(&self) -> bool {
         self.remote.is_none() && (self.workload.is_served() || self.client.is_some())
+    }
+
+    /// Whether the launched process is a server of the user's own, which runs in its engine's folder.
+    pub fn starts_a_custom_server(&self) -> bool {
+        self.kind == CUSTOM_KIND && self.starts_a_server()
     }
 
     /// Returns the engine or the model whose path each of the case's references stands for. Unless the server is

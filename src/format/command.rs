@@ -173,6 +173,12 @@ pub struct Extras {
     /// Headers for every request to the engine's server, by name. Only an engine's own block has any.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
+    /// The program and the arguments that start a custom engine's server. Only that engine's own block has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub server_command: Vec<String>,
+    /// The path at which a custom engine's server answers once it is ready, if the plan gives one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<String>,
     /// The program and the arguments that the `command` workload runs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,

@@ -87,7 +87,7 @@ impl Stat {
     }
 }
 
-fn figures_agree(left: Option<f64>, right: Option<f64>) -> bool {
+pub(super) fn figures_agree(left: Option<f64>, right: Option<f64>) -> bool {
     match (left, right) {
         (Some(left), Some(right)) => (left - right).abs() <= RELATIVE_TOLERANCE * left.abs().max(right.abs()),
         (None, None) => true,

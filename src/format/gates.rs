@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::FigureName;
+
 /// No number of launches could confirm a tolerance of zero, and a tolerance of 100% would let a rate fall to nothing.
 const VALID_TOLERANCES: Range<f64> = 1e-6..1.0;
 
@@ -12,8 +14,8 @@ const VALID_TOLERANCES: Range<f64> = 1e-6..1.0;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Gates {
-    /// The name of each gated metric, with its own tolerance if it has one. If there are none, a diff gates
-    /// `prefill_tok_s` and `decode_tok_s`.
+    /// The name of each gated figure, such as `ttft_ms` or `ttft_ms.p99`, with its own tolerance if it has one. If
+    /// there are none, a diff gates `prefill_tok_s` and `decode_tok_s`.
     pub metrics: BTreeMap<String, Option<f64>>,
     /// The tolerance of the metrics that have none of their own.
     pub tolerance: Option<f64>,
@@ -23,6 +25,11 @@ impl Gates {
     /// Whether neither a metric nor a tolerance is set.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// The names of the gated figures that are not means.
+    pub fn other_figures(&self) -> impl Iterator<Item = &String> {
+        self.metrics.keys().filter(|name| !FigureName::parse(name).statistic.is_mean())
     }
 
     /// Applies the gates of a more specific part of the plan. If `later` lists any metrics, they replace the whole

@@ -9,7 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::metric::Better;
-use super::{CaseKey, Gates, ImportSource, Machine, Probe, Status, Workload};
+use super::{CaseKey, Gates, ImportSource, Machine, Probe, Status, Verdict, Workload};
 use crate::util::{Sha256, text};
 
 /// The analysis version of a golden that states none. It is never written.
@@ -114,14 +114,18 @@ pub struct GoldenCase {
     /// What each task or round generated at temperature 0, under a label such as `task sum` or `round 0`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, OutputsByDigest>,
-    /// The launch means of each metric for which it is known whether more is better.
-    pub metrics: BTreeMap<String, OneLine<LaunchMeans>>,
+    /// The launch means of each metric for which it is known whether more is better. A gated figure that is not a mean,
+    /// such as `ttft_ms.p99`, is here too, with a value for each batch of launches.
+    pub metrics: MeansByMetric,
     /// This is `None` for an imported case, and in a golden file of analysis version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<CaseDetails>,
     /// When the launch of each block took place. A golden file does not keep this.
     #[serde(skip)]
     pub launch_places: BTreeMap<u32, LaunchPlace>,
+    /// The verdict on each requirement that is not known to be met, in words. A golden file does not keep this.
+    #[serde(skip)]
+    pub unmet_requirements: Vec<(Verdict, String)>,
 }
 
 /// What lets a diff compare failures by their share, and outputs only for equal prompts.
@@ -209,6 +213,8 @@ pub type PromptAndGeneratedTokens = (Option<u64>, Option<u64>);
 /// The text of each distinct output of a task or round. A text is `None` if its attachment was missing from the run.
 pub type OutputsByDigest = BTreeMap<Sha256, Option<String>>;
 
+pub type MeansByMetric = BTreeMap<String, OneLine<LaunchMeans>>;
+
 /// The mean of one metric in each launch of a case.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LaunchMeans {
@@ -240,6 +246,11 @@ impl Golden {
             Some(hardware) => Some(hardware.clone()),
             None => self.host.as_ref().map(Machine::hardware),
         }
+    }
+
+    /// Returns the names of the figures other than means that any case is gated on.
+    pub fn other_gated_figures(&self) -> BTreeSet<String> {
+        self.cases.iter().flat_map(|case| case.gates.other_figures()).cloned().collect()
     }
 
     /// Returns the probes of all runs together.

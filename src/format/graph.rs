@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Case, CaseId, InputName, LaunchId, StoredPins};
+use super::{Case, CaseId, InputName, LaunchId, Question, StoredPins};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Graph {
@@ -17,6 +17,9 @@ pub struct Graph {
     /// The inputs without a pin. A run's graph may have some, but only if none of the run's cases needs them.
     pub unpinned: Vec<Unpinned>,
     pub cases: Vec<Case>,
+    /// What the phases ask that have no fixed list of launches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<Question>,
     /// The steps, in the order of execution.
     pub steps: Vec<GraphStep>,
 }
@@ -51,9 +54,16 @@ pub enum StepAction {
     Launch { launch: LaunchId, block: u32 },
     /// Measures a case on the launch that was started last.
     Measure { case: CaseId },
+    /// Launches and measures the cases of a phase until its question is answered, or its budget ends.
+    Ask { phase: String },
 }
 
 impl Graph {
+    /// Returns what a phase asks, or `None` if it has a fixed list of launches.
+    pub fn question(&self, phase: &str) -> Option<&Question> {
+        self.questions.iter().find(|question| question.phase == phase)
+    }
+
     /// Returns every input that a run checks against its pin. A derived model comes after what it is made from.
     pub fn inputs(&self) -> impl Iterator<Item = &InputName> {
         self.steps.iter().filter_map(|step| match &step.action {

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::CustomFiles;
+
 /// Where the plan and its local inputs were on the machine that ran it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -17,7 +19,7 @@ pub struct Locations {
     pub folder: String,
     /// The engines that the plan declares by a path, by name.
     pub engines: BTreeMap<String, LocalEngine>,
-    /// The variables that the plan sets for each conda engine that quantises a model, by the engine's name.
+    /// The variables that the plan sets for each installed or built engine that quantises a model, by the engine's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub quantiser_env: BTreeMap<String, BTreeMap<String, String>>,
     /// The path of each local model, by the model's name.
@@ -31,4 +33,7 @@ pub struct LocalEngine {
     pub folder: String,
     /// The environment variables that the plan sets for the engine. They may decide which libraries it loads.
     pub env: BTreeMap<String, String>,
+    /// Which files the engine is, if it is a custom one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub custom: Option<CustomFiles>,
 }

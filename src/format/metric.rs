@@ -13,6 +13,25 @@ pub enum Better {
     Lower,
 }
 
+impl Better {
+    /// Turns a change, which is the logarithm of new / old, into a *loss*: the same size, with its sign chosen so that
+    /// more is worse. Since it only sets the sign, it also turns a loss back into a change.
+    pub fn loss(self, change: f64) -> f64 {
+        match self {
+            Self::Higher => -change,
+            Self::Lower => change,
+        }
+    }
+
+    /// Returns the largest loss that a tolerance allows, such as −ln 0.95 for a rate that may fall by 5%.
+    pub fn tolerated_loss(self, tolerance: f64) -> f64 {
+        match self {
+            Self::Higher => -(1.0 - tolerance).ln(),
+            Self::Lower => (1.0 + tolerance).ln(),
+        }
+    }
+}
+
 /// A row of the table.
 struct MetricInfo {
     name: &'static str,
@@ -107,6 +126,24 @@ impl Metric {
     /// reserved, since a plan may have used their names already. Its own metric then wins.
     pub fn reserved(name: &str) -> Option<Self> {
         Self::named(name).filter(|metric| metric.exists_in(FIRST_ANALYSIS))
+    }
+
+    /// Whether the metric is a time that each request has, unless it fails.
+    pub fn is_latency(self) -> bool {
+        matches!(
+            self,
+            Self::TtftMs
+                | Self::AnswerMs
+                | Self::TpotMs
+                | Self::ResponseS
+                | Self::ScheduledTtftMs
+                | Self::ScheduledResponseS
+        )
+    }
+
+    /// Whether the metric is a rate or a duration, which the unit at the end of its name tells.
+    pub fn is_speed_or_time(self) -> bool {
+        self.better().is_some() && ["_s", "_ms", "_per_hour"].iter().any(|unit| self.name().ends_with(unit))
     }
 
     /// Whether runs of this analysis version have the metric. An old run never gains a metric that was added later.

@@ -23,9 +23,11 @@ mod observed;
 mod outcome;
 mod pins;
 mod process_exit;
+mod question;
 mod reading;
 mod records;
 mod request;
+mod requirement;
 mod requires;
 pub mod rounded;
 mod sample;
@@ -33,7 +35,9 @@ mod schema;
 pub mod seal;
 pub mod setting;
 mod settings;
+mod statistic;
 mod stored;
+mod verdict;
 mod version;
 
 pub use binding::{Binding, MemoryPolicy};
@@ -55,23 +59,27 @@ pub use model_names::gguf_models;
 pub use observed::{Buffer, Observed};
 pub use outcome::{CaseOutcome, Failure, FailureKind, Mismatch, Status, Warning};
 pub use pins::{
-    CondaBuild, DerivedFrom, EnginePin, FilePin, GitId, HubPin, InputName, ModelPin, PIN_SOURCES, Package, Pins,
-    Recipe, RelativePath, ScriptTools, StoredPins, SuitePin, entry_file,
+    CUSTOM_KIND, CondaBuild, CustomFiles, DerivedFrom, EnginePin, FilePin, GitId, GitPin, HubPin, InputName, ModelPin,
+    PIN_SOURCES, Package, Pins, Recipe, RelativePath, ScriptTools, StoredPins, SuitePin, entry_file,
 };
 pub use process_exit::ProcessExit;
+pub use question::{Comparison, Contest, Lineup, Question, QuestionKind};
 pub use reading::{Probe, Reading, Sensor, Sensors};
 pub use records::{
-    CaseCounts, Checkpoint, CitedFiles, Claim, Commit, Cooldown, Eviction, ImportSource, ImportStart, Integrity,
-    Interrupt, Label, LaunchEnd, LaunchId, LaunchStart, RankedCandidate, Record, RerunOrigin, Resume, ReviewStart,
-    RunStart, Runner, Scores, Seal, Selection, Shard, Skip, Subset, Summary,
+    Answer, CaseCounts, Checkpoint, CitedFiles, Claim, Commit, Cooldown, Eviction, ImportSource, ImportStart,
+    Integrity, Interrupt, Label, LaunchEnd, LaunchId, LaunchStart, RankedCandidate, Record, RerunOrigin, Resume,
+    ReviewStart, RunLabels, RunStart, Runner, Scores, Seal, Selection, Shard, Skip, StatedRatio, Subset, Summary,
 };
 pub use request::{
     AnswerText, CHUNKS_BY_CHANCE, CheckResult, ChunkTimes, CountedBy, DecodeSpan, RequestSample, ServerTiming,
 };
-pub use requires::{PolicyName, is_understood, requirements};
+pub use requirement::{Limit, Requirement};
+pub use requires::{PolicyName, is_setting_of_format_1, is_understood, requirements};
 pub use sample::{BenchTest, BenchTiming, Sample, SampleStatus, ToolRun, Work};
 pub use schema::schema;
 pub use setting::{Setting, Workload};
 pub use settings::{SettingValue, Settings};
+pub use statistic::{FigureName, Statistic};
 pub use stored::Stored;
+pub use verdict::Verdict;
 pub use version::{GOLDEN_FORMAT, GRAPH_FORMAT, MANIFEST_FORMAT, NEWEST_RUN_FORMAT, PLAIN_RUN_FORMAT, check_format};

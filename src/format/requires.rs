@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Graph, PIN_SOURCES, Setting, Workload};
+use super::{CUSTOM_KIND, Graph, PIN_SOURCES, Setting, Workload};
 
 /// The policies, which decide what a campaign measures next. `campaign` implements them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,20 +67,36 @@ const FORMAT_1: [(&str, &str); 4] = [
 const HEADERS: &str = "connection:header";
 const CA_FILE: &str = "connection:ca-file";
 
+/// The entries for a case with a `require` line, and for one with a gate on another statistic than the mean.
+const REQUIREMENTS: &str = "gate:require";
+const GATED_STATISTICS: &str = "gate:stat";
+
+/// The entry for a case whose engine is started by a command of the plan.
+const CUSTOM_ENGINE: &str = "engine:custom";
+
 /// Lists what a run of this graph under this policy uses that format 1 lacks.
 pub fn requirements(graph: &Graph, policy: PolicyName) -> Vec<String> {
     let mut workloads = BTreeSet::new();
     let mut settings = BTreeSet::new();
-    let mut connection = BTreeSet::new();
+    let mut features = BTreeSet::new();
     for case in &graph.cases {
         // `configs` gives nothing for a skipped case, but its `config` is stored too, so a reader has to parse it.
         for config in case.configs().chain([&case.config]) {
             workloads.insert(config.workload);
+            if config.kind == CUSTOM_KIND {
+                features.insert(CUSTOM_ENGINE.to_owned());
+            }
             if !config.headers.is_empty() {
-                connection.insert(HEADERS.to_owned());
+                features.insert(HEADERS.to_owned());
             }
             if config.remote.as_ref().is_some_and(|server| server.ca_file.is_some()) {
-                connection.insert(CA_FILE.to_owned());
+                features.insert(CA_FILE.to_owned());
+            }
+            if !config.requirements.is_empty() {
+                features.insert(REQUIREMENTS.to_owned());
+            }
+            if config.gates.other_figures().next().is_some() {
+                features.insert(GATED_STATISTICS.to_owned());
             }
             settings.extend(config.settings.iter().map(|(name, _)| name));
         }
@@ -90,13 +106,21 @@ pub fn requirements(graph: &Graph, policy: PolicyName) -> Vec<String> {
     used.extend(workloads.iter().map(|workload| format!("workload:{workload}")));
     used.extend(settings.iter().map(|setting| format!("setting:{setting}")));
     used.extend(graph.pins.sources().map(|source| format!("source:{source}")));
-    used.extend(connection);
+    used.extend(graph.questions.iter().map(|question| format!("question:{}", question.keyword())));
+    used.extend(features);
     for (kind, names) in FORMAT_1 {
         for name in names.split_whitespace() {
             used.remove(&format!("{kind}:{name}"));
         }
     }
     Vec::from_iter(used)
+}
+
+/// Whether a reader of format 1 knows the setting. A plan from before any other may have its name in braces as text.
+pub fn is_setting_of_format_1(setting: Setting) -> bool {
+    FORMAT_1
+        .iter()
+        .any(|(kind, names)| *kind == "setting" && names.split_whitespace().any(|name| name == setting.name()))
 }
 
 /// Whether this release understands an entry of `requires`.
@@ -107,6 +131,9 @@ pub fn is_understood(requirement: &str) -> bool {
         Some(("setting", name)) => Setting::named(name).is_some(),
         Some(("source", name)) => PIN_SOURCES.contains(&name),
         Some(("connection", _)) => [HEADERS, CA_FILE].contains(&requirement),
+        Some(("gate", _)) => [REQUIREMENTS, GATED_STATISTICS].contains(&requirement),
+        Some(("engine", _)) => requirement == CUSTOM_ENGINE,
+        Some(("question", keyword)) => keyword == "compare",
         _ => false,
     }
 }

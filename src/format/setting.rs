@@ -238,8 +238,9 @@ settings! {
 
     // These settings decide how often and for how long a case is measured.
     Warmup "warmup" Int(0, 1_000_000), Request Runner TIMED Some("1"), "Unmeasured rounds before the measured ones.";
-    Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case.";
-    Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch; for `command` the default is 1.";
+    Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case. In a `compare` phase it is the fewest.";
+    Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch; for `command` the default is 1. In a `compare` phase it is the fewest.";
+    Budget "budget" Duration, Request Budget ALL None, "The longest that a `compare` phase may take, loading included and building not; 10 minutes unless set.";
     Order "order" Choice(&["shuffled", "by-model"]), Request Budget ALL Some("shuffled"), "Order of a phase's launches; `by-model` finishes one model before the next.";
     LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included.";
     RequestTimeout "request-timeout" Duration, Request Budget SERVED Some("30m"), "Deadline for one request.";

@@ -46,6 +46,8 @@ pub fn case_result(case: &ImportedCase, launches: &[&ClaimedRow], warnings: Vec<
         winner: None,
         labelled_by: BTreeMap::new(),
         metrics,
+        batch_figures: BTreeMap::new(),
+        requirements: Vec::new(),
         imported: true,
         exact: Default::default(),
         origin: CaseOrigin {

@@ -10,7 +10,7 @@ use super::claims::Claims;
 use super::jq::{FILE_LIMIT_BYTES, MAP_LIMIT_BYTES};
 use super::mapping;
 use crate::archive::RunWriter;
-use crate::format::{ANALYSIS_VERSION, Claim, ImportSource, ImportStart, PLAIN_RUN_FORMAT, Record, Runner};
+use crate::format::{ANALYSIS_VERSION, Claim, ImportSource, ImportStart, PLAIN_RUN_FORMAT, Record, RunLabels, Runner};
 use crate::util::{Context, Error, Result, Sha256, text};
 
 /// The name and the map of each tool that is recognised by content. Each map gives no row for another tool's file.
@@ -31,7 +31,7 @@ struct CandidateMap {
 /// Imports `file` as a new run in `out`, with the user's map or else the first built-in one that gives any rows.
 ///
 /// Nothing is written unless every row is valid. Returns the run's claims and its hash.
-pub fn import(file: &Path, user_map: Option<&Path>, out: &Path) -> Result<(Claims, Sha256)> {
+pub fn import(file: &Path, user_map: Option<&Path>, labels: &RunLabels, out: &Path) -> Result<(Claims, Sha256)> {
     // This fails early if `out` exists and is not an empty folder.
     RunWriter::check_free(out)?;
     let maps = candidate_maps(user_map)?;
@@ -49,7 +49,7 @@ pub fn import(file: &Path, user_map: Option<&Path>, out: &Path) -> Result<(Claim
         if rows.is_empty() {
             continue;
         }
-        let mut claims = Claims::new(start_record(file, &original, &map));
+        let mut claims = Claims::new(start_record(file, &original, &map, labels));
         let records = build_records(&mut claims, rows).map_err(|error| blame_file(error, file))?;
         let run_hash = write_run(out, &original, &map, &records)?;
         return Ok((claims, run_hash));
@@ -71,7 +71,7 @@ fn candidate_maps(user_map: Option<&Path>) -> Result<Vec<CandidateMap>> {
 }
 
 /// Makes the run's first record. `original` is the content of `file`.
-fn start_record(file: &Path, original: &[u8], map: &CandidateMap) -> ImportStart {
+fn start_record(file: &Path, original: &[u8], map: &CandidateMap, labels: &RunLabels) -> ImportStart {
     let attachments =
         BTreeMap::from([("original".to_owned(), Sha256::of(original)), ("map".to_owned(), Sha256::of(&map.code))]);
     ImportStart {
@@ -80,6 +80,7 @@ fn start_record(file: &Path, original: &[u8], map: &CandidateMap) -> ImportStart
         runner: Runner::current(),
         campaign: file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         imported: ImportSource { file: file_name(file), read_as: map.name.clone() },
+        labels: labels.clone(),
         files: attachments,
     }
 }

@@ -1,4 +1,4 @@
-//! The cache folder, which holds installed conda environments, derived and copied models, and known digests.
+//! The cache folder, which holds installed and built engines, derived and copied models, and known digests.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -12,8 +12,9 @@ use crate::util::{Context, Error, Result, files};
 const SHORT_DIGEST_DIGITS: usize = 12;
 
 /// The areas that take up room, each with the description of a folder in it that has no usage note.
-const LISTED_AREAS: [(CacheArea, &str); 5] = [
+const LISTED_AREAS: [(CacheArea, &str); 6] = [
     (CacheArea::Environments, "conda packages"),
+    (CacheArea::Builds, "a build from git"),
     (CacheArea::Derived, "a derived model"),
     (CacheArea::Copies, "a copy of a model"),
     (CacheArea::Views, "links to a model"),
@@ -31,6 +32,8 @@ pub struct Cache {
 pub enum CacheArea {
     /// Installed conda environments.
     Environments,
+    /// Engines that were built from git, the trees that they were built in, and mirrors of repositories.
+    Builds,
     /// Derived models.
     Derived,
     /// Copies of models, for engines that would touch the user's own file.
@@ -79,6 +82,7 @@ impl Cache {
     fn area_folder(&self, area: CacheArea) -> PathBuf {
         let name = match area {
             CacheArea::Environments => "conda",
+            CacheArea::Builds => "builds",
             CacheArea::Derived => "derived",
             CacheArea::Copies => "copies",
             CacheArea::Views => "views",

@@ -39,6 +39,9 @@ pub fn environment_for(engine: &LocalEngine) -> BTreeMap<String, String> {
 
 /// Returns the paths of those of the engine's programs that its folder holds. It fails if there are none.
 pub fn find_programs(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<Vec<PathBuf>> {
+    if let Some(custom) = &engine.custom {
+        return Ok(vec![find_custom_program(&engine.folder, &custom.program)?]);
+    }
     let names = adapter.build_layout().programs;
     let mut programs = Vec::new();
     for name in names {
@@ -53,6 +56,19 @@ pub fn find_programs(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<Vec<
         return Err(Error::invalid(message).help(help));
     }
     Ok(programs)
+}
+
+/// Finds the program that a custom engine's command names: in the engine's folder, or else on `PATH`.
+fn find_custom_program(folder: &str, program: &str) -> Result<PathBuf> {
+    let in_folder: PathBuf = Path::new(folder).join(program).components().collect();
+    if in_folder.is_file() {
+        return Ok(in_folder);
+    }
+    match process::which(program) {
+        Some(path) if Path::new(folder).is_dir() && !program.contains('/') => Ok(path),
+        _ => Err(Error::invalid(format!("{folder} holds no `{program}`"))
+            .help("the engine's `command` names a program in its folder, or one on PATH")),
+    }
 }
 
 /// Runs the engine's programs, and returns the build's version, if it states one, and its dialect of flags.

@@ -23,7 +23,7 @@ impl ManifestCheck<'_> {
     pub fn declared(&self) -> Vec<InputName> {
         let mut inputs = Vec::new();
         for (name, engine) in &self.plan.engines {
-            if sources::declared_engine(&engine.source).is_some() {
+            if sources::declared_engine(engine).is_some() {
                 inputs.push(InputName::Engine(name.clone()));
             }
         }
@@ -59,7 +59,7 @@ impl ManifestCheck<'_> {
 
     fn find_engine_gap(&self, name: &str) -> Option<PinGap> {
         let Some(engine) = self.plan.engines.get(name) else { return Some(PinGap::Missing) };
-        let source = sources::declared_engine(&engine.source);
+        let source = sources::declared_engine(engine);
         if source.as_ref().is_some_and(|source| !source.belongs_in_manifest()) {
             // The plan declares the engine with `pin=#false`.
             return Some(PinGap::Unwanted);

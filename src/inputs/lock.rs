@@ -102,7 +102,7 @@ impl<'a, 's> Locker<'a, 's> {
     fn lock_engine(&self, name: &str, gap: PinGap) -> Result<EnginePin> {
         let declaration = self.plan.engines.get(name).ok_or_else(undeclared)?;
         let adapter = adapter_for(&declaration.kind)?;
-        let source = sources::declared_engine(&declaration.source).ok_or_else(unpinnable)?;
+        let source = sources::declared_engine(declaration).ok_or_else(unpinnable)?;
         let engine = EngineToLock { name, declaration, adapter, gap, earlier_pin: self.manifest.engines.get(name) };
         source.lock(self.store.context, &engine)
     }

@@ -25,5 +25,5 @@ pub use lock::Locker;
 pub use manifest_file::{read_manifest, write_manifest};
 pub use pin_gap::PinGap;
 pub use plan_inputs::PlanInputs;
-pub use sources::{HubRepository, Presence, conda_client};
+pub use sources::{BuildOutcome, GitRepository, HubRepository, Presence, conda_client};
 pub use store::InputStore;

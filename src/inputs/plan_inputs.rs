@@ -23,7 +23,7 @@ pub struct PlanInputs {
     pub folder: String,
     /// The folder and variables of each local engine, by the engine's name.
     pub engines: BTreeMap<String, LocalEngine>,
-    /// The plan's `env` for each conda engine that quantises a model, by the engine's name.
+    /// The plan's `env` for each installed or built engine that quantises a model, by the engine's name.
     pub quantiser_env: BTreeMap<String, BTreeMap<String, String>>,
     /// The absolute path of each local model, by the model's name.
     pub models: BTreeMap<String, String>,
@@ -56,13 +56,17 @@ impl PlanInputs {
             if folder.is_file() {
                 folder.pop();
             }
-            let local = LocalEngine { folder: files::utf8(&folder)?, env: engine.layer.extras.env.clone() };
+            let local = LocalEngine {
+                folder: files::utf8(&folder)?,
+                env: engine.layer.extras.env.clone(),
+                custom: engine.custom.clone(),
+            };
             self.engines.insert(name.clone(), local);
         }
         Ok(())
     }
 
-    /// Notes the absolute path of each local model, and the variables of each conda engine that quantises one.
+    /// Notes the absolute path of each local model, and the variables of each installed or built engine that quantises one.
     fn add_models(&mut self, plan: &Plan) -> Result<()> {
         for (name, model) in &plan.models {
             if let ModelSource::Local { path } = &model.source {
@@ -70,7 +74,7 @@ impl PlanInputs {
             }
             if let ModelSource::Derived { by: Derivation::Quantize { with, .. }, .. } = &model.source
                 && let Some(engine) = plan.engines.get(with)
-                && matches!(engine.source, EngineSource::Conda(_))
+                && matches!(engine.source, EngineSource::Conda(_) | EngineSource::Git(_))
                 && !engine.layer.extras.env.is_empty()
             {
                 self.quantiser_env.insert(with.clone(), engine.layer.extras.env.clone());
@@ -129,7 +133,7 @@ impl PlanInputs {
         }
     }
 
-    /// Returns the plan's `env` for an engine that quantises a model, whether it is local or comes from conda.
+    /// Returns the plan's `env` for an engine that quantises a model, wherever it comes from.
     pub fn env_of_quantiser(&self, engine: &str) -> BTreeMap<String, String> {
         match self.engines.get(engine) {
             Some(local_engine) => local_engine.env.clone(),

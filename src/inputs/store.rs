@@ -11,8 +11,12 @@ use super::hashing::{self, ExpectedFile};
 use super::model_copy;
 use super::model_files::ModelFiles;
 use super::plan_inputs::PlanInputs;
-use super::sources::{self, Ingredients, Presence, SourceContext, local, unpinned};
-use crate::format::{FilePin, InputName, ModelPin, Pins, SuitePin};
+use super::sources::{
+    self, BuildOutcome, CheckedEngine, DeclaredGitEngine, GitRepository, Ingredients, Presence, SourceContext, local,
+    unpinned,
+};
+use crate::format::{FilePin, GitPin, InputName, ModelPin, Pins, SuitePin};
+use crate::language::{Engine, GitSource};
 use crate::util::{Error, Progress, Result, Sha256, files, text};
 
 /// Where a checked engine is on this machine.
@@ -20,8 +24,10 @@ use crate::util::{Error, Progress, Result, Sha256, files, text};
 pub struct EngineFiles {
     /// The folder that holds the engine's programs.
     pub folder: String,
-    /// The files to watch during a run. Only a local build has any, since someone may rebuild it while it is in use.
+    /// The files to watch during a run, since someone may rebuild the engine while it is in use.
     pub files: Vec<PathBuf>,
+    /// The digests of what was built, by name, if the engine comes from git.
+    pub built: BTreeMap<String, Sha256>,
 }
 
 /// Provides checked engines and models, and remembers them so that each is checked once.
@@ -117,11 +123,22 @@ impl<'a> InputStore<'a> {
 
         self.context.progress.say(&format!("checking {input}"));
         let source = sources::pinned_engine(pin);
-        let files = source.fetch_and_check(self.context, name)?;
+        let CheckedEngine { watched_files, built } = source.fetch_and_check(self.context, name)?;
         let Some(folder) = source.locate(self.context, name) else { return Err(unpinned(&input)) };
-        let engine = EngineFiles { folder, files };
+        let engine = EngineFiles { folder, files: watched_files, built };
         self.checked_engines.insert(key, engine.clone());
         Ok(engine)
+    }
+
+    /// Opens a repository that is given by a URL, or by a folder relative to the plan.
+    pub fn repository(&self, repository: &str) -> Result<GitRepository<'a>> {
+        GitRepository::open(self.context, repository)
+    }
+
+    /// Builds an engine from `source`, unless the cache has that build. It tells a commit that does not build from any
+    /// other failure, which is an error.
+    pub fn try_build(&self, engine: &Engine, source: &GitSource) -> Result<BuildOutcome<GitPin>> {
+        DeclaredGitEngine { engine, source }.build(self.context)
     }
 
     /// Checks that the suite that was read from `path` is the pinned one.

@@ -16,10 +16,10 @@ pub fn read_campaign(node: &Node, names: &DeclaredNames<'_>, plan: &mut Plan, re
         plan.name = Some(name.text.clone());
     }
     reader.forbid_properties(node);
-    reader.allow_children(node, &["seed", "manifest", "order", "note", "gate", "tolerance", "split-by"]);
+    reader.allow_children(node, &["seed", "manifest", "order", "note", "gate", "tolerance", "require", "split-by"]);
 
     plan.split_by = read_split_by(node, reader);
-    gates::read_gates(node, &names.command_metrics, &mut plan.defaults.gates, reader);
+    gates::read_gates(node, &names.command_metrics, &mut plan.defaults, reader);
     plan.seed = read_seed(node, reader).unwrap_or(0);
     if let Some(path) = reader.child_value(node, "manifest") {
         plan.manifest = Some(path.text.clone());

@@ -1,44 +1,60 @@
 //! Reading an `engine` declaration: its kind, its source, and the extras in its block.
 //!
-//! Extras are lines such as `args` and `env`. A form is one way to give the source: `conda=`, `path=` or `url=`. Its
+//! Extras are lines such as `args` and `env`. A form is one way to give the source, such as `conda=` or `path=`. Its
 //! companions are the properties that may stand only beside it.
 
 use super::conda::read_conda;
+use super::custom::{CUSTOM_LINES, CUSTOM_PROPERTIES, read_custom};
 use super::extras::{EXTRA_LINES, read_extra};
+use super::git::read_git;
 use super::headers::read_headers;
 use super::reader::NodeReader;
 use super::source::{SourceForm, read_source};
 use super::syntax::Node;
 use super::{Engine, EngineSource, Layer};
 use crate::engine;
-use crate::format::SettingValue;
 use crate::format::setting::ValueType;
+use crate::format::{CUSTOM_KIND, SettingValue};
 use crate::util::{http, text};
 
 #[derive(Clone, Copy)]
 enum EngineForm {
     Conda,
     Path,
+    Git,
     Url,
 }
 
 const CONDA_FORM: SourceForm<EngineForm> =
     SourceForm { kind: EngineForm::Conda, property: "conda", companions: &["channel"] };
 const PATH_FORM: SourceForm<EngineForm> = SourceForm { kind: EngineForm::Path, property: "path", companions: &["pin"] };
+const GIT_FORM: SourceForm<EngineForm> =
+    SourceForm { kind: EngineForm::Git, property: "git", companions: &["rev", "programs", "pin"] };
 const URL_FORM: SourceForm<EngineForm> =
-    SourceForm { kind: EngineForm::Url, property: "url", companions: &["api-key-env", "ca-file"] };
+    SourceForm { kind: EngineForm::Url, property: "url", companions: &["api-key-env", "ca-file", "served-as"] };
 
 /// Reads an `engine` declaration, and reports the errors in it. Returns `None` if it lacks a kind or a usable source.
 pub fn read_engine(node: &Node, reader: &mut NodeReader<'_>) -> Option<Engine> {
+    let is_custom = node.property("kind").is_some_and(|kind| kind.text == CUSTOM_KIND);
+    let mut allowed_lines = [EXTRA_LINES, &["header"]].concat();
+    let mut common_properties = vec!["kind"];
+    if is_custom {
+        allowed_lines.extend(CUSTOM_LINES);
+        common_properties.extend(CUSTOM_PROPERTIES);
+    }
+    if node.property("git").is_some() {
+        allowed_lines.push("build");
+    }
+    reader.allow_children(node, &allowed_lines);
+
     let mut layer = Layer::default();
-    reader.allow_children(node, &[EXTRA_LINES, &["header"]].concat());
     for child in &node.children {
         read_extra(child, &mut layer, reader);
     }
     layer.extras.headers = read_headers(node, reader);
     check_kind(node, reader);
+    let custom = if is_custom { read_custom(node, &mut layer, reader) } else { None };
 
-    let common_properties = ["kind"];
     let given = read_source(node, &common_properties, allowed_forms(node), reader)?;
     let location = given.value.text.as_str();
     let source = match given.kind {
@@ -47,13 +63,19 @@ pub fn read_engine(node: &Node, reader: &mut NodeReader<'_>) -> Option<Engine> {
             EngineSource::Conda(read_conda(node, specs, reader))
         }
         EngineForm::Path => EngineSource::Local { path: location.to_owned(), pinned: is_pinned(node, reader) },
+        EngineForm::Git => EngineSource::Git(read_git(node, given.value, is_pinned(node, reader), reader)),
         EngineForm::Url => {
             check_url(node, location, reader);
             let (api_key_env, ca_file) = (node.property_text("api-key-env"), node.property_text("ca-file"));
-            EngineSource::Running { url: location.to_owned(), api_key_env, ca_file }
+            EngineSource::Running {
+                url: location.to_owned(),
+                api_key_env,
+                ca_file,
+                served_as: node.property_text("served-as"),
+            }
         }
     };
-    Some(Engine { kind: node.property_text("kind")?, source, layer })
+    Some(Engine { kind: node.property_text("kind")?, source, custom, layer })
 }
 
 /// Reports a `kind=` that is missing, or that names no adapter.
@@ -70,19 +92,19 @@ fn check_kind(node: &Node, reader: &mut NodeReader<'_>) {
     }
 }
 
-/// Returns the forms that the node's kind of engine allows: conda or a folder if `plan` launches it, or else a URL.
+/// Returns the forms that the node's kind of engine allows: a URL if `plan` does not launch it, or else the others.
 ///
 /// If the kind is unknown, every form is allowed, so that the kind is the only error.
 fn allowed_forms(node: &Node) -> &'static [SourceForm<EngineForm>] {
     let adapter = node.property("kind").and_then(|kind| engine::adapter(&kind.text));
     match adapter {
-        Some(adapter) if adapter.is_started_by_plan() => &[CONDA_FORM, PATH_FORM],
+        Some(adapter) if adapter.is_started_by_plan() => &[CONDA_FORM, PATH_FORM, GIT_FORM],
         Some(_) => &[URL_FORM],
-        None => &[CONDA_FORM, PATH_FORM, URL_FORM],
+        None => &[CONDA_FORM, PATH_FORM, GIT_FORM, URL_FORM],
     }
 }
 
-/// Tells whether an engine in a folder is to be pinned in the manifest, as it is unless it says `pin=#false`.
+/// Tells whether an engine in a folder or from git is to be pinned in the manifest, as it is unless it says `pin=#false`.
 fn is_pinned(node: &Node, reader: &mut NodeReader<'_>) -> bool {
     match node.property("pin") {
         Some(pin) => reader.typed_value("pin", pin, ValueType::Flag) != Some(SettingValue::Flag(false)),

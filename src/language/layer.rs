@@ -16,7 +16,7 @@ use crate::format::Setting;
 use crate::util::text;
 
 /// The lines that may stand only directly in a phase.
-pub const PHASE_LINES: &[&str] = &["case", "skip", "best-of"];
+pub const PHASE_LINES: &[&str] = &["case", "skip", "best-of", "compare"];
 
 /// Adds what a block says to `layer`, and marks the layer as flawed if the block has an error.
 /// The lines named in `left_to_caller` are allowed in the block, but are not read here.
@@ -32,7 +32,7 @@ pub fn read_layer(
         let help = format!("settings go in its block, as in {{ {} VALUE }}", property.name);
         reader.error(property.value.span, format!("`{}` has no properties", block.name), help);
     }
-    read_gates(block, &names.command_metrics, &mut layer.gates, reader);
+    read_gates(block, &names.command_metrics, layer, reader);
 
     for line in &block.children {
         let name = line.name.as_str();

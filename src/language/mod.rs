@@ -6,7 +6,9 @@
 mod best_of;
 mod campaign;
 mod command;
+mod commit_comparison;
 mod conda;
+mod custom;
 mod declarations;
 mod dependencies;
 mod derivation;
@@ -14,6 +16,7 @@ mod diagnostic;
 mod engines;
 mod extras;
 mod gates;
+mod git;
 mod headers;
 mod host_file;
 mod layer;
@@ -23,6 +26,7 @@ mod phases;
 mod plan;
 mod plan_file;
 mod prescan;
+mod question;
 mod reader;
 mod settings;
 mod slurm;
@@ -30,11 +34,17 @@ mod source;
 mod strings;
 mod syntax;
 mod variables;
+mod writing;
 
+pub use commit_comparison::{CommitComparison, SettingFlag};
 pub use dependencies::{inputs_first, made_from};
 pub use diagnostic::{Diagnostic, Diagnostics, Span};
 pub use extras::request_fields;
 pub use host_file::parse_host;
-pub use plan::{Axis, BestOf, Conda, Derivation, Engine, EngineSource, Layer, Model, ModelSource, Phase, Plan, Slurm};
+pub use plan::{
+    Axis, BestOf, CompareLine, Conda, Derivation, Engine, EngineSource, GitSource, Layer, Model, ModelSource, Phase,
+    Plan, Slurm,
+};
 pub use plan_file::{SIZE_LIMIT, parse};
 pub use strings::string_ranges;
+pub use writing::quoted;

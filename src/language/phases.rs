@@ -9,6 +9,7 @@ use super::best_of::read_best_of;
 use super::layer::{PHASE_LINES, read_layer};
 use super::names::DeclaredNames;
 use super::plan::SkipRule;
+use super::question::read_question;
 use super::reader::{NodeReader, setting_names};
 use super::settings::read_setting_value;
 use super::syntax::{Node, nodes_named};
@@ -54,8 +55,9 @@ fn read_unnamed_phase(
         case_blocks: BTreeMap::new(),
         skips: Vec::new(),
         best_of: None,
+        compare: None,
     };
-    // `read_layer` leaves the `case`, `skip` and `best-of` lines to the code below.
+    // `read_layer` leaves the `case`, `skip`, `best-of` and `compare` lines to the code below.
     read_layer(node, PHASE_LINES, names, &mut phase.layer, reader);
     for block in node.children_named("case") {
         read_case_block(block, names, &mut phase, reader);
@@ -69,17 +71,20 @@ fn read_unnamed_phase(
     if let Some(line) = reader.at_most_once(node.children_named("best-of")) {
         phase.best_of = Some(read_best_of(line, earlier_phases, reader));
     }
+    read_question(node, names, &mut phase, reader);
     phase
 }
 
 /// Adds a `case` block to the phase, under its label. One without a usable label marks the phase as flawed instead.
 ///
-/// An `order` line in the block is reported and dropped. A repeated label is reported, and its last block is kept.
+/// An `order` or `budget` line in the block is reported and dropped. A repeated label is reported, and its last block is kept.
 fn read_case_block(block: &Node, names: &DeclaredNames<'_>, phase: &mut Phase, reader: &mut NodeReader<'_>) {
     let mut layer = Layer::default();
     read_layer(block, &[], names, &mut layer, reader);
-    if let Some(order) = layer.axes.remove(&Setting::Order) {
-        reader.error(order.span, "`order` belongs to a whole phase", "move it out of the case");
+    for setting in [Setting::Order, Setting::Budget] {
+        if let Some(axis) = layer.axes.remove(&setting) {
+            reader.error(axis.span, format!("`{setting}` belongs to a whole phase"), "move it out of the case");
+        }
     }
     let Some(label) = reader.declared_name(block) else {
         phase.layer.flawed = true;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Span;
 use crate::format::metric::Better;
-use crate::format::{Extras, Gates, Setting, SettingValue};
+use crate::format::{CustomFiles, Extras, Gates, Requirement, Setting, SettingValue};
 use crate::host::Placement;
 
 /// The valid parts of a plan file. Variables are already expanded in all of them.
@@ -26,7 +26,7 @@ pub struct Plan {
     pub models: BTreeMap<String, Model>,
     /// The declared placements, and the built-in `auto`.
     pub placements: BTreeMap<String, Placement>,
-    /// The `defaults` block, together with the campaign's `order`, `gate` and `tolerance` lines.
+    /// The `defaults` block, together with the campaign's `order`, `gate`, `tolerance` and `require` lines.
     pub defaults: Layer,
     pub phases: Vec<Phase>,
 }
@@ -68,6 +68,8 @@ pub struct Engine {
     /// The name of the engine's adapter, such as `llama.cpp`.
     pub kind: String,
     pub source: EngineSource,
+    /// Which files the engine is, if its kind is `custom`.
+    pub custom: Option<CustomFiles>,
     /// The `args`, `env`, notes and similar lines in the engine's block. This layer holds no settings.
     pub layer: Layer,
 }
@@ -77,7 +79,7 @@ impl Engine {
     fn api_key_name(&self) -> Option<&str> {
         match &self.source {
             EngineSource::Running { api_key_env, .. } => api_key_env.as_deref(),
-            EngineSource::Conda(_) | EngineSource::Local { .. } => None,
+            EngineSource::Conda(_) | EngineSource::Local { .. } | EngineSource::Git(_) => None,
         }
     }
 }
@@ -88,9 +90,26 @@ pub enum EngineSource {
     Conda(Conda),
     /// A folder of programs. One that is not `pinned` is hashed into each run instead of the manifest.
     Local { path: String, pinned: bool },
+    /// A commit that `plan` builds.
+    Git(GitSource),
     /// A server that someone else started. `api_key_env` names the environment variable that holds its key, and
-    /// `ca_file` is the path of the private authority that signed its certificate.
-    Running { url: String, api_key_env: Option<String>, ca_file: Option<String> },
+    /// `ca_file` is the path of the private authority that signed its certificate. `served_as` is this server's own name
+    /// for whichever model a case gives it.
+    Running { url: String, api_key_env: Option<String>, ca_file: Option<String>, served_as: Option<String> },
+}
+
+/// A request to build an engine from a repository.
+#[derive(Debug, Clone)]
+pub struct GitSource {
+    /// A URL, or a folder relative to the plan.
+    pub repository: String,
+    pub rev: String,
+    /// The shell command on the `build` line, if there is one.
+    pub build: Option<String>,
+    /// The folder of programs within the tree, if the plan names it.
+    pub programs: Option<String>,
+    /// If this is false, `rev` is resolved for each run, and the manifest holds no pin.
+    pub pinned: bool,
 }
 
 /// A request for conda packages.
@@ -138,6 +157,7 @@ pub struct Layer {
     /// The lines that are not settings, such as `args`, `env` and `command`.
     pub extras: Extras,
     pub gates: Gates,
+    pub requirements: Vec<Requirement>,
     /// Where the block's first `args` line is, if it has one.
     pub args_span: Option<Span>,
     /// Where the block's `command` line is, if it has one.
@@ -164,6 +184,18 @@ pub struct Phase {
     pub case_blocks: BTreeMap<String, Layer>,
     pub skips: Vec<SkipRule>,
     pub best_of: Option<BestOf>,
+    /// This is `None` if the phase has no `compare` line, or that has an error.
+    pub compare: Option<CompareLine>,
+}
+
+/// A `compare` line, which has its phase measure until it knows whether any value of a setting is worse than one.
+#[derive(Debug)]
+pub struct CompareLine {
+    pub span: Span,
+    pub setting: Setting,
+    pub baseline: SettingValue,
+    /// Whether servers stay loaded side by side, if the line says.
+    pub together: Option<bool>,
 }
 
 /// A `best-of` line, which has its phase measure the winner of earlier phases again.

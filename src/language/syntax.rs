@@ -20,7 +20,7 @@ const MAX_RECOVERING_BYTES: usize = 16 << 10;
 const SYNTAX_HELP: &str = "a line reads: name \"value\" key=\"value\" { children }";
 
 /// One line of KDL with its block: `name "argument" property="value" { children }`.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Node {
     pub name: String,
     pub name_span: Span,
@@ -30,7 +30,7 @@ pub struct Node {
 }
 
 /// A `name=value` pair on a node. No two on one node have the same name.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct NodeProperty {
     pub name: String,
     pub value: NodeValue,

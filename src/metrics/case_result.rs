@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{ExactResults, ReportedStat, Telemetry};
+use super::{ExactResults, JudgedRequirement, ReportedStat, Telemetry};
 use crate::format::metric::Better;
 use crate::format::{CaseId, CaseKey, Observed, Requests, Settings, Status, Warning};
 
@@ -37,6 +37,11 @@ pub struct CaseResult {
     pub labelled_by: BTreeMap<String, BTreeSet<String>>,
     /// The statistics of each metric, by the metric's name.
     pub metrics: BTreeMap<String, ReportedStat>,
+    /// For each figure other than a mean that a diff needs, the first block and the value of each batch of launches.
+    #[serde(skip)]
+    pub batch_figures: BTreeMap<String, Vec<(u32, f64)>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<JudgedRequirement>,
     /// Whether the figures are someone else's claims, and were not computed from samples that `plan` took.
     pub imported: bool,
     #[serde(skip)]

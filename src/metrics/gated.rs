@@ -19,21 +19,11 @@ pub struct Gated {
 }
 
 impl Gated {
-    /// Turns a change, which is the logarithm of new / old, into a *loss*: the same size, with its sign chosen so that
-    /// more is worse. Since it only sets the sign, it also turns a loss back into a change.
     pub fn loss(&self, change: f64) -> f64 {
-        match self.better {
-            Better::Higher => -change,
-            Better::Lower => change,
-        }
+        self.better.loss(change)
     }
 
-    /// Returns the largest loss that is tolerated, such as −ln 0.95 for a rate that may fall by 5%.
     pub fn tolerated_loss(&self) -> f64 {
-        let worst_tolerated_ratio = match self.better {
-            Better::Higher => 1.0 - self.tolerance,
-            Better::Lower => 1.0 + self.tolerance,
-        };
-        self.loss(worst_tolerated_ratio.ln())
+        self.better.tolerated_loss(self.tolerance)
     }
 }

@@ -14,6 +14,8 @@ pub struct LaunchData<'a> {
     pub attempt: u32,
     /// Whether that attempt was interrupted, so that the engine was not seen to its end.
     pub was_interrupted: bool,
+    /// Whether another launch was open at the same time, and took turns with this one.
+    pub took_turns: bool,
     /// The case's failure, mismatches and warnings in this launch.
     pub outcome: &'a CaseOutcome,
     /// The telemetry of the whole launch.

@@ -30,7 +30,9 @@ pub fn launch_metrics(launch: &LaunchData<'_>, measured: &[&Sample]) -> ValuesBy
         values.push(Metric::LoadS, launch.load_ns.map(ns_to_seconds));
         if !launch.has_earlier_attempts() {
             values.push(Metric::PeakRssBytes, peak_rss_bytes(launch));
-            values.push(Metric::JoulesPerToken, joules_per_token(measured, launch));
+            if !launch.took_turns {
+                values.push(Metric::JoulesPerToken, joules_per_token(measured, launch));
+            }
         }
     }
     // Only unit tests have this metric. `src/next_release/` uses it to act as a later release.

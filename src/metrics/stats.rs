@@ -31,6 +31,11 @@ pub fn percentile(sorted: &[f64], share: f64) -> Option<f64> {
     Some(ranks.interpolate(sorted[ranks.below], sorted[ranks.above]))
 }
 
+/// Rounds to six significant digits. That loses far less than any noise, and keeps a number readable.
+pub fn round_to_six_digits(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
 /// The two ranks between which a percentile lies. The smallest value has rank 0.
 struct NearestRanks {
     below: usize,
@@ -116,6 +121,16 @@ impl Series {
             blocks: self.blocks.clone(),
             pooled: self.pooled.map(WorkAndTime::rate),
         })
+    }
+
+    /// Returns the mean and the block of each launch that has values.
+    pub fn launch_means(&self) -> (&[f64], &[u32]) {
+        (&self.launch_means, &self.blocks)
+    }
+
+    /// Returns the block and the values of each launch that has any.
+    pub fn values_by_launch(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = f64>)> {
+        self.blocks.iter().copied().zip(self.launches.iter().map(SortedLaunch::values))
     }
 
     fn count(&self) -> usize {

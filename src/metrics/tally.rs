@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::batches::ValuesByBlock;
 use super::cpu_sharing::CpuSharing;
 use super::disturbance::disturbance_warnings;
 use super::engine_devices::EngineDevices;
@@ -12,7 +13,10 @@ use super::stats::Series;
 use super::telemetry_tally::TelemetryTally;
 use super::timeline::Timeline;
 use super::window::Window;
-use crate::format::{CaseOutcome, Failure, Figures, Observed, RequestSample, Requests, Sample, Status, Warning};
+use crate::format::metric::Metric;
+use crate::format::{
+    CaseOutcome, Failure, FigureName, Figures, Observed, RequestSample, Requests, Sample, Status, Warning,
+};
 use crate::util::Sha256;
 
 /// A case shows at most this many distinct reasons for failed requests under each code. The samples have them all.
@@ -28,6 +32,8 @@ pub struct Tally {
     series: BTreeMap<String, Series>,
     /// How many measured requests worked and failed.
     requests: Requests,
+    /// How many measured requests failed in each block in which any did.
+    failed_requests_by_block: BTreeMap<u32, usize>,
     /// The number of launches that have been added, failed ones included.
     launches: u32,
     failed_launches: u32,
@@ -85,7 +91,7 @@ impl Tally {
     pub fn add(&mut self, launch: &LaunchData<'_>) {
         self.add_observation(launch);
         self.add_outcome(launch.outcome);
-        self.add_requests(launch.samples);
+        self.add_requests(launch.block, launch.samples);
 
         let measured = launch.measured_samples();
         for sample in &measured {
@@ -112,11 +118,15 @@ impl Tally {
     fn add_telemetry(&mut self, launch: &LaunchData<'_>, measured_time: &Window) {
         let timeline = launch.timeline;
         let devices = EngineDevices::find(timeline, launch.observed, launch.analysis);
-        self.telemetry.add(timeline, measured_time, &devices.energy_sources);
+        // Counters of the whole machine are read too seldom to be divided among engines that take short turns.
+        let energy_sources = if launch.took_turns { &[] } else { devices.energy_sources.as_slice() };
+        self.telemetry.add(timeline, measured_time, energy_sources);
 
         let judged_time = if measured_time.seconds() > 0.0 { measured_time } else { &timeline.whole };
         self.warnings.extend(disturbance_warnings(timeline, judged_time, &devices.gpus));
-        self.cpu_sharing.add(timeline, judged_time, launch.analysis);
+        if !launch.took_turns {
+            self.cpu_sharing.add(timeline, judged_time, launch.analysis);
+        }
     }
 
     /// Stores what the engine reported in this launch, unless the report of a launch that worked is already stored.
@@ -158,22 +168,23 @@ impl Tally {
     }
 
     /// Counts the measured requests among the samples. A warm-up is not counted, but its failure gives a warning.
-    fn add_requests(&mut self, samples: &[Sample]) {
+    fn add_requests(&mut self, block: u32, samples: &[Sample]) {
         for sample in samples {
             let Some(request) = sample.request() else { continue };
             if !sample.warmup {
-                self.count_measured_request(request);
+                self.count_measured_request(block, request);
             } else if let Some(error) = &request.error {
                 self.warn_of_failed_request("warmup-failed", error);
             }
         }
     }
 
-    fn count_measured_request(&mut self, request: &RequestSample) {
+    fn count_measured_request(&mut self, block: u32, request: &RequestSample) {
         match &request.error {
             None => self.requests.ok += 1,
             Some(error) => {
                 self.requests.failed += 1;
+                *self.failed_requests_by_block.entry(block).or_default() += 1;
                 self.warn_of_failed_request("request-failed", error);
             }
         }
@@ -220,6 +231,42 @@ impl Tally {
             }
         }
         Figures { status: self.status(), requests: self.requests, metrics }
+    }
+
+    /// Returns the values of each metric, by the metric's name.
+    pub fn series(&self) -> &BTreeMap<String, Series> {
+        &self.series
+    }
+
+    /// Returns the values that a figure is made from. For any statistic of a latency but its mean, a failed request is
+    /// a value too, and an infinite one.
+    pub fn values_by_block(&self, figure: FigureName<'_>) -> ValuesByBlock {
+        let mut launches = ValuesByBlock::new();
+        if let Some(series) = self.series.get(figure.metric) {
+            for (block, values) in series.values_by_launch() {
+                launches.entry(block).or_default().extend(values);
+            }
+        }
+        if !figure.statistic.is_mean() && Metric::named(figure.metric).is_some_and(Metric::is_latency) {
+            for (block, failed) in &self.failed_requests_by_block {
+                launches.entry(*block).or_default().extend(std::iter::repeat_n(f64::INFINITY, *failed));
+            }
+        }
+        launches
+    }
+
+    /// Says what went wrong, if a launch failed, no request worked, or the engine did not do what it was asked.
+    pub fn breakdown(&self) -> Option<String> {
+        if self.launches == 0 || (self.failed_launches == 0 && self.status() <= Status::Partial) {
+            return None;
+        }
+        let causes = [("launch-failed", "a launch failed"), ("mismatch", "the engine did not follow the plan")];
+        for (code, cause) in causes.into_iter().chain([("request-failed", "every request failed")]) {
+            if let Some(warning) = self.warnings.iter().find(|warning| warning.code == code) {
+                return Some(format!("{cause} ({})", warning.message));
+            }
+        }
+        None
     }
 
     /// Returns the distinct warnings, sorted by code and message.

@@ -35,6 +35,7 @@ pub struct Child {
     partial_report: Vec<u8>,
     /// How the program ended, or `None` until the supervisor has reported that.
     exit: Option<ProcessExit>,
+    is_paused: bool,
     /// Every CPU that some thread of the tree was seen to be allowed on, or `None` if that could not be read.
     pub cpus: Option<CpuSet>,
     /// The NUMA memory policy that the program started under, or `None` if that could not be read.
@@ -80,7 +81,15 @@ impl Child {
         let line = text::to_json(command) + "\n";
         our_end.write_all(line.as_bytes())?;
         let socket = BufReader::new(our_end);
-        Ok(Self { supervisor, socket, partial_report: Vec::new(), exit: None, cpus: None, memory: None })
+        Ok(Self {
+            supervisor,
+            socket,
+            partial_report: Vec::new(),
+            exit: None,
+            is_paused: false,
+            cpus: None,
+            memory: None,
+        })
     }
 
     /// Waits for the supervisor's next report, and returns `None` if the timeout passes first.
@@ -152,6 +161,18 @@ impl Child {
     /// Returns the ids of the processes that are now in the tree.
     pub fn processes(&self) -> Vec<i32> {
         tree::descendants(self.supervisor_pid())
+    }
+
+    /// Stops or continues every process of the tree. A paused tree can still be killed, but cannot stop by itself.
+    pub fn set_paused(&mut self, paused: bool) {
+        if std::mem::replace(&mut self.is_paused, paused) == paused {
+            return;
+        }
+        let signal = if paused { Signal::SIGSTOP } else { Signal::SIGCONT };
+        for pid in self.processes() {
+            // This fails only for a process that has just ended.
+            let _ = kill(Pid::from_raw(pid), signal);
+        }
     }
 
     /// Adds the CPUs that the tree may now run on to `cpus`. An engine can move its own threads after it has started.

@@ -35,7 +35,7 @@ pub fn steering_environment() -> BTreeMap<String, String> {
 }
 
 /// Reads the named variables from our environment, leaving out any that is unset or not UTF-8.
-fn read_variables(names: &[&str]) -> BTreeMap<String, String> {
+pub fn read_variables(names: &[&str]) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     for &name in names {
         if let Ok(value) = std::env::var(name) {

@@ -46,27 +46,39 @@ pub fn run_helper(command: &Command, timeout: Option<Duration>) -> Result<Helper
 
     let spawned = Child::spawn(command, redirect_to(&stdout_file)?, redirect_to(&stderr_file)?);
     let mut child = spawned.map_err(Error::invalid)?;
-    let ended = wait_for_exit(&mut child, &program, timeout)?;
+    let ended = wait_for_exit(&mut child, &program, timeout, &|| ())?;
 
     let stdout = read_from_start(stdout_file, &program)?;
     let stderr = read_from_start(stderr_file, &program)?;
     Ok(HelperOutput { program, ended, stdout, stderr })
 }
 
-/// Returns a second handle on a temporary file, for a child to write to.
+/// Runs a command under a supervisor, with both of its outputs going to `log`. It calls `on_wait` now and then.
+pub fn run_logged(command: &Command, log: &File, on_wait: &dyn Fn()) -> Result<ProcessExit> {
+    let mut child = Child::spawn(command, redirect_to(log)?, redirect_to(log)?).map_err(Error::invalid)?;
+    wait_for_exit(&mut child, &command.argv.first().cloned().unwrap_or_default(), None, on_wait)
+}
+
+/// Returns a second handle on a file, for a child to write to.
 fn redirect_to(file: &File) -> Result<Stdio> {
     let handle = file.try_clone().cannot("write to", std::env::temp_dir())?;
     Ok(Stdio::from(handle))
 }
 
 /// Waits for the child to end. Fails if `plan` gets a signal to stop, or if `timeout` passes.
-fn wait_for_exit(child: &mut Child, program: &str, timeout: Option<Duration>) -> Result<ProcessExit> {
+fn wait_for_exit(
+    child: &mut Child,
+    program: &str,
+    timeout: Option<Duration>,
+    on_wait: &dyn Fn(),
+) -> Result<ProcessExit> {
     let started = Instant::now();
     loop {
         if let Some(exit) = child.wait_for(stop::CHECK_INTERVAL) {
             return Ok(exit);
         }
         stop::check()?;
+        on_wait();
         if let Some(timeout) = timeout
             && started.elapsed() > timeout
         {

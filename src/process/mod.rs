@@ -22,9 +22,9 @@ pub use by_line::run_by_line;
 pub use capture::{Capture, CapturedOutput};
 pub use child::Child;
 pub use environment::{
-    GPU_COUNT_VARIABLE, LATER_STEERING_VARIABLES, inherited_environment, steering_environment, which,
+    GPU_COUNT_VARIABLE, LATER_STEERING_VARIABLES, inherited_environment, read_variables, steering_environment, which,
 };
-pub use helper::{run_helper, run_in_foreground};
+pub use helper::{HelperOutput, run_helper, run_in_foreground, run_logged};
 pub use limits::{ResourceLimits, allow_many_connections, confine, own_memory_limit, return_memory};
 pub use protocol::Command;
 pub use tree::descendants;

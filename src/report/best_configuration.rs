@@ -42,8 +42,9 @@ pub struct BestConfiguration<'a> {
 
 /// Finds the best configuration for each model, separately for each run and each kind of hardware.
 pub fn best_configurations(report: &Report) -> Vec<BestConfiguration<'_>> {
+    let unjudged_cases = report.cases.iter().filter(|case| !report.has_decision_on(case));
     let cases_by_model =
-        grouped(&report.cases, |case| (case.run, case.hardware.clone(), case.settings.text(Setting::Model)));
+        grouped(unjudged_cases, |case| (case.run, case.hardware.clone(), case.settings.text(Setting::Model)));
     let mut found = Vec::new();
     for cases_of_model in cases_by_model {
         // The sets come largest first, and only the first that can be ranked counts.

@@ -5,7 +5,9 @@ use std::ops::Deref;
 
 use serde::Serialize;
 
+use super::decision::ReportedDecision;
 use super::reported_run::{ReportedRun, assign_labels};
+use crate::compare::diff::{DiffRules, answer_questions};
 use crate::format::Graph;
 use crate::metrics::CaseResult;
 use crate::util::Result;
@@ -18,6 +20,8 @@ pub struct Report {
     #[serde(flatten)]
     only_run: Option<ReportedRun>,
     pub runs: Vec<ReportedRun>,
+    /// The answer of each phase that asks a question.
+    pub decisions: Vec<ReportedDecision>,
     /// The cases of the first run, then those of the second, and so on.
     pub cases: Vec<ReportedCase>,
 }
@@ -54,8 +58,12 @@ impl Report {
     pub fn from_runs(run_sets: &[RunSet]) -> Result<Self> {
         let mut runs = Vec::new();
         let mut cases = Vec::new();
+        let mut decisions = Vec::new();
         for (run_position, run_set) in run_sets.iter().enumerate() {
             cases.extend(cases_of_run(run_set, run_position)?);
+            for answer in answer_questions(run_set, &DiffRules::default())? {
+                decisions.push(ReportedDecision::new(run_position, answer));
+            }
             runs.push(ReportedRun::new(run_set));
         }
         assign_labels(&mut runs);
@@ -64,7 +72,22 @@ impl Report {
             [run] => Some(run.clone()),
             _ => None,
         };
-        Ok(Self { only_run, runs, cases })
+        Ok(Self { only_run, runs, decisions, cases })
+    }
+
+    /// Whether the case is of a phase that asks a question, whose answer then speaks for it.
+    pub fn has_decision_on(&self, case: &ReportedCase) -> bool {
+        self.decisions.iter().any(|decision| decision.run == case.run && decision.phase == case.phase)
+    }
+
+    /// Returns a decision's verdict and its sentence. If there are several, it begins by saying which this is.
+    pub(super) fn headline(&self, decision: &ReportedDecision) -> String {
+        let place = match (self.runs.len(), self.decisions.len()) {
+            (1, 1) => String::new(),
+            (1, _) => format!(" in {}", decision.phase),
+            _ => format!(" in {} of {}", decision.phase, self.runs[decision.run].label),
+        };
+        format!("{}{place}: {}", decision.verdict_word(), decision.answer)
     }
 
     /// Lists the names of the runs' campaigns, each once.

@@ -6,15 +6,21 @@
 use super::best_configuration::{BestConfiguration, best_configurations};
 use super::builds::build_lines;
 use super::contents::Report;
+use super::diff::timing_columns;
 use super::markdown_syntax::{bullet_list, code_block, escape, table};
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::phase_columns;
-use super::remarks::phase_remarks;
+use super::remarks::{decision_remarks, phase_remarks};
 use super::reported_run::ReportedRun;
 
-/// Writes the report in Markdown: the best configuration for each model, then each phase, then each run.
+/// Writes the report in Markdown: the answers, the best configuration for each model, then each phase, then each run.
 pub fn markdown(report: &Report) -> String {
     let mut blocks = vec![format!("## {}\n", escape(&report.title()))];
+    for decision in &report.decisions {
+        blocks.push(format!("**{}**\n", escape(&report.headline(decision))));
+        blocks.push(table(&timing_columns(decision.diff())));
+        blocks.push(bullet_list(&decision_remarks(decision)));
+    }
     for run in &report.runs {
         if let Some(source) = &run.imported {
             blocks.push(format!("**{}** is {}.\n", escape(&run.label), escape(&source.to_string())));
@@ -73,6 +79,7 @@ fn run_blocks(run: &ReportedRun) -> Vec<String> {
             facts.push(format!("{}: {pin}", input.replace('`', "")));
         }
     }
+    facts.extend(run.describe_labels().map(|labels| format!("Labels: {labels}")));
     facts.extend(run.notes_and_limits());
 
     let how_to_verify = match run.verify_command() {

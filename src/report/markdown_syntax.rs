@@ -82,7 +82,11 @@ pub fn table(columns: &[Column]) -> String {
     for row in 0..first_column.cells.len() {
         let mut cells = Vec::new();
         for column in columns {
-            cells.push(escape(&column.cells[row]));
+            // A sign would begin a list at the start of a line, but not in a cell.
+            let cell = &column.cells[row];
+            let (sign, rest) =
+                cell.split_at(usize::from(column.numeric && cell.len() > 1 && cell.starts_with(['+', '-'])));
+            cells.push(format!("{sign}{}", escape(rest)));
         }
         table += &table_row(&cells);
     }

@@ -1,17 +1,19 @@
 //! Showing results to people and to other programs.
 //!
 //! `plan report` builds a [`Report`] and writes it with `terminal`, `markdown`, `html` or `tidy` (CSV and flat JSON).
-//! `diff` shows the result of `plan diff`, and `verdict` that of `plan verify`. The other files hold what several
-//! formats share.
+//! `diff` shows the result of `plan diff`, `verdict` that of `plan verify`, `run_list` that of `plan list`, and `history`
+//! that of `plan history`. The other files hold what several formats share.
 
 mod best_configuration;
 mod builds;
 mod comparable;
 mod contents;
+mod decision;
 pub mod diff;
 mod display_metric;
 mod figure;
 pub mod grid;
+pub mod history;
 mod html;
 mod lead;
 mod markdown;
@@ -20,11 +22,13 @@ mod phase;
 mod phase_table;
 mod remarks;
 mod reported_run;
+mod run_list;
 mod terminal;
 pub mod tidy;
 pub mod verdict;
 
 pub use contents::Report;
-pub use html::html;
+pub use html::{history_html, html};
 pub use markdown::markdown;
+pub use run_list::{ListedRun, run_list_table};
 pub use terminal::terminal_text;

@@ -10,7 +10,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::campaign::Ledger;
-use crate::format::{ImportSource, Machine, Warning};
+use crate::format::{ImportSource, Machine, RunLabels, Warning};
 use crate::import::Claims;
 use crate::util::{Sha256, text};
 use crate::verify::RunSet;
@@ -33,6 +33,8 @@ pub struct ReportedRun {
     /// The source of imported results, or `None` if `plan` measured them.
     pub imported: Option<ImportSource>,
     pub missing_shards: Vec<u32>,
+    /// What the user said about the run with `--label`.
+    pub labels: RunLabels,
     pub notes: Vec<String>,
     /// Warnings about what the run's figures cannot show.
     pub limits: Vec<Warning>,
@@ -68,6 +70,7 @@ impl ReportedRun {
             host,
             imported,
             missing_shards: run_set.missing_shards.clone(),
+            labels: first_part.run_labels(),
             notes,
             limits: collect_limits(run_set, &ledgers),
             pins: summarise_pins(run_set),
@@ -81,6 +84,10 @@ impl ReportedRun {
         Some(format!("plan verify {folder} --expect {run_hash}"))
     }
 
+    pub fn describe_labels(&self) -> Option<String> {
+        describe_labels(&self.labels)
+    }
+
     /// Returns the run's notes, followed by the messages of its limits.
     pub fn notes_and_limits(&self) -> Vec<String> {
         let mut lines = self.notes.clone();
@@ -89,6 +96,17 @@ impl ReportedRun {
         }
         lines
     }
+}
+
+/// Lists a run's labels as `KEY=VALUE`, or returns `None` if it has none.
+pub fn describe_labels(labels: &RunLabels) -> Option<String> {
+    let labels: Vec<String> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    if labels.is_empty() { None } else { Some(labels.join(" ")) }
+}
+
+/// Shortens a record's time to the form `2025-01-31 23:59`.
+pub fn to_the_minute(time: &str) -> String {
+    time.chars().take("2025-01-31T23:59".len()).collect::<String>().replace('T', " ")
 }
 
 /// Gives each run a label that no other run has.

@@ -1,11 +1,12 @@
-//! A report as plain text for the terminal: a table for each phase, and then a few lines about each run.
+//! A report as plain text for the terminal: the answers, a table for each phase, and then a few lines about each run.
 
 use super::builds::build_lines;
 use super::contents::Report;
+use super::diff::timing_columns;
 use super::grid;
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::{key_column_count, phase_columns};
-use super::remarks::phase_remarks;
+use super::remarks::{decision_remarks, phase_remarks};
 use crate::util::text;
 
 const REMARK_INDENT: &str = "  ";
@@ -13,9 +14,23 @@ const REMARK_INDENT: &str = "  ";
 /// The indent of the lines that continue a wrapped line.
 const CONTINUATION_INDENT: &str = "    ";
 
+/// A table of timings begins with this many columns that say what a row is about: the case and the metric.
+const TIMING_KEY_COLUMNS: usize = 2;
+
 /// Writes the report as plain text. `terminal_width` is `None` if the text does not go to a terminal.
 pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = String::new();
+    for decision in &report.decisions {
+        output += &wrap_line(&report.headline(decision), "", terminal_width);
+        let columns = timing_columns(decision.diff());
+        if !columns.is_empty() {
+            output += &format!("\n{}", grid::fit_to_terminal(columns, TIMING_KEY_COLUMNS, terminal_width));
+        }
+        for remark in decision_remarks(decision) {
+            output += &wrap_line(&remark, REMARK_INDENT, terminal_width);
+        }
+        output.push('\n');
+    }
     for phase in split_into_phases(report) {
         output += &phase_text(&phase, terminal_width);
         output.push('\n');
@@ -51,6 +66,7 @@ fn lines_about_run(report: &Report, run_position: usize) -> Vec<String> {
             None => lines.push(format!("run {}", run.label)),
         }
     }
+    lines.extend(run.describe_labels().map(|labels| format!("labels: {labels}")));
     for note in &run.notes {
         lines.push(format!("note: {note}"));
     }

@@ -8,12 +8,14 @@ use crate::client::Tokenizer;
 use crate::engine;
 use crate::format::{CaseConfig, Graph, InputName, Setting};
 use crate::inputs::InputStore;
-use crate::util::{Error, Result};
+use crate::util::{Error, Result, Sha256};
 
 #[derive(Default)]
 pub struct CheckedInputs {
     /// The inputs that were checked. A derived model comes after the inputs that it is made from.
     pub inputs: Vec<InputName>,
+    /// The digests of what was built for each engine. Only one from git has any.
+    pub built: BTreeMap<InputName, BTreeMap<String, Sha256>>,
     /// An engine's folder of programs, or the path that an engine is given for a model.
     paths: BTreeMap<InputName, String>,
     model_files: BTreeMap<String, Vec<PathBuf>>,
@@ -41,7 +43,9 @@ impl CheckedInputs {
         for input in &inputs {
             match input {
                 InputName::Engine(name) => {
-                    checked.paths.insert(input.clone(), store.engine(name, &graph.pins)?.folder);
+                    let engine = store.engine(name, &graph.pins)?;
+                    checked.paths.insert(input.clone(), engine.folder);
+                    checked.built.insert(input.clone(), engine.built);
                 }
                 InputName::Model(name) => {
                     let model = store.model(name, &graph.pins)?;

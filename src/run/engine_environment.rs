@@ -60,7 +60,8 @@ pub fn inherited_by_engine(
         return variables;
     }
     // A Python engine compiles kernels with tools such as `ninja`, which are installed beside it and sought on PATH.
-    if is_python_engine(config)
+    // A custom engine's command may name a program of its folder.
+    if (is_python_engine(config) || config.starts_a_custom_server())
         && let Some(folder) = references.get(&Reference::Programs)
     {
         let search_path = match variables.get("PATH") {

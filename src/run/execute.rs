@@ -63,8 +63,10 @@ pub fn execute(
     cases.skip_unfit(store);
     let mut opening_records = integrity_records(&request, &checked);
     opening_records.extend(cases.skip_records());
-    let caveats = limits::for_run(&cases.configs(), &machine, request.rerun.as_ref());
-    let start = secrets.scrub_all(start_record(&request, machine, caveats));
+    let together = preflight::phases_loaded_together(&request.graph, request.host, !machine.gpus.is_empty(), store);
+    let mut caveats = limits::for_run(&cases.configs(), &machine, request.rerun.as_ref());
+    caveats.extend(limits::of_taking_turns(&together));
+    let start = secrets.scrub_all(start_record(&request, machine, caveats, together));
 
     // From here on a signal is recorded before the program ends.
     stop::defer();
@@ -171,7 +173,8 @@ fn integrity_records(request: &RunRequest<'_>, checked: &CheckedInputs) -> Vec<R
     let mut records = Vec::new();
     for input in &checked.inputs {
         if let Some(pin) = request.graph.pins.digest(input) {
-            records.push(Record::Integrity(Integrity { item: input.clone(), pin }));
+            let built = checked.built.get(input).cloned().unwrap_or_default();
+            records.push(Record::Integrity(Integrity { item: input.clone(), pin, built }));
         }
     }
     records
@@ -194,7 +197,7 @@ fn start_attachments(request: &RunRequest<'_>) -> Vec<(String, String)> {
 }
 
 /// The start record, which does not cite its attachments yet.
-fn start_record(request: &RunRequest<'_>, host: Machine, limits: Vec<Warning>) -> RunStart {
+fn start_record(request: &RunRequest<'_>, host: Machine, limits: Vec<Warning>, together: Vec<String>) -> RunStart {
     // These are the features that a reader of the run must know. A run that needs none keeps the oldest format.
     let requires = format::requirements(&request.graph, campaign::choose_policy(&request.graph));
     RunStart {
@@ -211,6 +214,8 @@ fn start_record(request: &RunRequest<'_>, host: Machine, limits: Vec<Warning>) -
         inputs: request.inputs.locations(),
         steering: process::steering_environment(),
         rerun: request.rerun.clone(),
+        together,
+        labels: request.labels.clone(),
         files: CitedFiles::new(),
     }
 }

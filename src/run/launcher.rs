@@ -256,7 +256,11 @@ impl<'a> Launcher<'a> {
         }
         env.extend(config.command.bind_env(references));
         let mut command = Command::new(config.command.bind_argv(references), env);
-        command.folder = Some(self.resources.inputs.folder.clone());
+        command.folder = if config.starts_a_custom_server() {
+            references.get(&Reference::Programs).cloned()
+        } else {
+            Some(self.resources.inputs.folder.clone())
+        };
         match &self.numactl {
             Some(numactl) if !config.binding.is_auto() => {
                 command.argv = [vec![numactl.clone()], config.binding.numactl_arguments(), command.argv].concat();

@@ -25,6 +25,13 @@ pub fn for_run(configs: &[&CaseConfig], machine: &Machine, rerun: Option<&RerunO
     limits
 }
 
+/// Returns the limit of a run in which the servers of these phases stay loaded side by side, if there are any.
+pub fn of_taking_turns(phases: &[String]) -> Option<Warning> {
+    let message =
+        "Servers that took turns have no figures for energy, and no warning if other programs used their CPUs.";
+    if phases.is_empty() { None } else { Some(Warning::new("took-turns", message)) }
+}
+
 /// Returns the code and the message of each limit that comes from how a case is measured.
 fn of_case(config: &CaseConfig) -> Vec<(&'static str, &'static str)> {
     let mut limits = Vec::new();

@@ -5,11 +5,17 @@ use std::io;
 use std::path::Path;
 
 use super::{engine_environment, given_gpus};
-use crate::format::{Case, CaseConfig, Graph, Host, MemoryPolicy, Setting, SettingValue, Warning};
+use crate::format::{
+    Case, CaseConfig, CaseId, Graph, Host, Lineup, MemoryPolicy, QuestionKind, Setting, SettingValue, Warning,
+};
 use crate::inputs::InputStore;
 use crate::inputs::gguf::ModelShape;
 use crate::util::text;
 use crate::{engine, telemetry};
+
+/// Servers stay loaded side by side only if their weights and caches take at most this share of the available memory.
+/// The rest is for their buffers, which are not known beforehand.
+const SHARE_OF_MEMORY_FOR_SIDES: f64 = 0.75;
 
 /// What is known of a model without loading it.
 struct ModelFacts {
@@ -31,6 +37,49 @@ pub fn cases_that_cannot_fit<'g>(graph: &'g Graph, host: &Host, store: &InputSto
         }
     }
     unfit
+}
+
+/// Lists the `compare` phases whose servers stay loaded side by side: those whose plan says so and, where it does not
+/// say, those whose servers use no GPU and fit in this machine's memory together.
+pub fn phases_loaded_together(graph: &Graph, host: &Host, has_gpu: bool, store: &InputStore<'_>) -> Vec<String> {
+    if graph.questions.is_empty() {
+        return Vec::new();
+    }
+    let models = facts_by_model(graph, store);
+    let configs: BTreeMap<CaseId, &CaseConfig> =
+        cases_with_known_settings(graph).map(|case| (case.id, &case.config)).collect();
+    let fits = |lineup: &Lineup| {
+        let launches = lineup.launches.iter().filter_map(|cases| configs.get(cases.first()?).copied());
+        fit_side_by_side(&launches.collect::<Vec<_>>(), &models, host, has_gpu)
+    };
+    let mut phases = Vec::new();
+    for question in &graph.questions {
+        let QuestionKind::Compare(comparison) = &question.kind;
+        let has_servers = cases_with_known_settings(graph)
+            .any(|case| case.key.phase == question.phase && case.config.workload.is_served());
+        if has_servers && comparison.together.unwrap_or_else(|| comparison.lineups.iter().all(fits)) {
+            phases.push(question.phase.clone());
+        }
+    }
+    phases
+}
+
+/// Whether the servers that `plan` starts for these launches are known not to get in each other's way.
+fn fit_side_by_side(launches: &[&CaseConfig], models: &BTreeMap<&str, ModelFacts>, host: &Host, has_gpu: bool) -> bool {
+    let own_servers: Vec<&CaseConfig> = launches.iter().copied().filter(|config| config.remote.is_none()).collect();
+    if own_servers.len() < 2 {
+        return true;
+    }
+    let mut needed_bytes: u64 = 0;
+    let mut available_bytes = telemetry::pressure::available_bytes().unwrap_or(0);
+    for config in own_servers {
+        let Some(model) = models.get(config.model()).filter(|_| !may_use_gpu(config, has_gpu)) else { return false };
+        needed_bytes = needed_bytes.saturating_add(model.weight_bytes).saturating_add(kv_cache_bytes(config, model));
+        if let MemoryPolicy::Bind(nodes) = &config.binding.memory {
+            available_bytes = available_bytes.min(host.memory_of(nodes).unwrap_or(0));
+        }
+    }
+    needed_bytes as f64 <= SHARE_OF_MEMORY_FOR_SIDES * available_bytes as f64
 }
 
 /// Returns the warnings for a run of the graph on this machine, and in this environment.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::Secrets;
-use crate::format::{Graph, Host, RerunOrigin, Stored, Subset};
+use crate::format::{Graph, Host, RerunOrigin, RunLabels, Stored, Subset};
 use crate::inputs::{Cache, PlanInputs};
 
 pub struct RunRequest<'a> {
@@ -20,6 +20,7 @@ pub struct RunRequest<'a> {
     pub skip_unfit: bool,
     /// The plan's variables, after `--set`.
     pub variables: BTreeMap<String, String>,
+    pub labels: RunLabels,
     pub plan_text: &'a str,
     pub manifest_text: String,
     /// What is taken over from an earlier run, if this one repeats it.

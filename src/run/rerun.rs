@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::Secrets;
 use crate::format::{
-    CaseConfig, CaseId, CpuSet, EnginePin, Graph, Host, InputName, Locations, MemoryPolicy, ModelPin, Recipe,
+    CaseConfig, CaseId, CpuSet, EnginePin, GitPin, Graph, Host, InputName, Locations, MemoryPolicy, ModelPin, Recipe,
     RerunOrigin, Stored,
 };
 use crate::inputs::PlanInputs;
@@ -118,9 +118,10 @@ impl Rerun {
                 disclosure.commands.insert(format!("the quantiser of engine `{engine}` gets {variable}={value}"));
             }
         }
-        for pin in self.graph.pins.engines.values() {
+        for (name, pin) in &self.graph.pins.engines {
             match pin {
                 EnginePin::Conda { channel, specs, .. } => disclosure.add_conda_packages(channel, specs),
+                EnginePin::Git(pin) => disclosure.add_build(name, pin),
                 EnginePin::Local { .. } => {}
             }
         }
@@ -166,6 +167,13 @@ impl Disclosure {
 
     fn add_conda_packages(&mut self, channel: &str, specs: &[String]) {
         self.downloads_and_servers.insert(format!("{} from the conda channel {channel}", specs.join(" ")));
+    }
+
+    fn add_build(&mut self, name: &str, pin: &GitPin) {
+        self.downloads_and_servers.insert(format!("commit {} of the git repository {}", pin.commit, pin.repository));
+        if let Some(line) = &pin.build {
+            self.commands.insert(format!("{line}  (the build of engine `{name}`)"));
+        }
     }
 
     /// Adds what it takes to download or derive the model.

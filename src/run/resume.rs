@@ -25,6 +25,8 @@ pub fn check_unchanged(begun: &BegunRun, request: &RunRequest<'_>, machine: &Mac
         (Exit::Invalid, format!("the graph changed: {change}"))
     } else if !is_same_subset(&start.subset, &begun.graph, request) {
         (Exit::Invalid, "--only or --shard now choose other cases, or the other shards changed".to_owned())
+    } else if !request.labels.is_empty() && request.labels != start.labels {
+        (Exit::Invalid, "--label now says something else than when it began".to_owned())
     } else {
         return Ok(());
     };
@@ -132,6 +134,9 @@ fn describe_graph_change(then: &Graph, now: &Graph) -> String {
     }
     if then.seed != now.seed {
         return format!("the seed was {}, and is {}", then.seed, now.seed);
+    }
+    if text::to_json(&then.questions) != text::to_json(&now.questions) {
+        return "a `compare` line differs".to_owned();
     }
     "its name, its notes or the order of its phases".to_owned()
 }

@@ -121,6 +121,10 @@ impl<'a> ServedLaunch<'a> {
         Ok((measured.outcome, measured.measurements))
     }
 
+    pub fn set_paused(&mut self, paused: bool) {
+        self.server.set_paused(paused);
+    }
+
     /// Stops the server. If it failed, every case of the result has that failure.
     pub fn stop(self, context: &LaunchContext<'_>) -> LaunchOutcome {
         self.server.stop(context)

@@ -59,9 +59,17 @@ impl ServerHandle {
             failure: None,
         };
         if context.config().remote.is_some() {
+            context.start_telemetry(None);
             server.greet_running_server(context)?;
         } else {
             server.launch(context)?;
+        }
+        if context.config().starts_a_custom_server() && server.failure.is_none() {
+            server.greet_running_server(context)?;
+            // It chooses its model's name itself. If it lists several, a request under our usual name is left to show.
+            if let [only_name] = &server.endpoint.listed_models[..] {
+                server.endpoint.model = only_name.clone();
+            }
         }
         if server.failure.is_none() {
             server.fetch_self_descriptions(context)?;
@@ -72,7 +80,6 @@ impl ServerHandle {
 
     /// Checks that the server can be reached, and tries to tell from its list of models which engine it is.
     fn greet_running_server(&mut self, context: &LaunchContext<'_>) -> Result<()> {
-        context.start_telemetry(None);
         let client = self.endpoint.client.clone();
         match self.watch_during(context, client.get(self.endpoint.server.health_route()))? {
             Ok(models) => {
@@ -110,7 +117,8 @@ impl ServerHandle {
             return Ok(());
         }
         let endpoint = self.endpoint.clone();
-        match self.watch_during(context, wait_until_loaded(&endpoint, &loading, spawned_ns))? {
+        let ready_route = context.config().ready.as_deref().unwrap_or(endpoint.server.health_route());
+        match self.watch_during(context, wait_until_loaded(&endpoint, ready_route, &loading, spawned_ns))? {
             Ok(load_ns) if self.failure.is_none() => self.load_ns = Some(load_ns),
             Ok(_) => {}
             Err(reason) => self.fail(Failure::new(FailureKind::Load, reason)),
@@ -225,6 +233,13 @@ impl ServerHandle {
         (result, signal)
     }
 
+    /// Keeps the server from using any CPU, or lets it go on. One that was already running is left alone.
+    pub fn set_paused(&mut self, paused: bool) {
+        if let Some(process) = &mut self.process {
+            process.child.set_paused(paused);
+        }
+    }
+
     /// Gives the server time to stop by itself, because a signal is ending the run. Returns that signal.
     pub fn stop_for(&mut self, signal: Error) -> Error {
         if let Some(process) = &mut self.process {
@@ -276,11 +291,12 @@ impl ServerHandle {
 /// `spawned_ns`, less the time for registering the model, which is no part of loading it.
 async fn wait_until_loaded(
     endpoint: &Endpoint,
+    ready_route: &str,
     loading: &Loading,
     spawned_ns: u64,
 ) -> std::result::Result<u64, String> {
     let client = &endpoint.client;
-    while client.get(endpoint.server.health_route()).await.is_err() && !client.abort.is_raised() {
+    while client.get(ready_route).await.is_err() && !client.abort.is_raised() {
         tokio::time::sleep(POLL_INTERVAL).await;
     }
     let before_registering_ns = clock::now_ns();

@@ -38,6 +38,7 @@ pub fn take_all(launcher: Launcher<'_>, journal: &mut Journal<'_>, store: &mut I
             Step::Measure { launch, case, rounds } => runner.measure(launch, case, rounds)?,
             Step::Stop(launch) => runner.stop_server(launch)?,
             Step::Decide(Decision::Winner(selection)) => runner.journal.record(Record::Selection(selection))?,
+            Step::Decide(Decision::Answer(answer)) => runner.journal.record(Record::Answer(answer))?,
             Step::Done => return Ok(()),
         }
     }
@@ -60,7 +61,15 @@ impl StepRunner<'_, '_, '_, '_> {
         self.launcher.end(&context, outcome, self.journal, self.store)
     }
 
+    /// Pauses every open server but this launch's, and lets that one go on. An idle engine may still spin.
+    fn give_the_machine_to(&mut self, launch: LaunchId) {
+        for (id, kept) in &mut self.kept {
+            kept.served.set_paused(*id != launch);
+        }
+    }
+
     fn start_server(&mut self, spec: &LaunchSpec) -> Result<()> {
+        self.give_the_machine_to(spec.id);
         let context = self.launcher.begin(spec, self.journal, self.store)?;
         let served = ServedLaunch::start(&context)?;
         self.kept.insert(spec.id, KeptLaunch { served, context });
@@ -69,12 +78,14 @@ impl StepRunner<'_, '_, '_, '_> {
 
     /// Measures some rounds of a case on a server that is kept open, and writes their samples and their `commit`.
     fn measure(&mut self, launch: LaunchId, case: CaseId, rounds: Range<u64>) -> Result<()> {
+        self.give_the_machine_to(launch);
         let KeptLaunch { served, context } = self.kept.get_mut(&launch).ok_or_else(|| not_open(launch))?;
         let (outcome, measurements) = served.measure(context, case, rounds.clone())?;
         self.launcher.commit(context, rounds, outcome, measurements, self.journal)
     }
 
     fn stop_server(&mut self, launch: LaunchId) -> Result<()> {
+        self.give_the_machine_to(launch);
         let KeptLaunch { served, context } = self.kept.remove(&launch).ok_or_else(|| not_open(launch))?;
         let outcome = served.stop(&context);
         self.launcher.end(&context, outcome, self.journal, self.store)

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::quoting::{quoted, quoted_path};
+use super::quoting::quoted_path;
 use crate::engine::{ADAPTERS, Adapter};
 use crate::format::LocalEngine;
 use crate::inputs;
+use crate::language::quoted;
 use crate::util::{Error, Result, files};
 
 /// An engine that a first plan could declare.
@@ -40,11 +41,20 @@ pub fn find_engines(given: &[PathBuf], plan_folder: &Path) -> Result<Vec<FoundEn
     Ok(engines)
 }
 
+/// Recognises the engine at a path, or in its `build/bin` or `bin`. Returns `None` if there is none.
+pub fn find_engine_in(path: &Path, plan_folder: &Path) -> Result<Option<FoundEngine>> {
+    let folder = if path.is_file() { path.with_file_name(".") } else { path.to_owned() };
+    for path in [&folder, &folder.join("build/bin"), &folder.join("bin")] {
+        if let Some(engine) = (EngineFolder { path, given_by_user: true }).recognise(plan_folder)? {
+            return Ok(Some(engine));
+        }
+    }
+    Ok(None)
+}
+
 /// Recognises the engine at a path that the user gave, which is its folder or one of its programs.
 fn given_engine(path: &Path, plan_folder: &Path) -> Result<FoundEngine> {
-    let folder = if path.is_file() { path.with_file_name(".") } else { path.to_owned() };
-    let candidate = EngineFolder { path: &folder, given_by_user: true };
-    match candidate.recognise(plan_folder)? {
+    match find_engine_in(path, plan_folder)? {
         Some(engine) => Ok(engine),
         None => {
             let message = format!("{} holds no engine that plan knows and that runs", path.display());
@@ -115,7 +125,7 @@ impl EngineFolder<'_> {
     /// and passes a probe, which runs the programs to read their version and flags.
     fn recognise(&self, plan_folder: &Path) -> Result<Option<FoundEngine>> {
         let absolute = std::path::absolute(self.path).unwrap_or_default();
-        let local_engine = LocalEngine { folder: files::utf8(&absolute)?, env: Default::default() };
+        let local_engine = LocalEngine { folder: files::utf8(&absolute)?, env: Default::default(), custom: None };
         for &adapter in ADAPTERS {
             let has_a_program = adapter.build_layout().programs.iter().any(|program| self.has_program(program));
             if has_a_program && inputs::probe(adapter, &local_engine).is_ok() {

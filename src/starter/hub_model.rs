@@ -5,9 +5,9 @@
 use std::collections::BTreeSet;
 
 use super::FoundModel;
-use super::quoting::quoted;
 use crate::format::{RelativePath, gguf_models};
 use crate::inputs::{Cache, HubRepository};
+use crate::language::quoted;
 use crate::util::{Error, Progress, Result, text};
 
 const SCRIPT_NAME: &str = "llama_to_gguf.py";

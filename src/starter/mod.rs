@@ -1,18 +1,22 @@
-//! What `plan init` needs for a first plan: finding the engines and the model at hand, and filling in a template.
+//! Writing plans for people: finding the engines and the model at hand, and putting a plan together from them.
+//!
+//! `plan init` fills in a template. A command that needs no plan file, such as `plan compare`, fills in a `PlanText`.
 
 mod engines;
 mod find_model;
 mod hub_model;
 mod model;
+mod plan_text;
 mod quoting;
 mod served_model;
 mod sweep;
 mod template;
 mod write_plan;
 
-pub use engines::{FoundEngine, find_engines};
+pub use engines::{FoundEngine, find_engine_in, find_engines};
 pub use hub_model::SCRIPT;
 pub use model::FoundModel;
+pub use plan_text::PlanText;
 pub use served_model::GivenServer;
 pub use template::Template;
 pub use write_plan::first_plan_text;

@@ -1,8 +1,8 @@
 //! The model of a first plan, and the name that the plan gives it.
 
 use super::FoundEngine;
-use super::quoting::quoted;
 use crate::inputs::gguf::ModelShape;
+use crate::language::quoted;
 
 /// A model's name in the plan is cut to this many characters.
 const MAX_NAME_CHARS: usize = 48;
@@ -22,6 +22,8 @@ pub struct FoundModel {
     pub needs_script: bool,
     /// The running server that has the model, if it is on one.
     pub server: Option<FoundEngine>,
+    /// The name that the model has on that server.
+    pub served_as: Option<String>,
 }
 
 impl FoundModel {
@@ -32,11 +34,18 @@ impl FoundModel {
         let declaration = format!("model {} {source}", quoted(&name));
         Self { name, declaration, ..Self::default() }
     }
+
+    /// Gives the model another name, in its declaration too.
+    pub(super) fn rename(&mut self, name: String) {
+        let [old, new] = [&self.name, &name].map(|name| format!("model {} ", quoted(name)));
+        self.declaration = self.declaration.replace(&old, &new);
+        self.name = name;
+    }
 }
 
 /// Shortens `dir/big-00001-of-00003.gguf` to `big`, and drops control characters and `$`, which starts a variable in
 /// a plan. If nothing is left, the name is `model`.
-fn short_name(origin: &str) -> String {
+pub(super) fn short_name(origin: &str) -> String {
     let file_name = origin.rsplit('/').next().unwrap_or_default();
     let mut stem = file_name.trim_end_matches(".gguf");
     if let Some((before_shard_number, _)) = stem.split_once("-00001-of-") {

@@ -1,13 +1,9 @@
-//! Writing text and paths as values in a plan.
+//! Writing paths as values in a plan.
 
 use std::path::Path;
 
+use crate::language::quoted;
 use crate::util::{Context, Result, files};
-
-/// Writes text as a KDL string in which no variable expands: a plan reads `$${` as a literal `${`.
-pub fn quoted(text: &str) -> String {
-    format!("{text:?}").replace("${", "$${")
-}
 
 /// Writes a path as a KDL string for a plan in `plan_folder`: relative if it lies within that folder, else absolute.
 pub fn quoted_path(plan_folder: &Path, path: &Path) -> Result<String> {

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use super::quoting::{quoted, quoted_path};
+use super::model::short_name;
+use super::quoting::quoted_path;
 use super::{FoundEngine, FoundModel};
 use crate::client::{self, Client, RequestError, ServerAccess};
 use crate::engine::{ADAPTERS, Adapter};
 use crate::format::FailureKind;
+use crate::language::quoted;
 use crate::util::{Error, Result, http, secret_search};
 
 const WRONG_ADDRESS_HELP: &str = "give the address of a server of the OpenAI API that has a model loaded";
@@ -18,10 +20,12 @@ pub struct GivenServer<'a> {
     pub key_variable: Option<&'a str>,
     /// The certificate of the private authority that signed the server's, if one did.
     pub ca_file: Option<&'a Path>,
+    /// The model to ask for, or `None` for the first that the server lists.
+    pub model: Option<&'a str>,
 }
 
 impl FoundModel {
-    /// Declares the first model that the server lists, with that server as its engine, for a plan in `plan_folder`.
+    /// Declares a model of the server, with that server as its engine, for a plan in `plan_folder`.
     pub fn from_server(given: &GivenServer<'_>, plan_folder: &Path) -> Result<Self> {
         let url = api_url(given.address)?;
         let mut engine_source = format!("url={}", quoted(&url));
@@ -41,7 +45,7 @@ impl FoundModel {
         let Some(&adapter) = ADAPTERS.iter().find(|adapter| !adapter.is_started_by_plan()) else {
             return Err(Error::invalid("no engine speaks to running servers"));
         };
-        let model_id = match first_model_id(&url, &access, adapter) {
+        let model_id = match choose_model_id(&url, &access, adapter, given.model) {
             Ok(model_id) => model_id,
             Err(error) => return Err(without_key(error, given, &access)),
         };
@@ -49,7 +53,7 @@ impl FoundModel {
         let server =
             FoundEngine { adapter, source: engine_source, has_bench: false, has_server: true, installed: true };
         let model = Self::named_after(&model_id, &format!("served-as={}", quoted(&model_id)));
-        Ok(Self { server: Some(server), ..model })
+        Ok(Self { server: Some(server), served_as: Some(model_id), ..model })
     }
 }
 
@@ -72,8 +76,8 @@ fn read_key(variable: &str) -> Result<String> {
     std::env::var(variable).map_err(|_| Error::invalid(format!("{variable} is not set")))
 }
 
-/// Fetches the server's list of models, and returns the id of the first.
-fn first_model_id(url: &str, access: &ServerAccess, adapter: &dyn Adapter) -> Result<String> {
+/// Fetches the server's list of models, and returns the id of the `wanted` one, or else of the first.
+fn choose_model_id(url: &str, access: &ServerAccess, adapter: &dyn Adapter, wanted: Option<&str>) -> Result<String> {
     let client = Client::new(url, access)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::invalid(cause.to_string()))?;
@@ -82,7 +86,15 @@ fn first_model_id(url: &str, access: &ServerAccess, adapter: &dyn Adapter) -> Re
         Ok(listing) => listing,
         Err(cause) => return Err(Error::invalid(format!("{url}: {cause}")).help(fix_for(&cause))),
     };
-    match listing["data"][0]["id"].as_str() {
+    let ids: Vec<&str> =
+        listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str()).collect();
+    let chosen = match wanted {
+        Some(wanted) if ids.contains(&wanted) => Some(wanted),
+        // A server may list a model by its own path to the same file.
+        Some(wanted) => ids.iter().copied().find(|id| short_name(id) == short_name(wanted)).or(Some(wanted)),
+        None => ids.first().copied(),
+    };
+    match chosen {
         Some(id) => Ok(id.to_owned()),
         None => Err(Error::invalid(format!("{url}: it lists no model")).help(WRONG_ADDRESS_HELP)),
     }

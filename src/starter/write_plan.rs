@@ -2,10 +2,10 @@
 //!
 //! A template is the question that the plan asks, and its sweep is the lines that vary settings to answer it.
 
-use super::quoting::quoted;
 use super::sweep::{SweepRequest, SweepWorkload};
 use super::{FoundEngine, FoundModel, Template};
 use crate::format::Host;
+use crate::language::quoted;
 use crate::util::{Error, Result, text};
 
 /// Returns the text of the plan. `engines` are those that can load the model, the preferred first.

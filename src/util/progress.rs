@@ -7,4 +7,7 @@ pub trait Progress: Sync {
 
     /// Reports that a transfer has reached `done` of `total` bytes.
     fn bytes(&self, done: u64, total: u64);
+
+    /// Reports the latest line that a long step, such as a build, has printed.
+    fn latest_line(&self, line: &str);
 }

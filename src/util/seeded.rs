@@ -34,6 +34,18 @@ impl SeededRandom {
         -fraction.ln()
     }
 
+    /// Draws evenly from 0 to 1.
+    #[cfg(test)]
+    pub fn uniform(&mut self) -> f64 {
+        (-self.exponential()).exp()
+    }
+
+    /// Draws from the standard normal distribution, by the Box-Muller method.
+    #[cfg(test)]
+    pub fn normal(&mut self) -> f64 {
+        (2.0 * self.exponential()).sqrt() * (std::f64::consts::TAU * self.uniform()).cos()
+    }
+
     /// Shuffles by the Fisher-Yates method, from the last element to the first.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -171,6 +172,38 @@ pub fn human_size(bytes: u64) -> String {
     let power = (bytes.ilog(1024) as usize).min(UNITS.len() - 1);
     let amount = bytes as f64 / 1024_f64.powi(power as i32);
     format!("{amount:.1} {}", UNITS[power])
+}
+
+/// Writes a share as a percentage with at most four decimals, so that 0.07 does not become 7.000000000000001%.
+pub fn percent(share: f64) -> String {
+    let millionths = (share * 1e6).round();
+    format!("{}%", millionths / 1e4)
+}
+
+/// Writes a ratio as a change with its sign, such as "-9.8%" for 0.902.
+pub fn percent_change(ratio: f64) -> String {
+    // Adding zero turns the −0.0 of a tiny loss into 0.0.
+    format!("{:+.1}%", ((ratio - 1.0) * 1000.0).round() / 10.0 + 0.0)
+}
+
+/// Writes a ratio and its interval as changes, such as "-9.8% (-12.1% to -7.4%)".
+pub fn change_with_interval(ratio: f64, interval: Option<[f64; 2]>) -> String {
+    let change = percent_change(ratio);
+    match interval {
+        Some([low, high]) => format!("{change} ({} to {})", percent_change(low), percent_change(high)),
+        None => format!("{change} (no interval yet)"),
+    }
+}
+
+/// Writes a duration in whole seconds, of which it shows at least one. A long one gets whole minutes, or hours.
+pub fn rough_duration(duration: Duration) -> String {
+    let seconds = duration.as_secs().max(1);
+    let step = match seconds {
+        0..=600 => 1,
+        601..=36_000 => 60,
+        _ => 3600,
+    };
+    humantime::format_duration(Duration::from_secs(seconds - seconds % step)).to_string()
 }
 
 /// Writes a number with its noun in the singular or plural, such as "1 case", "2 cases" or "2 launches".

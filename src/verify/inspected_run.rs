@@ -3,7 +3,7 @@
 //! A *fault* is evidence that the run was changed or contradicts itself. A run without one is still *undecided* if it
 //! cannot be checked in full. A *review* is a chain of grades that someone gave to the run's answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::MissingAttachment;
 use crate::archive::{ChainEnd, RunFolder, SignatureCheck, Signers};
 use crate::campaign::{Campaign, Ledger};
-use crate::format::{CaseCounts, Graph, Shard, Stored};
+use crate::format::{CaseCounts, Graph, RunLabels, Shard, Stored};
 use crate::import::Claims;
 use crate::metrics::CaseResult;
 use crate::review::Labels;
@@ -86,6 +86,15 @@ impl InspectedRun {
             (Some(ledger), _) => &ledger.start.campaign,
             (None, Some(claims)) => &claims.start.campaign,
             (None, None) => "",
+        }
+    }
+
+    /// What the user said about the run with `--label`.
+    pub fn run_labels(&self) -> RunLabels {
+        match (self.ledger(), &self.claims) {
+            (Some(ledger), _) => ledger.start.labels.clone(),
+            (None, Some(claims)) => claims.start.labels.clone(),
+            (None, None) => RunLabels::new(),
         }
     }
 
@@ -192,12 +201,17 @@ impl InspectedRun {
 
     /// The result of each case, with the grades of its reviews. Fails unless the run verifies.
     pub fn results(&self) -> Result<Vec<CaseResult>> {
+        self.results_with(&BTreeSet::new())
+    }
+
+    /// Does as `results`, and adds the batches of these figures, which are named like `ttft_ms.p99`.
+    pub(super) fn results_with(&self, wanted_figures: &BTreeSet<String>) -> Result<Vec<CaseResult>> {
         if let Some(claims) = &self.claims {
             self.require_verified()?;
             return Ok(claims.results());
         }
         let campaign = self.verified_campaign()?;
-        let mut results = campaign.results();
+        let mut results = campaign.results(wanted_figures);
         for result in &mut results {
             self.labels.apply(result, campaign.ledger());
         }

@@ -1,5 +1,7 @@
 //! Reading a verified run again by the definitions of an older analysis version, for a diff against an older side.
 
+use std::collections::BTreeSet;
+
 use super::InspectedRun;
 use crate::archive::{ChainReader, NextLine};
 use crate::campaign::{Campaign, RecordFault};
@@ -9,9 +11,9 @@ use crate::util::{Error, Result};
 impl InspectedRun {
     /// The result of each case as a run of that analysis version would have it, if that is older than the run's own.
     /// Imported results have no samples to read again, so they stay as they are.
-    pub fn results_as_of(&self, analysis: u32) -> Result<Vec<CaseResult>> {
+    pub fn results_as_of(&self, analysis: u32, wanted_figures: &BTreeSet<String>) -> Result<Vec<CaseResult>> {
         let Some(ledger) = self.ledger().filter(|ledger| analysis < ledger.start.analysis) else {
-            return self.results();
+            return self.results_with(wanted_figures);
         };
         let graph = self.stored_graph()?.into_value();
         let changed =
@@ -30,7 +32,7 @@ impl InspectedRun {
             return Err(changed(RecordFault::new()));
         }
         campaign.accept_end_of_chain(&|digest| self.folder.read(digest)).map_err(changed)?;
-        let mut results = campaign.results();
+        let mut results = campaign.results(wanted_figures);
         for result in &mut results {
             self.labels.apply(result, ledger);
         }

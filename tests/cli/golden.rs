@@ -85,7 +85,11 @@ fn an_unchanged_build_passes_and_a_slower_one_fails_in_every_format() {
     for format in ["table", "md", "junit"] {
         shown.push(sandbox.plan(&format!("diff g.json c --format {format}")).exits(1).stdout);
     }
-    let varying = vec![(r"\([0-9a-f]{12}\)", "([digest])"), (r"(?s)<system-out>.*</system-out>", "[the table]")];
+    let varying = vec![
+        (r"\([0-9a-f]{12}\)", "([digest])"),
+        (r"(Hardware|Run hash, \w+ side): .*", "$1: [varies]"),
+        (r"(?s)<system-out>.*</system-out>", "[the table]"),
+    ];
     insta::with_settings!({filters => varying}, {
         insta::assert_snapshot!(shown.join("\n=====\n"));
     });

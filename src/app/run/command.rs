@@ -1,25 +1,28 @@
 //! The steps of `plan run`: load the project, have its cases measured, and judge the results.
 
+use std::path::PathBuf;
+
 use super::local::run_locally;
 use super::options::{RunOptions, RunPlace};
 use super::slurm::submit_campaign;
 use crate::app::finished_run::{FinishedRun, RunBaseline};
 use crate::app::folders;
-use crate::app::project::Project;
+use crate::app::project::{Project, ProjectOptions};
 use crate::app::user::User;
 use crate::compare::golden::OpenedSide;
 use crate::util::{Error, Result};
+use crate::verify::RunSet;
 
 pub enum RunOutcome {
     /// The campaign was handed to Slurm and not waited for, so there are no results yet.
     Submitted,
-    Finished(Box<FinishedRun>),
+    Finished(FinishedRun),
 }
 
 /// Runs a plan here or submits it to Slurm, after locking the inputs that have no pin yet. Unless the jobs are not
 /// waited for, the user is then shown the results, and their diff against `options.golden` if that is given.
-pub fn run(options: &RunOptions, user: &dyn User) -> Result<RunOutcome> {
-    let project = Project::load(&options.project, user)?;
+pub fn run(plan: &ProjectOptions, options: &RunOptions, user: &dyn User) -> Result<RunOutcome> {
+    let project = Project::load(plan, user)?;
     let golden = match &options.golden {
         Some(path) => Some(OpenedSide::open(path)?),
         None => None,
@@ -35,15 +38,11 @@ pub fn run(options: &RunOptions, user: &dyn User) -> Result<RunOutcome> {
         return Err(Error::invalid("--golden needs the results, which --slurm does not wait for").help("add --wait"));
     }
 
-    let campaign_folder = match &options.out {
-        Some(out) => Some(out.clone()),
-        None if options.resume => Some(folders::latest_run_folder(&project.name)?),
-        None => None,
-    };
+    let campaign_folder = chosen_folder(&project, options)?;
     let results_folder = match options.place {
         RunPlace::ThisMachine { shard } => run_locally(&project, options, shard, campaign_folder, user)?,
         RunPlace::Slurm { wait } => {
-            let folder = submit_campaign(&project, options, wait, campaign_folder, user)?;
+            let folder = submit_campaign(&project, plan, options, wait, campaign_folder, user)?;
             if !wait {
                 return Ok(RunOutcome::Submitted);
             }
@@ -51,7 +50,24 @@ pub fn run(options: &RunOptions, user: &dyn User) -> Result<RunOutcome> {
         }
     };
 
-    let baseline = golden.as_ref().map(|golden| RunBaseline { side: golden.into(), rules: &options.rules });
+    let baseline =
+        golden.as_ref().map(|golden| RunBaseline { side: golden.into(), rules: &options.rules, is_repeated: false });
     let finished = FinishedRun::read_and_show(&results_folder, baseline, user)?;
-    Ok(RunOutcome::Finished(Box::new(finished)))
+    Ok(RunOutcome::Finished(finished))
+}
+
+/// Runs a plan that a command has written, on this machine, and returns the verified run.
+pub fn run_written_plan(project: &Project<'_>, options: &RunOptions, user: &dyn User) -> Result<RunSet> {
+    let folder = run_locally(project, options, None, chosen_folder(project, options)?, user)?;
+    user.say(&format!("the run is in {}", folder.display()));
+    RunSet::open(&folder)
+}
+
+/// Returns the campaign's folder, or `None` if it is to be a new one.
+fn chosen_folder(project: &Project<'_>, options: &RunOptions) -> Result<Option<PathBuf>> {
+    match &options.out {
+        Some(out) => Ok(Some(out.clone())),
+        None if options.resume => folders::latest_run_folder(&project.name).map(Some),
+        None => Ok(None),
+    }
 }

@@ -74,6 +74,7 @@ pub fn run_locally(
         cache: &project.cache,
         skip_unfit: options.skip_unfit,
         variables: project.plan.variables.clone(),
+        labels: options.labels.clone(),
         plan_text: &project.file.text,
         manifest_text: pins.manifest.to_manifest(),
         rerun: None,

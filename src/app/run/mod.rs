@@ -8,5 +8,5 @@ mod sbatch;
 mod slurm;
 mod subset;
 
-pub use command::{RunOutcome, run};
+pub use command::{RunOutcome, run, run_written_plan};
 pub use options::{RunOptions, RunPlace, ShardNumber};

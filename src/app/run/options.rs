@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::app::project::ProjectOptions;
 use crate::compare::diff::DiffRules;
+use crate::format::RunLabels;
 use crate::util::Sha256;
 
+#[derive(Default)]
 pub struct RunOptions {
-    pub project: ProjectOptions,
     pub place: RunPlace,
     /// The campaign's folder. `None` means a new folder in `runs/`, or with `resume` the campaign's latest one there.
     pub out: Option<PathBuf>,
@@ -15,6 +15,7 @@ pub struct RunOptions {
     pub resume: bool,
     /// Globs that choose cases by their name or their phase. If there are none, every case is chosen.
     pub only: Vec<String>,
+    pub labels: RunLabels,
     /// Whether to skip the cases that the host cannot place or hold in memory.
     pub skip_unfit: bool,
     /// Whether an input without a pin is an error. Otherwise it is locked before the run.
@@ -34,6 +35,12 @@ pub enum RunPlace {
     ThisMachine { shard: Option<ShardNumber> },
     /// Slurm jobs measure the shards. With `wait`, the command returns only when they have ended.
     Slurm { wait: bool },
+}
+
+impl Default for RunPlace {
+    fn default() -> Self {
+        Self::ThisMachine { shard: None }
+    }
 }
 
 /// Which shard of how many. A shard is a part of a campaign that one machine measures into a run of its own.

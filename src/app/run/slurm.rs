@@ -11,7 +11,7 @@ use super::options::RunOptions;
 use super::sbatch::{self, JOB_SCRIPT};
 use super::subset;
 use crate::app::folders;
-use crate::app::project::Project;
+use crate::app::project::{Project, ProjectOptions};
 use crate::app::user::{EarlyResult, User};
 use crate::archive::{RunFolder, RunWriter};
 use crate::compile::Split;
@@ -32,6 +32,7 @@ const JOB_LIST: &str = "jobs";
 /// If `campaign_folder` is `None`, it is a new folder in `runs/`. With `wait`, this returns when the jobs have ended.
 pub fn submit_campaign(
     project: &Project<'_>,
+    plan: &ProjectOptions,
     options: &RunOptions,
     wait: bool,
     campaign_folder: Option<PathBuf>,
@@ -53,7 +54,7 @@ pub fn submit_campaign(
     let cases = subset::choose_cases(&needed.graph_before_locking, &options.only)?;
     // Each job compares this digest of the plan and its pins with its own, and refuses to run if they differ.
     let fingerprint = project.fingerprint(&locked.manifest)?;
-    let split = Split::of(&cases, &project.plan.split_by);
+    let split = Split::of(&needed.graph_before_locking, &cases, &project.plan.split_by);
     let absolute_folder = std::path::absolute(&campaign_folder).cannot("resolve", &campaign_folder)?;
     let submission = SlurmSubmission {
         sbatch_program,
@@ -65,7 +66,7 @@ pub fn submit_campaign(
         wait,
     };
 
-    let script = submission.job_script(project, options, fingerprint)?;
+    let script = submission.job_script(project, plan, options, fingerprint)?;
     // Before the first submission there is no list of jobs, which reads as an empty one.
     let earlier_job_ids = std::fs::read_to_string(submission.slurm_folder.join(JOB_LIST)).unwrap_or_default();
     sbatch::require_jobs_ended(&earlier_job_ids, &submission.slurm_folder)?;
@@ -96,13 +97,19 @@ struct SlurmSubmission {
 
 impl SlurmSubmission {
     /// Returns the shell script that runs one shard. Its last line holds all the arguments of `plan`.
-    fn job_script(&self, project: &Project<'_>, options: &RunOptions, fingerprint: Sha256) -> Result<String> {
+    fn job_script(
+        &self,
+        project: &Project<'_>,
+        plan: &ProjectOptions,
+        options: &RunOptions,
+        fingerprint: Sha256,
+    ) -> Result<String> {
         let this_program = std::env::current_exe().cannot("find", "plan")?;
         let program = text::shell_quoted(&[absolute_path_text(&this_program)?]);
 
         let mut arguments = vec![
             "run".to_owned(),
-            absolute_path_text(&options.project.plan_file)?,
+            absolute_path_text(&plan.plan_file)?,
             "--resume".to_owned(),
             "--locked".to_owned(),
             format!("--out={}", absolute_path_text(&self.campaign_folder)?),
@@ -114,7 +121,10 @@ impl SlurmSubmission {
         for pattern in &options.only {
             arguments.push(format!("--only={pattern}"));
         }
-        for variable in &options.project.overrides {
+        for (key, value) in &options.labels {
+            arguments.push(format!("--label={key}={value}"));
+        }
+        for variable in &plan.overrides {
             arguments.push(format!("--set={}={}", variable.name, variable.value));
         }
         let arguments = text::shell_quoted(&arguments);

@@ -11,7 +11,7 @@ use globset::{Glob, GlobMatcher};
 use super::options::ShardNumber;
 use crate::archive::{ChainEntry, ChainReader, NextLine, RunFolder};
 use crate::compile::Split;
-use crate::format::{Case, Graph, Record, RunStart, Scores, Setting, Shard, Subset};
+use crate::format::{Case, Graph, Question, Record, RunStart, Scores, Setting, Shard, Subset};
 use crate::util::{Error, Result};
 use crate::verify::RunSet;
 
@@ -29,7 +29,7 @@ pub fn choose_subset(
     let mut cases = choose_cases(graph, only)?;
     let mut subset = Subset { only: only.to_vec(), cases: None, shard: None };
     if let Some(shard) = shard {
-        cases = Split::of(&cases, split_by).shard(shard.number, shard.total)?;
+        cases = Split::of(graph, &cases, split_by).shard(shard.number, shard.total)?;
         // Only a best-of case has a choice. Its scores are the figures by which its candidates are ranked.
         let has_best_of = cases.iter().any(|case| case.choice.is_some());
         let scores = if has_best_of { scores_of_earlier_shards(campaign_folder, shard)? } else { Scores::new() };
@@ -68,7 +68,8 @@ fn open_sealed_run(folder: &Path) -> Result<RunSet> {
 }
 
 /// Returns the cases that match any of the patterns, in the graph's order. A best-of case that matches brings its
-/// candidates along. Without patterns it returns every case. A pattern that matches nothing is an error.
+/// candidates along, and a case of a comparison brings those that it is compared with.
+/// Without patterns it returns every case. A pattern that matches nothing is an error.
 pub fn choose_cases<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g Case>> {
     if patterns.is_empty() {
         return Ok(graph.cases.iter().collect());
@@ -78,22 +79,22 @@ pub fn choose_cases<'g>(graph: &'g Graph, patterns: &[String]) -> Result<Vec<&'g
         matched_positions.extend(positions_matching(graph, pattern)?);
     }
 
-    let mut candidate_ids = BTreeSet::new();
+    let mut chosen_ids = BTreeSet::new();
     for position in &matched_positions {
+        chosen_ids.insert(graph.cases[*position].id);
         let Some(best_of) = &graph.cases[*position].choice else { continue };
         for candidate in &best_of.candidates {
             // A candidate's `source` is the id of the earlier case that it would repeat.
-            candidate_ids.insert(candidate.source);
+            chosen_ids.insert(candidate.source);
         }
     }
 
-    let mut chosen = Vec::new();
-    for (position, case) in graph.cases.iter().enumerate() {
-        if matched_positions.contains(&position) || candidate_ids.contains(&case.id) {
-            chosen.push(case);
+    for inseparable in graph.questions.iter().flat_map(Question::inseparable_cases) {
+        if inseparable.iter().any(|case| chosen_ids.contains(case)) {
+            chosen_ids.extend(inseparable);
         }
     }
-    Ok(chosen)
+    Ok(graph.cases.iter().filter(|case| chosen_ids.contains(&case.id)).collect())
 }
 
 /// Returns the positions in the graph of the cases whose name or phase matches the pattern. Fails if there are none.

@@ -39,6 +39,7 @@ impl Ledger {
 
     /// Closes every open launch, because the process that ran them has ended.
     pub fn close_interrupted_launches(&mut self, read_attachment: ReadAttachment<'_>) -> Result<(), RecordFault> {
+        self.note_interruption();
         for launch in std::mem::take(&mut self.open).into_values() {
             match launch.mode {
                 LaunchMode::Whole => self.close_whole_launch(launch, read_attachment)?,

@@ -30,12 +30,18 @@ impl Ledger {
             return Err(format!("the command of `{}` is not the graph's: {difference}", first.name));
         }
 
+        self.note_launch_start(first.id, start);
         self.attempts.entry(id).or_default().started += 1;
         self.probes.extend(start.probe);
         let spec = LaunchSpec { id, block: start.block, cases: start.cases.clone() };
         let launch =
             OpenLaunch { spec, attempt: start.attempt, mode, start_ns: start.start_ns, committed_ns: None, cases };
         self.open.insert(id, launch);
+        if self.open.len() > 1 {
+            for case in self.open.values_mut().flat_map(|launch| &mut launch.cases) {
+                case.took_turns = true;
+            }
+        }
         Ok(())
     }
 
@@ -79,6 +85,7 @@ impl Ledger {
             return Err("it leaves out samples of another case or launch that come before it".to_owned());
         }
         self.answer_files.extend(commit.files.get("answers"));
+        self.note_commit(commit);
         Ok(())
     }
 
@@ -112,6 +119,7 @@ impl Ledger {
         if !end.cases.iter().map(|outcome| &outcome.case).eq(&launch.spec.cases) {
             return Err(format!("it does not account for the cases of launch {id}"));
         }
+        self.advance_clock(launch.spec.cases[0], end.end_ns);
         let has_failed = end.cases.iter().any(|outcome| outcome.failure.is_some());
         match (end.retried, should_be_retried) {
             (true, true) => return self.discard_retried_attempt(end),

@@ -2,6 +2,7 @@
 
 mod interruptions;
 mod launches;
+mod questions;
 mod records;
 mod state;
 

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::campaign::open_case::OpenCase;
 use crate::campaign::open_launch::OpenLaunch;
+use crate::campaign::progress::PhaseProgress;
 use crate::campaign::{LaunchSpec, RecordFault};
 use crate::format::{
     Case, CaseCounts, CaseId, Graph, InputName, LaunchId, Probe, RerunOrigin, RunStart, Seal, Status, Summary, seal,
@@ -25,6 +26,12 @@ pub struct Ledger {
     pub(super) ended: Vec<EndedLaunch>,
     /// The attempts at each launch that has been started and has not ended for good.
     pub(super) attempts: BTreeMap<LaunchId, Attempts>,
+    /// One more than the highest id of any launch that has been started.
+    pub next_launch: LaunchId,
+    /// The time of the latest record that has one, unless the process that wrote it has ended.
+    pub(super) clock_ns: Option<u64>,
+    /// How far each phase with a question has come, by its name.
+    pub(super) progress: BTreeMap<String, PhaseProgress>,
     /// The inputs that were checked against their pins since the run began or was last resumed.
     pub(super) checked_inputs: BTreeSet<InputName>,
     /// How many records there have been of each type.
@@ -70,7 +77,7 @@ pub struct KeptPart {
 pub struct EndedLaunch {
     pub spec: LaunchSpec,
     /// Whether the run was stopped while the launch was open, so that only its commits or checkpoints count.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no policy of this release keeps a launch open"))]
+    #[cfg_attr(not(test), expect(dead_code, reason = "no policy of this release asks"))]
     pub interrupted: bool,
 }
 
@@ -111,6 +118,9 @@ impl Ledger {
             open: BTreeMap::new(),
             ended: Vec::new(),
             attempts: BTreeMap::new(),
+            next_launch: 0,
+            clock_ns: None,
+            progress: BTreeMap::new(),
             checked_inputs: BTreeSet::new(),
             record_counts: BTreeMap::from([("start".to_owned(), 1)]),
             uncheckable: BTreeSet::new(),
@@ -166,6 +176,11 @@ impl Ledger {
     /// Whether the case is not to be launched, because it was skipped or is a `best-of` case with no winner.
     pub fn is_skipped(&self, id: CaseId) -> bool {
         self.tally(id).is_some_and(Tally::is_skipped)
+    }
+
+    /// Whether the case is in the run's subset, and is to be launched.
+    pub fn is_live(&self, id: CaseId) -> bool {
+        self.tally(id).is_some_and(|tally| !tally.is_skipped())
     }
 
     /// Whether the case has been neither launched nor skipped, so that it can still be skipped.

@@ -139,22 +139,16 @@ fn gate_fields(case: &GoldenCase) -> ShownFields {
     let mut gated_metrics = Vec::new();
     for (metric, tolerance) in &case.gates.metrics {
         match tolerance {
-            Some(share) => gated_metrics.push(format!("{metric}={}", show_percent(*share))),
+            Some(share) => gated_metrics.push(format!("{metric}={}", text::percent(*share))),
             None => gated_metrics.push(metric.clone()),
         }
     }
     let metrics = if gated_metrics.is_empty() { NOT_SET.to_owned() } else { gated_metrics.join(" ") };
     let tolerance = match case.gates.tolerance {
-        Some(share) => show_percent(share),
+        Some(share) => text::percent(share),
         None => NOT_SET.to_owned(),
     };
     ShownFields::from([("metrics".to_owned(), metrics), ("tolerance".to_owned(), tolerance)])
-}
-
-/// Shows a share as a percentage with at most four decimals, so that 0.07 does not become 7.000000000000001%.
-fn show_percent(share: f64) -> String {
-    let millionths = (share * 1e6).round();
-    format!("{}%", millionths / 1e4)
 }
 
 /// Describes the machine of a side. An imported side has no machine, and so no fields.

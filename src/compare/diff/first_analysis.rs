@@ -2,13 +2,14 @@
 //!
 //! A newer run is read again by that version's definitions, but that cannot undo a difference in what was sent.
 
-use super::gates::{self, MetricGate};
 use super::pairs::{MatchedPair, Pairs};
 use super::result::CaseDiff;
 use super::rules::DiffRules;
 use crate::compare::golden::{Golden, GoldenCase};
-use crate::format::FIRST_ANALYSIS;
 use crate::format::golden::CaseDetails;
+use crate::format::metric::Metric;
+use crate::format::{FIRST_ANALYSIS, FigureName};
+use crate::metrics::{MetricGate, ignores_the_prompt};
 
 /// Takes those gates out of `gates`, and adds a note on each.
 pub fn drop_unfair_gates(
@@ -34,18 +35,35 @@ fn why_unfair(gate: &MetricGate, pairs: &Pairs<'_>, pair: &MatchedPair<'_>, rule
         (true, false) => is_of_first_analysis(pairs.new),
         _ => false,
     };
-    if !gates::ignores_the_prompt(&gate.metric) && only_one_side_has(|details| details.cache_cleared) {
+    if !ignores_the_prompt(&gate.metric) && only_one_side_has(|details| details.cache_cleared) {
         return Some("the run of analysis version 1 timed prompts that the server may have cached; bless a new run");
     }
-    if gates::follows_the_arrivals(&gate.metric) && only_one_side_has(|details| details.arrivals_vary) {
+    if follows_the_arrivals(&gate.metric) && only_one_side_has(|details| details.arrivals_vary) {
         return Some("the run of analysis version 1 had the same Poisson arrivals in every launch; bless a new run");
     }
     // The first release gated nothing in such a case, so a plan had no reason to launch it more than once.
     let is_old_golden = pairs.old.blessed && is_of_first_analysis(pairs.old);
-    if is_old_golden && gates::is_fallback(gate, pair, rules) && gates::launches_with(pair.old, &gate.metric) == 1 {
+    let choice = pair.gate_choice(rules);
+    if is_old_golden && choice.is_fallback(gate) && choice.old.launches_with(&gate.metric) == 1 {
         return Some("the golden has only one launch of it; bless a run with more");
     }
     None
+}
+
+/// Whether a metric follows the number of requests that happened to arrive in a second, under an open load.
+fn follows_the_arrivals(metric: &str) -> bool {
+    let Some(metric) = Metric::named(FigureName::parse(metric).metric) else { return false };
+    matches!(
+        metric,
+        Metric::TotalGenTokS
+            | Metric::TotalPromptTokS
+            | Metric::TotalPrefillTokS
+            | Metric::TotalDecodeTokS
+            | Metric::TasksPerHour
+            | Metric::RoundS
+            | Metric::AchievedReqS
+            | Metric::GoodputReqS
+    )
 }
 
 fn has(case: &GoldenCase, flag: fn(&CaseDetails) -> bool) -> bool {

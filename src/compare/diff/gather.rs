@@ -5,15 +5,15 @@
 
 use std::collections::BTreeSet;
 
-use super::first_analysis;
-use super::gates::{self, MetricGate};
 use super::pairs::{MatchedPair, Pairs};
 use super::result::{CaseDiff, Timing};
 use super::rules::DiffRules;
+use super::{first_analysis, gates};
 use crate::compare::golden::LaunchMeans;
-use crate::format::Status;
 use crate::format::metric::Better;
-use crate::metrics::{self, Drift, Gated, Sides, TimingVerdict};
+use crate::format::{FigureName, Status};
+use crate::metrics::{self, Drift, Gated, GatedSide, MetricGate, Sides, TimingVerdict};
+use crate::util::text;
 
 /// The gated metrics of all cases, ready to be judged together.
 #[derive(Default)]
@@ -39,12 +39,12 @@ pub fn gather_metrics<'a>(
     drift: Drift,
     case_diffs: &mut [CaseDiff],
 ) -> GatheredMetrics<'a> {
-    let in_use = gates::metrics_in_use(pairs, rules);
+    let in_use = gates::figures_in_use(pairs, rules);
     let mut gathered = GatheredMetrics::default();
     for pair in pairs.matched() {
         let case_diff = &mut case_diffs[pair.position];
         // A status worse than `Partial` is a mismatch, a failure or a skip. Such a case has no figures to trust.
-        if pair.new.status > Status::Partial {
+        if pair.new.status > Status::Partial || rules.untimed_phases.contains(&case_diff.phase) {
             continue;
         }
         if pair.old.status > Status::Partial {
@@ -55,7 +55,7 @@ pub fn gather_metrics<'a>(
             continue;
         }
 
-        let mut gates = gates::gates_for_pair(&pair, rules);
+        let mut gates = pair.gate_choice(rules).gates();
         let had_gates = !gates.is_empty();
         first_analysis::drop_unfair_gates(pairs, &pair, rules, &mut gates, case_diff);
         for gate in gates {
@@ -71,7 +71,7 @@ pub fn gather_metrics<'a>(
 
 /// Adds a doubt for each named metric that judges no case.
 fn name_absent_metrics(pair: &MatchedPair<'_>, rules: &DiffRules, in_use: &BTreeSet<&str>, case_diff: &mut CaseDiff) {
-    for metric in gates::named_metrics(pair, rules) {
+    for metric in pair.gate_choice(rules).named_figures() {
         if !in_use.contains(metric) {
             case_diff.add_doubt(format!("{} is gated on {metric}, but no case with that gate has it", pair.new.name));
         }
@@ -91,26 +91,28 @@ fn name_case_without_gates(pair: &MatchedPair<'_>, rules: &DiffRules, case_diff:
 impl<'a> GatheredMetrics<'a> {
     /// Gathers one gated metric of one pair, and adds its timing to `case_diff`, with a doubt if it cannot be judged.
     fn add(&mut self, pair: MatchedPair<'a>, gate: MetricGate, drift: Drift, case_diff: &mut CaseDiff) {
-        let MetricGate { metric, tolerance, stands_in_for } = gate;
-        let (old_means, new_means) = (gates::launch_means(pair.old, &metric), gates::launch_means(pair.new, &metric));
+        let MetricGate { metric, tolerance, .. } = gate.clone();
+        let figure = FigureName::parse(&gate.metric);
+        let sides = [pair.old, pair.new].map(GatedSide::from);
+        let [old_means, new_means] = sides.map(|side| side.launch_means(&metric));
         let (old_means, new_means) = (old_means.as_deref(), new_means.as_deref());
-        let Some(&LaunchMeans { better, .. }) = old_means.or(new_means) else { return };
+        let Some(any_means) = sides.iter().find_map(|side| side.launch_means(figure.metric)) else { return };
+        let better = any_means.better;
         let place = TimingPlace { pair, metric: case_diff.metrics.len() };
-        let mut timing = Timing {
-            metric: metric.clone(),
-            stands_in_for,
-            better,
-            tolerance,
-            old: old_means.and_then(mean_of_all_launches),
-            new: new_means.and_then(mean_of_all_launches),
-            geometric_means: None,
-            ratio: None,
-            interval: None,
-            verdict: TimingVerdict::Undecided,
-        };
+        let mut timing = Timing::undecided(&gate, better);
+        timing.old = old_means.and_then(mean_of_all_launches);
+        timing.new = new_means.and_then(mean_of_all_launches);
 
         let name = &pair.new.name;
         match (old_means, new_means) {
+            (None, _) | (_, None) if !figure.statistic.is_mean() => {
+                let side = if old_means.is_none() { "old" } else { "new" };
+                case_diff.add_doubt(format!(
+                    "{metric} of {name} is missing on the {side} side: it needs {} and must not fall on a failed \
+                     request, and a golden file keeps it only if its plan gates it",
+                    text::counted(figure.statistic.samples_needed() as usize, "sample")
+                ));
+            }
             (None, _) => case_diff.add_doubt(format!("{metric} of {name} is missing on the old side")),
             (_, None) => case_diff.add_doubt(format!("{metric} of {name} is missing on the new side")),
             (Some(old_means), Some(new_means)) => {

@@ -5,8 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::rules::DiffRules;
 use crate::compare::golden::{Golden, GoldenCase};
 use crate::format::{FIRST_ANALYSIS, Setting, SettingValue, Settings, Status, claim};
+use crate::metrics::GateChoice;
 use crate::util::{Error, Result, text};
 
 /// A case of the old side, and the case that it is compared with.
@@ -23,6 +25,12 @@ pub struct MatchedPair<'a> {
     pub position: usize,
     pub old: &'a GoldenCase,
     pub new: &'a GoldenCase,
+}
+
+impl<'a> MatchedPair<'a> {
+    pub fn gate_choice(&self, rules: &'a DiffRules) -> GateChoice<'a> {
+        GateChoice { old: self.old.into(), new: self.new.into(), overrides: &rules.gates }
+    }
 }
 
 /// The two sides of a diff, with their cases paired. Within one run, both sides are the same golden.
@@ -118,6 +126,18 @@ impl<'a> Pairs<'a> {
         }
         pairs.left_out = pairs.cases_on_neither_side();
         Ok(pairs)
+    }
+
+    /// Pairs the named cases of one run, each as a baseline and its rival, which differ in `setting`.
+    pub fn of_names(run: &'a Golden, setting: &'a str, names: &[[String; 2]]) -> Self {
+        let cases_by_name: BTreeMap<&str, &GoldenCase> = run.cases.iter().map(|case| (&*case.name, case)).collect();
+        let mut pairs = Self::empty(run, run, Some(setting));
+        for [baseline, rival] in names {
+            if let Some(old) = cases_by_name.get(baseline.as_str()) {
+                pairs.all.push(CasePair { old, new: cases_by_name.get(rival.as_str()).copied() });
+            }
+        }
+        pairs
     }
 
     /// Returns the cases of the one run that are neither in a pair nor added.

@@ -9,35 +9,14 @@ use serde::Serialize;
 
 use super::frequency::Rise;
 use crate::compare::golden::GoldenCase;
-use crate::format::ImportSource;
-use crate::format::metric::Better;
-use crate::metrics::{Drift, PhaseMean, TimingVerdict};
-use crate::util::Exit;
-
-/// The conclusion about a whole diff, or about one of its cases.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum DiffVerdict {
-    Pass,
-    Fail,
-    Undecided,
-}
-
-impl DiffVerdict {
-    /// Returns the exit status with which a command reports this verdict.
-    pub fn exit(self) -> Exit {
-        match self {
-            Self::Pass => Exit::Ok,
-            Self::Fail => Exit::Finding,
-            Self::Undecided => Exit::Undecided,
-        }
-    }
-}
+use crate::format::metric::{Better, Metric};
+use crate::format::{FigureName, ImportSource, Statistic, Verdict};
+use crate::metrics::{Basis, Drift, MetricGate, PhaseMean, TimingVerdict};
 
 /// The comparison of an old side with a new side.
 #[derive(Debug, Serialize)]
 pub struct Diff {
-    pub verdict: DiffVerdict,
+    pub verdict: Verdict,
     /// The reason for the verdict, in one sentence.
     pub summary: String,
     /// About how many launches each side needs to decide the timings. It is `None` unless they were judged and came
@@ -53,6 +32,19 @@ pub struct Diff {
     pub changes: Vec<Change>,
     /// Sentences on whatever else a reader should know about the comparison.
     pub notes: Vec<String>,
+    #[serde(skip)]
+    pub context: DiffContext,
+}
+
+/// What a reader needs besides the figures, if a diff is shown without its runs.
+#[derive(Debug, Default, Clone)]
+pub struct DiffContext {
+    /// What the old and the new side are called.
+    pub side_names: [String; 2],
+    /// Lines such as "Hardware: …" on what was measured, and where.
+    pub facts: Vec<String>,
+    /// Whether the diff is the answer to a run's own question. Its summary is then a whole sentence.
+    pub is_an_answer: bool,
 }
 
 /// The comparison of one case.
@@ -105,13 +97,13 @@ impl CaseDiff {
     }
 
     /// Returns `Fail` for a finding or a worse timing, or else `Undecided` if anything is in doubt, or else `Pass`.
-    pub fn verdict(&self) -> DiffVerdict {
+    pub fn verdict(&self) -> Verdict {
         if !self.findings.is_empty() || self.has_timing(TimingVerdict::Worse) {
-            DiffVerdict::Fail
+            Verdict::Fail
         } else if self.doubt.is_some() || self.has_timing(TimingVerdict::Undecided) {
-            DiffVerdict::Undecided
+            Verdict::Undecided
         } else {
-            DiffVerdict::Pass
+            Verdict::Pass
         }
     }
 
@@ -125,6 +117,8 @@ impl CaseDiff {
 #[derive(Debug, Serialize)]
 pub struct Timing {
     pub metric: String,
+    #[serde(skip_serializing_if = "Statistic::is_mean")]
+    pub stat: Statistic,
     /// The gated metric that this one is judged in place of, because a side lacks that in some or all launches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stands_in_for: Option<String>,
@@ -144,6 +138,44 @@ pub struct Timing {
     /// The low and high ends of the ratio's 95% interval, or `None` if there are too few launches for one.
     pub interval: Option<[f64; 2]>,
     pub verdict: TimingVerdict,
+    /// In the answer to a question, which rounds the ratio is that of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
+}
+
+impl Timing {
+    /// Starts the comparison of a gated figure, with nothing known yet.
+    pub(super) fn undecided(gate: &MetricGate, better: Better) -> Self {
+        let figure = FigureName::parse(&gate.metric);
+        Self {
+            metric: figure.metric.to_owned(),
+            stat: figure.statistic,
+            stands_in_for: gate.stands_in_for.clone(),
+            better,
+            tolerance: gate.tolerance,
+            old: None,
+            new: None,
+            geometric_means: None,
+            ratio: None,
+            interval: None,
+            verdict: TimingVerdict::Undecided,
+            basis: None,
+        }
+    }
+
+    pub fn figure(&self) -> FigureName<'_> {
+        FigureName { metric: &self.metric, statistic: self.stat }
+    }
+
+    /// Returns the word for a gain or a loss of this figure, such as `slower`.
+    pub fn direction_word(&self, is_gain: bool) -> &'static str {
+        match (Metric::named(&self.metric).is_some_and(Metric::is_speed_or_time), is_gain) {
+            (true, true) => "faster",
+            (true, false) => "slower",
+            (false, true) => "better",
+            (false, false) => "worse",
+        }
+    }
 }
 
 /// A greedy output of the new side that the old side never gave.

@@ -1,5 +1,7 @@
 //! Comparing two sides by the same definitions of their metrics, which are those of the older analysis version.
 
+use std::collections::BTreeSet;
+
 use super::pairs::Pairs;
 use super::result::Diff;
 use super::rules::DiffRules;
@@ -25,23 +27,37 @@ impl<'a> From<&'a OpenedSide> for DiffSide<'a> {
 /// Compares the cases of two sides. A run of a newer analysis version than the other side's is first read again by the
 /// older definitions.
 pub fn compare_sides(old: DiffSide<'_>, new: DiffSide<'_>, rules: &DiffRules) -> Result<Diff> {
-    let old_read_again = read_like_older_side(old, new.golden)?;
-    let new_read_again = read_like_older_side(new, old.golden)?;
+    let mut wanted_figures = old.golden.other_gated_figures();
+    wanted_figures.extend(new.golden.other_gated_figures());
+    wanted_figures.extend(rules.gates.other_figures().cloned());
+    let old_read_again = read_again(old, new.golden, &wanted_figures)?;
+    let new_read_again = read_again(new, old.golden, &wanted_figures)?;
     let old_golden = old_read_again.as_ref().unwrap_or(old.golden);
     let new_golden = new_read_again.as_ref().unwrap_or(new.golden);
 
     let mut diff = compare(&Pairs::between(old_golden, new_golden), rules)?;
-    if old_read_again.is_some() || new_read_again.is_some() {
+    if old_golden.analysis != old.golden.analysis || new_golden.analysis != new.golden.analysis {
         diff.notes.push(describe_older_definitions(old_golden.analysis));
     }
     Ok(diff)
 }
 
-/// Makes the side's golden again by the definitions of `other`. Returns `None` unless those are older and the side is
-/// a run.
-fn read_like_older_side(side: DiffSide<'_>, other: &Golden) -> Result<Option<Golden>> {
+/// Compares the cases of one run that differ only in `setting` with the one that has the value `baseline`.
+pub fn compare_within(side: DiffSide<'_>, setting: &str, baseline: &str, rules: &DiffRules) -> Result<Diff> {
+    let mut wanted_figures = side.golden.other_gated_figures();
+    wanted_figures.extend(rules.gates.other_figures().cloned());
+    let with_figures = read_again(side, side.golden, &wanted_figures)?;
+    compare(&Pairs::within(with_figures.as_ref().unwrap_or(side.golden), setting, baseline)?, rules)
+}
+
+/// Makes the golden of a run again, with the `wanted_figures` and by the definitions of `other` if those are older.
+/// Returns `None` if that would change nothing, or if the side is a golden file.
+fn read_again(side: DiffSide<'_>, other: &Golden, wanted_figures: &BTreeSet<String>) -> Result<Option<Golden>> {
+    let analysis = if has_newer_definitions(side.golden, other) { other.analysis } else { side.golden.analysis };
     match side.run {
-        Some(run) if has_newer_definitions(side.golden, other) => Golden::from_run_as_of(run, other.analysis).map(Some),
+        Some(run) if analysis != side.golden.analysis || !wanted_figures.is_empty() => {
+            Golden::from_run_as_of(run, analysis, wanted_figures).map(Some)
+        }
         _ => Ok(None),
     }
 }

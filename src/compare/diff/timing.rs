@@ -127,7 +127,8 @@ fn judge_collapsed_metrics(gathered: &GatheredMetrics<'_>, machine_may_be_to_bla
         let case_diff = &mut case_diffs[place.pair.position];
         let timing = &mut case_diff.metrics[place.metric];
         if machine_may_be_to_blame {
-            let doubt = format!("{} of {} collapsed, but the machine changed too", timing.metric, place.pair.new.name);
+            let doubt =
+                format!("{} of {} collapsed, but the machine changed too", timing.figure(), place.pair.new.name);
             case_diff.add_doubt(doubt);
         } else {
             timing.verdict = TimingVerdict::Worse;

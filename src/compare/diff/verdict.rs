@@ -8,12 +8,13 @@
 use std::collections::BTreeMap;
 
 use super::changes::list_changes;
+use super::context::describe_sides;
 use super::exact::compare_exact_results;
 use super::pairs::Pairs;
-use super::result::{CaseDiff, Diff, DiffVerdict};
+use super::result::{CaseDiff, Diff};
 use super::rules::DiffRules;
 use super::timing::compare_timings;
-use crate::format::{ImportSource, Status};
+use crate::format::{ImportSource, Status, Verdict};
 use crate::metrics::TimingVerdict;
 use crate::util::{Error, Result, text};
 
@@ -24,20 +25,9 @@ pub fn compare(pairs: &Pairs<'_>, rules: &DiffRules) -> Result<Diff> {
         let help = "cases match by phase, names and the settings that the plan sets; compare runs of one plan";
         return Err(Error::invalid("the two sides have no case in common").help(help));
     }
-    // The verdict and its summary are filled in last.
-    let mut diff = Diff {
-        verdict: DiffVerdict::Pass,
-        summary: String::new(),
-        launches_needed: None,
-        imported: imported_sides(pairs),
-        drift: None,
-        cases: Vec::new(),
-        phases: Vec::new(),
-        changes: list_changes(pairs),
-        notes: Vec::new(),
-    };
-    for pair in &pairs.all {
-        diff.cases.push(compare_exact_results(pairs, pair, rules));
+    let mut diff = begin_with_exact_results(pairs, rules);
+    if !rules.exact_only {
+        add_unmet_requirements(pairs, rules, &mut diff.cases);
     }
     note_added_cases(pairs, &mut diff.notes);
     note_left_out_cases(pairs, &mut diff.notes);
@@ -46,11 +36,7 @@ pub fn compare(pairs: &Pairs<'_>, rules: &DiffRules) -> Result<Diff> {
 
     let timing_doubt = if rules.exact_only { None } else { compare_timings(pairs, rules, &mut diff)? };
     note_cases_without_old_figures(pairs, &mut diff.notes);
-    for case in &mut diff.cases {
-        for note in case.notes.drain(..) {
-            diff.notes.push(format!("{}: {note}.", case.name));
-        }
-    }
+    gather_notes_of_cases(&mut diff);
     add_findings_for_added_cases(pairs, &mut diff.cases);
     add_doubts_for_skipped_baselines(pairs, &mut diff.cases);
 
@@ -63,6 +49,49 @@ pub fn compare(pairs: &Pairs<'_>, rules: &DiffRules) -> Result<Diff> {
     let gravest_doubt = contradiction.or(case_doubt).or(timing_doubt);
     set_verdict(&mut diff, gravest_doubt, rules);
     Ok(diff)
+}
+
+/// Compares the exact results of each pair. The verdict and its summary are left for the caller to fill in.
+pub(super) fn begin_with_exact_results(pairs: &Pairs<'_>, rules: &DiffRules) -> Diff {
+    Diff {
+        verdict: Verdict::Pass,
+        summary: String::new(),
+        launches_needed: None,
+        imported: imported_sides(pairs),
+        drift: None,
+        cases: pairs.all.iter().map(|pair| compare_exact_results(pairs, pair, rules)).collect(),
+        phases: Vec::new(),
+        changes: list_changes(pairs),
+        notes: Vec::new(),
+        context: describe_sides(pairs),
+    }
+}
+
+/// Moves the notes of each case to the diff's own.
+pub(super) fn gather_notes_of_cases(diff: &mut Diff) {
+    for case in &mut diff.cases {
+        for note in case.notes.drain(..) {
+            diff.notes.push(format!("{}: {note}.", case.name));
+        }
+    }
+}
+
+/// Adds a finding for each requirement that a case of the new side breaks, and a doubt for each that is not decided.
+fn add_unmet_requirements(pairs: &Pairs<'_>, rules: &DiffRules, case_diffs: &mut [CaseDiff]) {
+    for pair in pairs.matched() {
+        let case_diff = &mut case_diffs[pair.position];
+        if rules.untimed_phases.contains(&case_diff.phase) {
+            continue;
+        }
+        for (verdict, description) in &pair.new.unmet_requirements {
+            match verdict {
+                Verdict::Fail => case_diff.findings.push(description.clone()),
+                Verdict::Undecided | Verdict::Pass => {
+                    case_diff.add_doubt(format!("in {}, {description}", pair.new.name))
+                }
+            }
+        }
+    }
 }
 
 /// Returns the source of each side, `old` or `new`, whose results were imported.
@@ -160,20 +189,24 @@ fn first_contradiction(pairs: &Pairs<'_>) -> Option<String> {
 fn set_verdict(diff: &mut Diff, doubt: Option<String>, rules: &DiffRules) {
     let total = text::counted(diff.cases.len(), "case");
     if let Some(failures) = describe_failures(&diff.cases, &total) {
-        diff.verdict = DiffVerdict::Fail;
+        diff.verdict = Verdict::Fail;
         diff.summary = failures;
     } else if let Some(doubt) = doubt {
-        diff.verdict = DiffVerdict::Undecided;
+        diff.verdict = Verdict::Undecided;
         diff.summary = doubt;
     } else if rules.exact_only {
-        diff.verdict = DiffVerdict::Pass;
+        diff.verdict = Verdict::Pass;
         diff.summary = format!("the exact results of {total} hold; timings were not compared");
     } else {
-        diff.verdict = DiffVerdict::Pass;
+        diff.verdict = Verdict::Pass;
         diff.summary = format!("the exact results of {total} hold, and no gated metric is worse beyond its tolerance");
         let untimed = diff.cases.iter().filter(|case| case.metrics.is_empty()).count();
         if untimed > 0 {
             diff.summary += &format!("; {} had no timings to compare", text::counted(untimed, "case"));
+        }
+        let better = diff.cases.iter().filter(|case| case.has_timing(TimingVerdict::Better)).count();
+        if better > 0 {
+            diff.summary = format!("{better} of {total} got better, {}", diff.summary);
         }
     }
 }

@@ -11,28 +11,36 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::details::{DetailSource, has_warning, launch_places};
 use super::{Golden, GoldenCase, GoldenPin, GoldenRun, LaunchMeans, OneLine};
 use crate::format::golden::OutputsByDigest;
-use crate::format::{AnswerText, CaseConfig, FIRST_ANALYSIS, GOLDEN_FORMAT, Machine, Probe, Setting, Workload};
-use crate::metrics::CaseResult;
+use crate::format::{
+    AnswerText, CaseConfig, FIRST_ANALYSIS, FigureName, GOLDEN_FORMAT, Machine, Probe, Setting, Verdict, Workload,
+};
+use crate::metrics::{CaseResult, round_to_six_digits};
 use crate::util::{Error, Result, Sha256};
 use crate::verify::{InspectedRun, RunSet};
 
 impl Golden {
     /// Makes the golden of a run, or of all shards of one campaign. They must be sealed, and must pass verification.
     pub fn from_run(run: &RunSet) -> Result<Self> {
-        Self::from_run_as_of(run, u32::MAX)
+        Self::from_run_as_of(run, u32::MAX, &BTreeSet::new())
     }
 
     /// Makes the golden of a run by the definitions of an analysis version, if that is older than the run's own.
-    pub fn from_run_as_of(run: &RunSet, analysis: u32) -> Result<Self> {
-        let hash = run.require_sealed()?;
-        let first_part = &run.parts[0];
-        // A sealed run has a start record, so the time is known.
+    /// Besides the gated figures it has the `wanted_figures`, which are named like `ttft_ms.p99`.
+    pub fn from_run_as_of(run: &RunSet, analysis: u32, wanted_figures: &BTreeSet<String>) -> Result<Self> {
+        run.require_sealed()?;
+        Self::from_run_so_far(run, analysis, wanted_figures)
+    }
+
+    /// Does as `from_run_as_of`, for a run that need not be sealed. The golden of an unsealed one lists no runs.
+    pub fn from_run_so_far(run: &RunSet, analysis: u32, wanted_figures: &BTreeSet<String>) -> Result<Self> {
+        let first_part = &run.require_verified()?[0];
         let started = first_part.started.clone().unwrap_or_default();
+        let sealed_run = run.hash().map(|hash| GoldenRun { hash, started, probes: OneLine(collect_probes(run)) });
         let mut golden = Self {
             golden: GOLDEN_FORMAT,
             analysis: shared_analysis_version(run)?.min(analysis),
             campaign: first_part.campaign_name().to_owned(),
-            runs: vec![GoldenRun { hash, started, probes: OneLine(collect_probes(run)) }],
+            runs: Vec::from_iter(sealed_run),
             host: first_host_without_name(run),
             imported: None,
             contradictions: Vec::new(),
@@ -51,7 +59,7 @@ impl Golden {
             for (input_name, (summary, content)) in part.pins() {
                 golden.pins.insert(input_name, GoldenPin { summary, content });
             }
-            golden.add_cases_of(part, part_number)?;
+            golden.add_cases_of(part, part_number, wanted_figures)?;
         }
         Ok(golden)
     }
@@ -68,8 +76,13 @@ impl Golden {
     }
 
     /// Adds the cases of one part, with the texts of those outputs that should be the same in every run.
-    fn add_cases_of(&mut self, part: &InspectedRun, part_number: usize) -> Result<()> {
-        let results = part.results_as_of(self.analysis)?;
+    fn add_cases_of(
+        &mut self,
+        part: &InspectedRun,
+        part_number: usize,
+        wanted_figures: &BTreeSet<String>,
+    ) -> Result<()> {
+        let results = part.results_as_of(self.analysis, wanted_figures)?;
         let output_texts = read_output_texts(part, &repeatable_output_digests(part, &results));
         let shard_hardware = self.hardware_if_different(part);
         let detail_source = DetailSource::of(part);
@@ -218,6 +231,7 @@ fn golden_case(
     for (label, failures) in &result.exact.failed_checks {
         checks.insert(label.clone(), failures.times == 0);
     }
+    let unmet = result.requirements.iter().filter(|judged| judged.verdict() != Verdict::Pass);
 
     GoldenCase {
         name: result.name.clone(),
@@ -237,6 +251,7 @@ fn golden_case(
         metrics: launch_means_by_metric(result),
         details: None,
         launch_places: BTreeMap::new(),
+        unmet_requirements: unmet.map(|judged| (judged.verdict(), judged.to_string())).collect(),
     }
 }
 
@@ -258,7 +273,8 @@ fn outputs_with_texts(result: &CaseResult, texts: &BTreeMap<Sha256, String>) -> 
     outputs_by_label
 }
 
-/// Returns the launch means of each metric that has any, and for which it is known whether more is better.
+/// Returns the launch means of each metric that has any, and for which it is known whether more is better. Figures
+/// that are not means are added with a value for each batch.
 fn launch_means_by_metric(result: &CaseResult) -> BTreeMap<String, OneLine<LaunchMeans>> {
     let mut metrics = BTreeMap::new();
     for (name, statistics) in &result.metrics {
@@ -270,10 +286,16 @@ fn launch_means_by_metric(result: &CaseResult) -> BTreeMap<String, OneLine<Launc
         let means = LaunchMeans { better, runs: vec![rounded], blocks: statistics.blocks.clone() };
         metrics.insert(name.clone(), OneLine(means));
     }
+    for (name, batches) in &result.batch_figures {
+        let (blocks, figures): (Vec<u32>, Vec<f64>) = batches.iter().copied().unzip();
+        // A figure that falls on a failed request is infinite, which has no ratio.
+        if let Some(&better) = result.origin.better.get(FigureName::parse(name).metric)
+            && !figures.is_empty()
+            && figures.iter().all(|figure| figure.is_finite())
+        {
+            let rounded = figures.into_iter().map(round_to_six_digits).collect();
+            metrics.insert(name.clone(), OneLine(LaunchMeans { better, runs: vec![rounded], blocks }));
+        }
+    }
     metrics
-}
-
-/// Rounds to six significant digits. That loses far less than any noise, and keeps the file readable.
-fn round_to_six_digits(value: f64) -> f64 {
-    format!("{value:.5e}").parse().unwrap_or(value)
 }

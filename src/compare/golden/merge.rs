@@ -2,7 +2,7 @@
 //!
 //! That is what lets a diff measure drift, which is the change in a machine's speed from one run to the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::{Golden, GoldenCase, OneLine};
@@ -15,9 +15,9 @@ impl Golden {
     /// Makes the golden file of these runs, by the definitions of `analysis` if that is older than their own.
     /// There must be at least one, and each must be sealed and pass verification.
     pub fn from_repeated_runs(paths: &[PathBuf], analysis: u32) -> Result<Self> {
-        let mut golden = Self::from_run_as_of(&RunSet::open(&paths[0])?, analysis)?.into_file_form();
+        let mut golden = Self::from_run_as_of(&RunSet::open(&paths[0])?, analysis, &BTreeSet::new())?.into_file_form();
         for path in &paths[1..] {
-            let next = Self::from_run_as_of(&RunSet::open(path)?, analysis)?.into_file_form();
+            let next = Self::from_run_as_of(&RunSet::open(path)?, analysis, &BTreeSet::new())?.into_file_form();
             golden.merge(next).map_err(|error| error.about(path.display()))?;
         }
         Ok(golden)

@@ -24,12 +24,16 @@ pub struct OpenedSide {
 impl OpenedSide {
     /// Reads a golden file, or makes the golden of a run. The run must be sealed, and must pass verification.
     pub fn open(path: &Path) -> Result<Self> {
-        let is_a_run = path.is_dir() || path.ends_with("records.jsonl") || Tarball::is_tarball(path);
-        if !is_a_run {
+        if !Self::is_a_run(path) {
             return Ok(Self { golden: Golden::read(path)?, run: None });
         }
         let run = RunSet::open(path)?;
         Ok(Self { golden: Golden::from_run(&run)?, run: Some(run) })
+    }
+
+    /// Whether the path is to be read as a run, and not as a golden file.
+    pub fn is_a_run(path: &Path) -> bool {
+        path.is_dir() || path.ends_with("records.jsonl") || Tarball::is_tarball(path)
     }
 }
 

@@ -8,7 +8,7 @@ use super::{EnginePin, InputName, ModelPin};
 use crate::util::{Sha256, text};
 
 /// Every value that the `source` of an engine's or a model's pin can have.
-pub const PIN_SOURCES: &[&str] = &["conda", "local", "hub", "derived"];
+pub const PIN_SOURCES: &[&str] = &["conda", "local", "git", "hub", "derived"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FilePin, Package};
+use super::{CustomFiles, FilePin, GitId, Package};
 use crate::format::Dialect;
 use crate::util::Sha256;
 
@@ -22,7 +22,31 @@ pub enum EnginePin {
         /// The packages of the engine's Python environment, each with one digest over its files.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         packages: Vec<Package>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        custom: Option<CustomFiles>,
     },
+    /// An engine that is built from a commit. Two builds of one commit may differ, so each run records its digests.
+    Git(GitPin),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GitPin {
+    pub kind: String,
+    /// A URL, or a folder relative to the plan.
+    pub repository: String,
+    /// The branch, tag or commit that the plan asked for.
+    pub rev: String,
+    pub commit: GitId,
+    /// The shell command that builds the tree, or `None` if the tree is used as it is.
+    pub build: Option<String>,
+    /// Whether the plan has no `build` line, so that `plan` chose.
+    pub default_build: bool,
+    /// The folder of programs within the tree, if the plan names it.
+    pub programs: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub custom: Option<CustomFiles>,
+    pub version: Option<String>,
+    pub dialect: Dialect,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,13 +62,14 @@ impl EnginePin {
         match self {
             Self::Conda { .. } => "conda",
             Self::Local { .. } => "local",
+            Self::Git(_) => "git",
         }
     }
 
     /// The kind of engine, such as `llama.cpp`.
     pub fn kind(&self) -> &str {
         match self {
-            Self::Conda { kind, .. } | Self::Local { kind, .. } => kind,
+            Self::Conda { kind, .. } | Self::Local { kind, .. } | Self::Git(GitPin { kind, .. }) => kind,
         }
     }
 
@@ -52,7 +77,7 @@ impl EnginePin {
     pub fn dialect(&self, platform: &str) -> Option<&Dialect> {
         match self {
             Self::Conda { platforms, .. } => Some(&platforms.get(platform)?.dialect),
-            Self::Local { dialect, .. } => Some(dialect),
+            Self::Local { dialect, .. } | Self::Git(GitPin { dialect, .. }) => Some(dialect),
         }
     }
 
@@ -62,11 +87,14 @@ impl EnginePin {
             Self::Conda { specs, channel, .. } => format!("{} from {channel}", specs.join(" ")),
             Self::Local { kind, version: Some(version), .. } => format!("{kind} {version}"),
             Self::Local { kind, version: None, .. } => format!("{kind} of unknown version"),
+            Self::Git(pin) if pin.commit.as_str().starts_with(&pin.rev) => format!("{} at {}", pin.kind, pin.commit),
+            Self::Git(pin) => format!("{} {} at {}", pin.kind, pin.rev, pin.commit),
         }
     }
 
     /// A digest of the name, size and SHA-256 of each of the build's files and packages, and of nothing else in the
     /// pin. Returns `None` if there is no build for the platform. A local engine has the same build on every platform.
+    /// For an engine from git, it is a digest of the commit and of how that is built.
     pub fn content(&self, platform: &str) -> Option<Sha256> {
         match self {
             Self::Conda { platforms, .. } => {
@@ -75,6 +103,7 @@ impl EnginePin {
             Self::Local { files, packages, .. } => {
                 Some(Sha256::of_json(&(hashed_files(files), hashed_packages(packages))))
             }
+            Self::Git(pin) => Some(Sha256::of_json(&(&pin.commit, &pin.build, &pin.programs))),
         }
     }
 }

@@ -91,6 +91,17 @@ impl fmt::Display for RelativePath {
 #[serde(try_from = "String")]
 pub struct GitId(String);
 
+impl GitId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Returns the first digits, as people quote a commit.
+    pub fn short(&self) -> &str {
+        &self.0[..10]
+    }
+}
+
 impl TryFrom<String> for GitId {
     type Error = String;
 

@@ -4,6 +4,7 @@
 //! changes, because an id includes the digests of the case's pins.
 
 mod collection;
+mod custom;
 mod engine;
 mod file;
 mod input_name;
@@ -11,7 +12,8 @@ mod model;
 mod stored;
 
 pub use collection::{PIN_SOURCES, Pins, SuitePin};
-pub use engine::{CondaBuild, EnginePin};
+pub use custom::{CUSTOM_KIND, CustomFiles};
+pub use engine::{CondaBuild, EnginePin, GitPin};
 pub use file::{FilePin, GitId, Package, RelativePath};
 pub use input_name::InputName;
 pub use model::{DerivedFrom, HubPin, ModelPin, Recipe, ScriptTools, entry_file};

@@ -1,16 +1,18 @@
 //! The records of a chain. Readers ignore fields and types that they do not know, so an addition needs no new format.
 
+mod answer;
 mod launch;
 mod record;
 mod results;
 mod review;
 mod start;
 
+pub use answer::{Answer, StatedRatio};
 pub use launch::{Checkpoint, Commit, Cooldown, Eviction, LaunchEnd, LaunchId, LaunchStart};
 pub use record::Record;
 pub use results::{CaseCounts, Claim, RankedCandidate, Seal, Selection, Skip, Summary};
 pub use review::{Label, ReviewStart};
 pub use start::{
-    CitedFiles, ImportSource, ImportStart, Integrity, Interrupt, RerunOrigin, Resume, RunStart, Runner, Scores, Shard,
-    Subset,
+    CitedFiles, ImportSource, ImportStart, Integrity, Interrupt, RerunOrigin, Resume, RunLabels, RunStart, Runner,
+    Scores, Shard, Subset,
 };

@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Checkpoint, Claim, Commit, ImportStart, Integrity, Interrupt, Label, LaunchEnd, LaunchStart, Resume, ReviewStart,
-    RunStart, Seal, Selection, Skip, Summary,
+    Answer, Checkpoint, Claim, Commit, ImportStart, Integrity, Interrupt, Label, LaunchEnd, LaunchStart, Resume,
+    ReviewStart, RunStart, Seal, Selection, Skip, Summary,
 };
 use crate::format::Sample;
 
@@ -53,6 +53,7 @@ records! {
     "integrity" Integrity(Integrity),
     "skip" Skip(Skip),
     "selection" Selection(Selection),
+    "decision" Answer(Box<Answer>),
     "launch-start" LaunchStart(Box<LaunchStart>),
     "sample" Sample(Box<Sample>),
     "commit" Commit(Box<Commit>),

@@ -13,6 +13,9 @@ use crate::util::{Sha256, files};
 /// The digests of the attachments that a record cites, by their role.
 pub type CitedFiles = BTreeMap<String, Sha256>;
 
+/// What the user said about a run with `--label`, such as a commit, by key.
+pub type RunLabels = BTreeMap<String, String>;
+
 /// The first record of a measured run.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Start")]
@@ -39,6 +42,11 @@ pub struct RunStart {
     pub steering: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<RerunOrigin>,
+    /// The `compare` phases whose servers stay loaded side by side.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub together: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: RunLabels,
     /// The roles are `plan`, `manifest`, `graph`, `script:MODEL` for each script and `suite:PATH` for each suite.
     pub files: CitedFiles,
 }
@@ -53,6 +61,8 @@ pub struct ImportStart {
     pub runner: Runner,
     pub campaign: String,
     pub imported: ImportSource,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: RunLabels,
     /// The roles are `original` and `map`.
     pub files: CitedFiles,
 }
@@ -134,6 +144,9 @@ pub struct Integrity {
     pub item: InputName,
     /// The digest of the input's pin in the graph.
     pub pin: Sha256,
+    /// The digest of each program and library of an engine that was built from git, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub built: BTreeMap<String, Sha256>,
 }
 
 /// A signal stopped the campaign. Samples that were not committed yet do not count.

@@ -5,19 +5,23 @@
 
 use super::conda::{DeclaredCondaEngine, PinnedCondaEngine};
 use super::derived::{DeclaredDerivedModel, PinnedDerivedModel};
+use super::git::{DeclaredGitEngine, PinnedGitEngine};
 use super::hub::{DeclaredHubModel, PinnedHubModel};
 use super::interface::{DeclaredEngine, DeclaredModel, PinnedEngine, PinnedModel};
 use super::local::{DeclaredLocalEngine, DeclaredLocalModel, PinnedLocalEngine, PinnedLocalModel};
 use crate::format::{EnginePin, ModelPin, Pins, Recipe};
-use crate::language::{EngineSource, ModelSource};
+use crate::language::{Engine, EngineSource, ModelSource};
 
 /// Returns the code that locks an engine, or `None` for a running server, which cannot be pinned.
-pub fn declared_engine(source: &EngineSource) -> Option<Box<dyn DeclaredEngine + '_>> {
-    match source {
+pub fn declared_engine(engine: &Engine) -> Option<Box<dyn DeclaredEngine + '_>> {
+    match &engine.source {
         EngineSource::Conda(conda) => {
             Some(Box::new(DeclaredCondaEngine { channel: &conda.channel, specs: &conda.specs }))
         }
-        EngineSource::Local { pinned, .. } => Some(Box::new(DeclaredLocalEngine { pinned: *pinned })),
+        EngineSource::Local { pinned, .. } => {
+            Some(Box::new(DeclaredLocalEngine { pinned: *pinned, custom: engine.custom.as_ref() }))
+        }
+        EngineSource::Git(source) => Some(Box::new(DeclaredGitEngine { engine, source })),
         EngineSource::Running { .. } => None,
     }
 }
@@ -27,6 +31,7 @@ pub fn pinned_engine(pin: &EnginePin) -> Box<dyn PinnedEngine + '_> {
     match pin {
         EnginePin::Conda { channel, specs, platforms, .. } => Box::new(PinnedCondaEngine { channel, specs, platforms }),
         EnginePin::Local { kind, files, packages, .. } => Box::new(PinnedLocalEngine { kind, files, packages }),
+        EnginePin::Git(pin) => Box::new(PinnedGitEngine { pin }),
     }
 }
 
@@ -54,7 +59,7 @@ pub fn drop_other_platforms(pins: &mut Pins, platform: &str) {
     for pin in pins.engines.values_mut() {
         match pin {
             EnginePin::Conda { platforms, .. } => platforms.retain(|name, _| name == platform),
-            EnginePin::Local { .. } => {}
+            EnginePin::Local { .. } | EnginePin::Git(_) => {}
         }
     }
     for pin in pins.models.values_mut() {

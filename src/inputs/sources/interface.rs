@@ -13,7 +13,7 @@ use crate::inputs::model_files::ModelFiles;
 use crate::inputs::pin_gap::PinGap;
 use crate::inputs::plan_inputs::PlanInputs;
 use crate::language::Engine;
-use crate::util::{Error, Progress, Result};
+use crate::util::{Error, Progress, Result, Sha256};
 
 /// An engine's source, as the plan declares it.
 pub trait DeclaredEngine {
@@ -37,10 +37,19 @@ pub trait PinnedEngine {
     /// Returns the folder that the engine's programs are or will be in, or `None` if that is not known.
     fn locate(&self, context: SourceContext<'_>, name: &str) -> Option<String>;
 
-    /// Installs the engine if need be, checks every pinned byte, and returns the files that could change during a run.
+    /// Installs or builds the engine if need be, and checks every pinned byte.
     ///
     /// The caller shows an error as it is, so the error should name the engine.
-    fn fetch_and_check(&self, context: SourceContext<'_>, name: &str) -> Result<Vec<PathBuf>>;
+    fn fetch_and_check(&self, context: SourceContext<'_>, name: &str) -> Result<CheckedEngine>;
+}
+
+/// What checking an engine has found.
+#[derive(Debug, Clone, Default)]
+pub struct CheckedEngine {
+    /// The files that could change during a run, as they do if someone rebuilds the engine.
+    pub watched_files: Vec<PathBuf>,
+    /// The digests of what was built, by name, for an engine whose pin does not hold them.
+    pub built: BTreeMap<String, Sha256>,
 }
 
 /// A model's source, as the plan declares it.
@@ -139,6 +148,8 @@ pub enum Presence {
     Download(u64),
     /// The model must be derived, after this many bytes of tools have been downloaded.
     Derive(u64),
+    /// The engine must be built.
+    Build,
 }
 
 impl Presence {

@@ -5,6 +5,7 @@
 mod conda;
 mod derived;
 mod dispatch;
+mod git;
 mod hub;
 mod interface;
 pub mod local;
@@ -12,7 +13,9 @@ mod python;
 
 pub use conda::conda_client;
 pub use dispatch::{declared_engine, declared_model, drop_other_platforms, pinned_engine, pinned_model};
+pub use git::{BuildOutcome, DeclaredGitEngine, GitRepository};
 pub use hub::HubRepository;
 pub use interface::{
-    EngineToLock, Ingredients, ModelToLock, PinSurroundings, Presence, SourceContext, undeclared, unpinned,
+    CheckedEngine, EngineToLock, Ingredients, ModelToLock, PinSurroundings, Presence, SourceContext, undeclared,
+    unpinned,
 };

@@ -1,7 +1,5 @@
 //! Seeded simulations of a diff's verdict. `cargo test --lib verdict -- --nocapture` prints the rates.
 
-use std::f64::consts::TAU;
-
 use super::*;
 use crate::format::Workload;
 use crate::format::metric::Better;
@@ -58,31 +56,23 @@ struct Simulator {
 }
 
 impl Simulator {
-    /// Draws from the standard normal distribution, by the Box–Muller transform.
-    fn normal(&mut self) -> f64 {
-        const ANGLES: usize = 1 << 30;
-        let radius = (2.0 * self.random.exponential()).sqrt();
-        let angle = TAU * self.random.below(ANGLES) as f64 / ANGLES as f64;
-        radius * angle.cos()
-    }
-
     /// Returns the logarithms of one case's launch means in a run that is off by `shift`.
     fn launches(&mut self, case: usize, shift: f64) -> Vec<f64> {
         // Adding the case's number only gives each case a speed of its own.
-        let level = case as f64 + shift + self.scenario.individual_drift * self.normal();
+        let level = case as f64 + shift + self.scenario.individual_drift * self.random.normal();
         let mut launches = Vec::new();
         for _ in 0..LAUNCHES {
-            launches.push(level + self.scenario.noise * self.normal());
+            launches.push(level + self.scenario.noise * self.random.normal());
         }
         launches
     }
 
     /// Makes up the runs of one diff, and returns the verdict on them.
     fn diff(&mut self) -> TimingVerdict {
-        let new_shift = self.scenario.common_drift * self.normal();
+        let new_shift = self.scenario.common_drift * self.random.normal();
         let mut old_shifts = Vec::new();
         for _ in 0..self.scenario.old_runs {
-            old_shifts.push(self.scenario.common_drift * self.normal());
+            old_shifts.push(self.scenario.common_drift * self.random.normal());
         }
 
         let mut cases = Vec::new();

@@ -3,11 +3,14 @@
 //! A timing compares one gated metric of one case between the old side and the new side.
 
 use crate::compare::diff::{Change, Diff, Timing};
-use crate::format::metric::{Better, Metric};
-use crate::metrics::{PhaseMean, TimingVerdict};
+use crate::format::metric::Better;
+use crate::metrics::{Basis, PhaseMean, TimingVerdict};
+use crate::report::display_metric::DisplayMetric;
 use crate::report::figure::{UNKNOWN, format_number};
 use crate::report::grid::Column;
 use crate::util::text;
+
+pub const CHANGES_TITLE: &str = "What changed";
 
 /// A list that follows the table of timings.
 pub struct DiffSection {
@@ -25,49 +28,61 @@ pub struct TitledOutput<'a> {
 /// Returns a table with a row for each timing of each case. If there are no timings, it has no columns either.
 pub fn timing_columns(diff: &Diff) -> Vec<Column> {
     let mut case_names = Vec::new();
-    let mut metrics = Vec::new();
-    let mut old_means = Vec::new();
-    let mut new_means = Vec::new();
-    let mut ratios = Vec::new();
-    let mut intervals = Vec::new();
-    let mut tolerances = Vec::new();
-    let mut verdicts = Vec::new();
+    let mut timings = Vec::new();
     for case in &diff.cases {
-        for timing in &case.metrics {
-            case_names.push(case.name.clone());
-            metrics.push(describe_metric(timing));
-            // The figures that are shown must be those whose ratio is shown.
-            let [old, new] = match timing.geometric_means {
-                Some(means) => means.map(Some),
-                None => [timing.old, timing.new],
-            };
-            old_means.push(format_number(old));
-            new_means.push(format_number(new));
-            ratios.push(format_ratio(timing));
-            intervals.push(format_interval(timing));
-            tolerances.push(format_percentage(timing.tolerance));
-            verdicts.push(describe_verdict(timing));
-        }
+        case_names.extend(case.metrics.iter().map(|_| case.name.clone()));
+        timings.extend(&case.metrics);
     }
-    if case_names.is_empty() {
+    if timings.is_empty() {
         return Vec::new();
     }
-    vec![
+    let cells = |describe: &dyn Fn(&Timing) -> String| timings.iter().copied().map(describe).collect();
+    let [old_name, new_name] = &diff.context.side_names;
+    let mut columns = vec![
         Column::of_text("case", case_names),
-        Column::of_text("metric", metrics),
-        Column::of_numbers("old", old_means),
-        Column::of_numbers("new", new_means),
-        Column::of_numbers("ratio", ratios),
-        Column::of_numbers("95% interval", intervals),
-        Column::of_numbers("tolerance", tolerances),
-        Column::of_text("verdict", verdicts),
-    ]
+        Column::of_text("metric", cells(&describe_metric)),
+        Column::of_numbers(old_name, cells(&|timing| format_side(timing, 0))),
+        Column::of_numbers(new_name, cells(&|timing| format_side(timing, 1))),
+        Column::of_numbers("change", cells(&format_change)),
+    ];
+    if diff.context.is_an_answer {
+        columns.push(Column::of_numbers("interval", cells(&format_interval_of_change)));
+    } else {
+        columns.push(Column::of_numbers("ratio", cells(&format_ratio)));
+        columns.push(Column::of_numbers("95% interval", cells(&format_interval)));
+    }
+    columns.push(Column::of_numbers("tolerance", cells(&|timing| text::percent(timing.tolerance))));
+    columns.push(Column::of_text("verdict", cells(&describe_verdict)));
+    columns
 }
 
 fn describe_metric(timing: &Timing) -> String {
-    match &timing.stands_in_for {
-        Some(absent) => format!("{} (for {absent})", timing.metric),
-        None => timing.metric.clone(),
+    match (&timing.stands_in_for, timing.basis) {
+        (Some(absent), _) => format!("{} (for {absent})", timing.figure()),
+        (None, Some(Basis::BestRounds)) => format!("{} (best rounds)", timing.figure()),
+        (None, _) => timing.figure().to_string(),
+    }
+}
+
+/// Prints the figure of the old side (0) or the new side (1), with its unit.
+fn format_side(timing: &Timing, side: usize) -> String {
+    // The figures that are shown must be those whose ratio is shown.
+    let figures = timing.geometric_means.map_or([timing.old, timing.new], |means| means.map(Some));
+    let metric = DisplayMetric::from_name(&timing.metric);
+    match metric.in_display_unit(figures[side]) {
+        Some(figure) => format!("{} {}", format_number(Some(figure)), metric.unit).trim_end().to_owned(),
+        None => UNKNOWN.to_owned(),
+    }
+}
+
+fn format_change(timing: &Timing) -> String {
+    timing.ratio.map_or(UNKNOWN.to_owned(), text::percent_change)
+}
+
+fn format_interval_of_change(timing: &Timing) -> String {
+    match timing.interval {
+        Some([low, high]) => format!("{} to {}", text::percent_change(low), text::percent_change(high)),
+        None => UNKNOWN.to_owned(),
     }
 }
 
@@ -80,21 +95,10 @@ pub fn describe_verdict(timing: &Timing) -> String {
         && (high < 1.0 || low > 1.0)
         && (SMALLEST_CHANGE_SHOWN..=timing.tolerance).contains(&(ratio - 1.0).abs())
     {
-        let is_gain = (ratio > 1.0) == (timing.better == Better::Higher);
-        let direction = match (is_speed_or_time(&timing.metric), is_gain) {
-            (true, true) => "faster",
-            (true, false) => "slower",
-            (false, true) => "better",
-            (false, false) => "worse",
-        };
+        let direction = timing.direction_word((ratio > 1.0) == (timing.better == Better::Higher));
         return format!("{:.1}% {direction}, within the tolerance", (ratio - 1.0).abs() * 100.0);
     }
     text::variant_name(&timing.verdict)
-}
-
-/// Whether a metric is a built-in rate or duration, which the unit at the end of its name tells.
-fn is_speed_or_time(metric: &str) -> bool {
-    Metric::named(metric).is_some() && ["_s", "_ms", "_per_hour"].iter().any(|unit| metric.ends_with(unit))
 }
 
 /// Prints the ratio of new to old, or a dash if there is none.
@@ -111,12 +115,6 @@ pub fn format_interval(timing: &Timing) -> String {
         Some([low, high]) => format!("{low:.3} to {high:.3}"),
         None => UNKNOWN.to_owned(),
     }
-}
-
-/// Prints a share as a percentage with at most four decimals, so that 0.07 is not `7.000000000000001%`.
-fn format_percentage(share: f64) -> String {
-    let millionths = (share * 1e6).round();
-    format!("{}%", millionths / 1e4)
 }
 
 /// Returns the lists that follow the table, without those that would be empty.
@@ -138,7 +136,7 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
         DiffSection { title: "Findings", lines: findings },
         DiffSection { title: "Not judged", lines: doubts },
         DiffSection { title: "Geometric means", lines: phase_means },
-        DiffSection { title: "What changed", lines: changes },
+        DiffSection { title: CHANGES_TITLE, lines: changes },
         DiffSection { title: "Notes", lines: diff.notes.clone() },
     ];
     sections.retain(|section| !section.lines.is_empty());

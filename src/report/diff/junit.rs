@@ -4,7 +4,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::contents::{describe_verdict, format_interval, format_ratio};
 use super::terminal;
-use crate::compare::diff::{CaseDiff, Diff, DiffVerdict};
+use crate::compare::diff::{CaseDiff, Diff};
+use crate::format::Verdict;
 use crate::util::{Error, Result, text};
 
 const SUITE_NAME: &str = "plan diff";
@@ -30,12 +31,12 @@ pub fn junit(diff: &Diff) -> Result<String> {
 }
 
 /// Builds one test. Its text goes through `text::printable`, since XML cannot hold control characters.
-fn junit_test(name: &str, class_name: &str, verdict: DiffVerdict, message: &str) -> TestCase {
+fn junit_test(name: &str, class_name: &str, verdict: Verdict, message: &str) -> TestCase {
     let mut status = match verdict {
-        DiffVerdict::Pass => TestCaseStatus::success(),
-        DiffVerdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Pass => TestCaseStatus::success(),
+        Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
         // An undecided case is an error, so that no CI system shows it as a pass.
-        DiffVerdict::Undecided => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Verdict::Undecided => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
     status.set_type(text::variant_name(&verdict));
     status.set_message(text::printable(message).into_owned());
@@ -55,7 +56,7 @@ fn describe_case(case: &CaseDiff) -> String {
         let verdict = describe_verdict(timing);
         let ratio = format_ratio(timing);
         let interval = format_interval(timing);
-        clauses.push(format!("{} is {verdict}: ratio {ratio} ({interval})", timing.metric));
+        clauses.push(format!("{} is {verdict}: ratio {ratio} ({interval})", timing.figure()));
     }
     clauses.join("; ")
 }

@@ -5,14 +5,20 @@ use crate::compare::diff::Diff;
 use crate::report::markdown_syntax::{bullet_list, code_block, escape, table};
 use crate::util::text;
 
-/// Writes the verdict, the table of timings, the lists of findings and changes, and each changed output.
+/// Writes the verdict, the table of timings, what was measured, the lists of findings and changes, and each changed
+/// output.
 pub fn markdown(diff: &Diff) -> String {
     let verdict = text::variant_name(&diff.verdict);
-    let mut blocks = vec![format!("### Benchmark verdict: {verdict}\n\nBecause {}.\n", escape(&diff.summary))];
+    let summary = escape(&diff.summary);
+    let sentence = if diff.context.is_an_answer { summary } else { format!("Because {summary}.") };
+    let mut blocks = vec![format!("### Benchmark verdict: {verdict}\n\n{sentence}\n")];
 
     let columns = timing_columns(diff);
     if !columns.is_empty() {
         blocks.push(table(&columns));
+    }
+    if !diff.context.facts.is_empty() {
+        blocks.push(bullet_list(&diff.context.facts));
     }
     for section in sections(diff) {
         blocks.push(format!("**{}**\n\n{}", section.title, bullet_list(&section.lines)));

@@ -5,6 +5,7 @@ mod junit;
 mod markdown;
 mod terminal;
 
+pub(super) use contents::{CHANGES_TITLE, DiffSection, sections, timing_columns};
 pub use junit::junit;
 pub use markdown::markdown;
-pub use terminal::terminal_text;
+pub use terminal::{repeated_answer, terminal_text};

@@ -39,6 +39,7 @@ fn run_facts(run: &ReportedRun) -> Vec<NamedFact> {
         let event = if run.imported.is_some() { "imported" } else { "started" };
         facts.push(NamedFact::new(event, time));
     }
+    facts.extend(run.describe_labels().map(|labels| NamedFact::new("labels", labels)));
     if let Some(host) = &run.host {
         facts.push(NamedFact::new("machine", format!("{}: {}", host.topology.name, host.hardware())));
         if let Some(memory_bytes) = host.topology.memory_bytes {

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use crate::report::contents::ReportedCase;
+use crate::report::grid::Column;
 
 /// A collapsible list with more lines than this starts closed.
 const MAX_LINES_SHOWN_OPEN: usize = 3;
@@ -79,6 +80,30 @@ pub fn fact_list(facts: &[NamedFact]) -> Markup {
                 @if !fact.value.is_empty() {
                     dt { (fact.name) }
                     dd { (fact.value) }
+                }
+            }
+        }
+    }
+}
+
+/// Shows a table that cannot be sorted or opened, or nothing if there are no columns.
+pub fn plain_table(columns: &[Column]) -> Markup {
+    let Some(first_column) = columns.first() else { return Markup::default() };
+    let class_of = |column: &Column| if column.numeric { "number" } else { "text" };
+    html! {
+        div class="scroll" {
+            table class="alone" {
+                tr {
+                    @for column in columns {
+                        th class=(class_of(column)) { (column.header) }
+                    }
+                }
+                @for row in 0..first_column.cells.len() {
+                    tr {
+                        @for column in columns {
+                            td class=(class_of(column)) { (column.cells[row]) }
+                        }
+                    }
                 }
             }
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
+use super::decisions::answer_sentences;
 use super::elements::case_link;
 use crate::format::Status;
 use crate::report::contents::{Report, ReportedCase};
@@ -33,6 +34,7 @@ pub fn page_header(report: &Report) -> Markup {
     html! {
         header {
             h1 { (report.title()) }
+            (answer_sentences(report))
             p {
                 (text::counted(report.cases.len(), "case"))
                 @for status in COUNTED_STATUSES {

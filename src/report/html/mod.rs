@@ -7,8 +7,10 @@ mod about_run;
 mod bar_chart;
 mod best_cards;
 mod case_table;
+mod decisions;
 mod elements;
 mod header;
+mod history;
 mod line_charts;
 mod page;
 mod phase_charts;
@@ -18,4 +20,5 @@ mod telemetry_chart;
 mod telemetry_trace;
 mod trade_off_charts;
 
+pub use history::history_html;
 pub use page::html;

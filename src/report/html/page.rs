@@ -5,6 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::about_run::about_run_section;
 use super::best_cards::best_configurations_section;
 use super::case_table::case_table;
+use super::decisions::decision_sections;
 use super::elements::{chart_grid, collapsible_list, section};
 use super::header::page_header;
 use super::phase_charts::phase_charts;
@@ -31,6 +32,7 @@ pub fn html(report: &Report, run_sets: &[RunSet]) -> Result<String> {
     let traces = ReportTraces::read(report, run_sets)?;
     let content = html! {
         (page_header(report))
+        (decision_sections(report))
         (best_configurations_section(report))
         @for phase in split_into_phases(report) {
             (phase_section(report, &phase, &traces))
@@ -61,7 +63,7 @@ fn phase_section(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces) 
 ///
 /// All text from a run passes through here, so this is where its control characters are made visible. Their escapes,
 /// such as `\u{1b}`, hold nothing that is special in HTML, so they can be added to finished markup.
-fn document(title: &str, content: Markup) -> String {
+pub fn document(title: &str, content: Markup) -> String {
     let content = content.into_string();
     let page = html! {
         (DOCTYPE)

@@ -101,16 +101,14 @@ impl Plot {
     /// Draws the plot and its legend, with a title above and a remark below.
     pub fn draw(&self, title: &str, remark: &str) -> Markup {
         let scales = PlotScales { x: self.x_scale(), y: self.y_scale() };
-        let drawing = html! {
-            svg class="plot" viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(title) {
-                (self.draw_axis_titles(&scales))
-                (scales.draw_y_ticks())
-                (scales.draw_x_ticks())
-                (scales.draw_frontier(self.frontier()))
-                @for (series_number, series) in self.series.iter().enumerate() {
-                    (self.draw_series(series, series_number, &scales))
-                }
+        let content = html! {
+            (scales.draw_frontier(self.frontier()))
+            @for (series_number, series) in self.series.iter().enumerate() {
+                (self.draw_series(series, series_number, &scales))
             }
+        };
+        let drawing = html! {
+            (scales.draw_frame(title, [&self.x_title, &self.y_title], content))
             (self.draw_legend())
         };
         let has_error_bars = self.all_points().iter().any(|point| point.y.spread.is_some());
@@ -159,21 +157,6 @@ impl Plot {
         ChartScale::including_zero(&values, Y_EXTENT, STEP_COUNT)
     }
 
-    /// Writes the y axis's title at the top left, and the x axis's title below the middle of the grid.
-    fn draw_axis_titles(&self, scales: &PlotScales) -> Markup {
-        let middle = (GRID_LEFT + WIDTH) / 2.0;
-        let last_baseline = HEIGHT - 5.0;
-        html! {
-            text x="0" y="12" { (self.y_title) }
-            text class="middle" x=(middle) y=(last_baseline) {
-                (self.x_title)
-                @if scales.x.is_logarithmic {
-                    ", log scale"
-                }
-            }
-        }
-    }
-
     fn draw_series(&self, series: &PlotSeries, series_number: usize, scales: &PlotScales) -> Markup {
         let line = match self.kind {
             PlotKind::AgainstSetting { .. } | PlotKind::Curves => scales.line_through(&series.points),
@@ -208,12 +191,68 @@ impl Plot {
 }
 
 /// The two scales of a plot, which turn its values into coordinates.
-struct PlotScales {
+pub struct PlotScales {
     x: ChartScale,
     y: ChartScale,
 }
 
 impl PlotScales {
+    /// Returns scales that cover zero and these values.
+    pub fn including_zero(x_values: &[f64], y_values: &[f64]) -> Self {
+        // Counts get no more steps than they have values, so that no tick is a fraction.
+        let most_x = x_values.iter().copied().fold(1.0, f64::max);
+        Self {
+            x: ChartScale::including_zero(x_values, X_EXTENT_FROM_ZERO, STEP_COUNT.min(most_x as u32)),
+            y: ChartScale::including_zero(y_values, Y_EXTENT, STEP_COUNT),
+        }
+    }
+
+    /// Draws the axes with their titles, which are that of x and that of y, and `content` on top of them.
+    pub fn draw_frame(&self, title: &str, [x_title, y_title]: [&str; 2], content: Markup) -> Markup {
+        let middle = (GRID_LEFT + WIDTH) / 2.0;
+        let last_baseline = HEIGHT - 5.0;
+        html! {
+            svg class="plot" viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(title) {
+                text x="0" y="12" { (y_title) }
+                text class="middle" x=(middle) y=(last_baseline) {
+                    (x_title)
+                    @if self.x.is_logarithmic {
+                        ", log scale"
+                    }
+                }
+                (self.draw_y_ticks())
+                (self.draw_x_ticks())
+                (content)
+            }
+        }
+    }
+
+    /// Returns the coordinates of pairs of x and y, as the `points` attribute of a `polyline` or a `polygon`.
+    pub fn coordinates(&self, points: impl IntoIterator<Item = (f64, f64)>) -> String {
+        let mut coordinates = String::new();
+        for (x, y) in points {
+            coordinates += &format!("{},{} ", self.x.position(x), self.y.position(y));
+        }
+        coordinates
+    }
+
+    pub fn draw_dot(&self, x: f64, y: f64, tooltip: &str) -> Markup {
+        html! {
+            circle class="mark" cx=(self.x.position(x)) cy=(self.y.position(y)) r="2.5" { title { (tooltip) } }
+        }
+    }
+
+    /// Draws a dashed line from the x axis to the top of the grid, with a label at its foot.
+    pub fn draw_upright_mark(&self, x: f64, label: &str) -> Markup {
+        let x = self.x.position(x);
+        // The label stands on the side that has room for it.
+        let (class, label_x) = if x > WIDTH / 2.0 { ("end", x - 4.0) } else { ("", x + 4.0) };
+        html! {
+            path class="frontier" d=(format!("M{x} {GRID_BOTTOM}V{}", Y_EXTENT.high_end)) {}
+            text class=(class) x=(label_x) y=(GRID_BOTTOM - 6.0) { (label) }
+        }
+    }
+
     /// Draws a line across the grid for each tick of the y axis, with its label to the left.
     fn draw_y_ticks(&self) -> Markup {
         let label_right = GRID_LEFT - 6.0;
@@ -250,13 +289,8 @@ impl PlotScales {
         }
     }
 
-    /// Returns the coordinates of the points, as the `points` attribute of a `polyline`.
     fn line_through(&self, points: &[PlotPoint]) -> String {
-        let mut coordinates = String::new();
-        for point in points {
-            coordinates += &format!("{},{} ", self.x.position(point.x.mean), self.y.position(point.y.mean));
-        }
-        coordinates
+        self.coordinates(points.iter().map(|point| (point.x.mean, point.y.mean)))
     }
 
     /// Draws a point's marker, with its tooltip, error bars and tag.

@@ -6,5 +6,5 @@ mod identity_columns;
 mod sample_rows;
 
 pub use case_rows::by_case;
-pub use csv_and_json::Syntax;
+pub use csv_and_json::{FlatTableWriter, Syntax};
 pub use sample_rows::by_sample;

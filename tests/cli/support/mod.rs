@@ -10,6 +10,7 @@
 pub mod chain;
 pub mod http;
 pub mod real;
+pub mod repository;
 pub mod schema;
 
 use std::collections::BTreeMap;

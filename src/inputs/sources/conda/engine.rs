@@ -4,14 +4,13 @@
 //! packages that satisfy them. A prefix is the folder of an environment.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use super::environments::CondaEnvironments;
 use crate::format::{CondaBuild, EnginePin, InputName, LocalEngine};
 use crate::inputs::engine_programs::probe;
 use crate::inputs::pin_gap::{PinGap, platform_gap};
 use crate::inputs::sources::interface::{
-    DeclaredEngine, EngineToLock, PinnedEngine, Presence, SourceContext, unpinned,
+    CheckedEngine, DeclaredEngine, EngineToLock, PinnedEngine, Presence, SourceContext, unpinned,
 };
 use crate::util::{Result, files};
 
@@ -40,8 +39,11 @@ impl DeclaredEngine for DeclaredCondaEngine<'_> {
         let environments = CondaEnvironments::new(context);
         let packages = environments.solve(self.channel, self.specs)?;
         let prefix = environments.install_and_check(self.channel, &packages)?;
-        let installed =
-            LocalEngine { folder: files::utf8(&prefix.join("bin"))?, env: engine.declaration.layer.extras.env.clone() };
+        let installed = LocalEngine {
+            folder: files::utf8(&prefix.join("bin"))?,
+            env: engine.declaration.layer.extras.env.clone(),
+            custom: engine.declaration.custom.clone(),
+        };
         let (version, dialect) = probe(engine.adapter, &installed)?;
 
         // The builds of other platforms are kept only if the earlier pin lacked nothing but this platform.
@@ -86,9 +88,8 @@ impl PinnedEngine for PinnedCondaEngine<'_> {
 
     /// Installs this platform's pinned packages if need be, and checks every installed file.
     ///
-    /// The result lists the files to watch for changes during a run. It is empty, since an environment in the cache,
-    /// unlike a local build, is not recompiled while it is in use.
-    fn fetch_and_check(&self, context: SourceContext<'_>, name: &str) -> Result<Vec<PathBuf>> {
+    /// No file needs watching during a run, since an environment in the cache is not recompiled while it is in use.
+    fn fetch_and_check(&self, context: SourceContext<'_>, name: &str) -> Result<CheckedEngine> {
         let input = InputName::Engine(name.to_owned());
         let Some(build) = self.platforms.get(context.platform) else { return Err(unpinned(&input)) };
         let environments = CondaEnvironments::new(context);
@@ -96,6 +97,6 @@ impl PinnedEngine for PinnedCondaEngine<'_> {
             environments.install_and_check(self.channel, &build.packages).map_err(|error| error.about(input))?;
         // `plan cache` shows this description of the folder, and the time of its last use.
         context.cache.note_use(&prefix, &format!("engine {}", self.specs.join(" ")));
-        Ok(Vec::new())
+        Ok(CheckedEngine::default())
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::custom_files::list_custom_files;
 use crate::engine::{Adapter, Layout};
 use crate::format::{FilePin, LocalEngine};
 use crate::inputs::cache::Cache;
@@ -27,9 +28,13 @@ pub fn list_build_files(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<V
     let programs = find_programs(adapter, engine)?;
     let libraries = find_libraries(&adapter.build_layout(), engine, &programs)?;
 
-    let mut build_files = Vec::new();
-    let mut taken_names = BTreeSet::new();
-    for path in programs.into_iter().chain(libraries) {
+    let mut build_files = match &engine.custom {
+        Some(custom) => list_custom_files(Path::new(&engine.folder), custom, &programs[0])?,
+        None => Vec::new(),
+    };
+    let custom_paths: BTreeSet<PathBuf> = build_files.iter().map(|file| file.path.clone()).collect();
+    let mut taken_names: BTreeSet<String> = build_files.iter().map(|file| file.name.to_string()).collect();
+    for path in programs.into_iter().chain(libraries).filter(|path| !custom_paths.contains(path)) {
         let mut name = file_name(&path);
         while taken_names.contains(&name) {
             name.push('+');
@@ -41,7 +46,8 @@ pub fn list_build_files(adapter: &dyn Adapter, engine: &LocalEngine) -> Result<V
     Ok(build_files)
 }
 
-/// Checks that the build is exactly its pinned files, and returns their paths.
+/// Checks that the build is exactly its pinned files, and returns their paths. A custom engine may have more, since its
+/// globs may match what it writes while it runs.
 pub fn check_build_files(
     cache: &Cache,
     adapter: &dyn Adapter,
@@ -65,10 +71,11 @@ pub fn check_build_files(
     }
     let mut paths = Vec::new();
     for file in found {
-        if !pins.iter().any(|pin| pin.path == file.name) {
+        if pins.iter().any(|pin| pin.path == file.name) {
+            paths.push(file.path);
+        } else if engine.custom.is_none() {
             return Err(Error::finding(format!("{} is part of the build but not of its pin", file.path.display())));
         }
-        paths.push(file.path);
     }
     Ok(paths)
 }

@@ -7,33 +7,38 @@ use std::path::PathBuf;
 use super::build_files::{check_build_files, list_build_files};
 use super::update_help::update_help;
 use crate::engine::Adapter;
-use crate::format::{EnginePin, FilePin, InputName, LocalEngine, Package};
+use crate::format::{CustomFiles, EnginePin, FilePin, InputName, LocalEngine, Package};
 use crate::inputs::cache::Cache;
 use crate::inputs::engine_programs::{adapter_for, find_programs, probe};
 use crate::inputs::hashing;
 use crate::inputs::pin_gap::PinGap;
 use crate::inputs::sources::interface::{
-    DeclaredEngine, EngineToLock, PinnedEngine, Presence, SourceContext, undeclared,
+    CheckedEngine, DeclaredEngine, EngineToLock, PinnedEngine, Presence, SourceContext, undeclared,
 };
 use crate::inputs::sources::python;
 use crate::util::{Error, Result};
 
 /// An engine that the plan declares with `path=`.
-pub struct DeclaredLocalEngine {
+pub struct DeclaredLocalEngine<'a> {
     /// This is false if the plan says `pin=#false`.
     pub pinned: bool,
+    pub custom: Option<&'a CustomFiles>,
 }
 
-impl DeclaredEngine for DeclaredLocalEngine {
+impl DeclaredEngine for DeclaredLocalEngine<'_> {
     /// Tells whether the pin is kept in the manifest. If not, the engine is hashed afresh for each run.
     fn belongs_in_manifest(&self) -> bool {
         self.pinned
     }
 
-    /// Returns a gap only if the pin is from another source, such as conda. Any local pin fits, since a pin holds no
-    /// path. A changed file is found only when the engine is checked.
+    /// Any local pin of the same choice of files fits, since a pin holds no path. A changed file is found only when the
+    /// engine is checked.
     fn find_pin_gap(&self, pin: &EnginePin, _platform: &str) -> Option<PinGap> {
-        if matches!(pin, EnginePin::Local { .. }) { None } else { Some(PinGap::changed_since_locking("source")) }
+        match pin {
+            EnginePin::Local { custom, .. } if custom.as_ref() == self.custom => None,
+            EnginePin::Local { .. } => Some(PinGap::changed_since_locking("program or its files")),
+            _ => Some(PinGap::changed_since_locking("source")),
+        }
     }
 
     /// Hashes the build, and runs it to learn its version and its dialect of flags.
@@ -42,7 +47,14 @@ impl DeclaredEngine for DeclaredLocalEngine {
         let files = hashing::pin_files(&list_build_files(engine.adapter, location)?)?;
         let (version, dialect) = probe(engine.adapter, location)?;
         let packages = python::pin_packages(engine.adapter, location)?;
-        Ok(EnginePin::Local { kind: engine.declaration.kind.clone(), version, dialect, files, packages })
+        Ok(EnginePin::Local {
+            kind: engine.declaration.kind.clone(),
+            version,
+            dialect,
+            files,
+            packages,
+            custom: self.custom.cloned(),
+        })
     }
 }
 
@@ -65,13 +77,16 @@ impl PinnedEngine for PinnedLocalEngine<'_> {
     }
 
     /// Checks the build against the pin, and returns its files, to be watched during a run. Nothing is fetched.
-    fn fetch_and_check(&self, context: SourceContext<'_>, name: &str) -> Result<Vec<PathBuf>> {
+    fn fetch_and_check(&self, context: SourceContext<'_>, name: &str) -> Result<CheckedEngine> {
         let input = InputName::Engine(name.to_owned());
         let Some(location) = context.inputs.engines.get(name) else {
             return Err(Error::invalid("its folder is not known").about(input));
         };
         let adapter = adapter_for(self.kind)?;
-        self.check(context.cache, adapter, location).map_err(|error| error.or_help(update_help(name)).about(input))
+        match self.check(context.cache, adapter, location) {
+            Ok(watched_files) => Ok(CheckedEngine { watched_files, ..CheckedEngine::default() }),
+            Err(error) => Err(error.or_help(update_help(name)).about(input)),
+        }
     }
 }
 

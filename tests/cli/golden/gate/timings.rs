@@ -147,7 +147,7 @@ fn the_ratio_is_that_of_the_figures_beside_it() {
     let shown = diff_with_changed(&sandbox, &golden, |cases| {
         cases[0]["metrics"]["decode_tok_s"]["runs"] = json!([[12, 12, 12]]);
     });
-    shown.says("16.00  12.00  0.750");
+    shown.says("16.00 tok/s  12.00 tok/s  -25.0%  0.750");
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn a_changed_negative_value_is_shown_with_its_flag() {
 fn a_gate_that_no_case_can_give_is_refused() {
     let server = scripted(|_, reply| answer(reply, "Four"));
     let check = |gate: &str| sandbox(&server, &format!("{TASKS}; gate \"{gate}\"")).plan("check p.kdl");
-    check("ttft_ms.p99").exits(2).says("unknown metric `ttft_ms.p99`").says("write `ttft_ms`");
+    check("ttft_ms.p99").exits(2).says("unknown metric `ttft_ms.p99`").says(r#"write "ttft_ms" stat="p99""#);
     check("latency").exits(2).says("unknown metric `latency`");
     check("check.city").exits(2).says("phase `p` has a gate on `check.city`, but no case gives that metric");
     check("usable").exits(0);

@@ -1,0 +1,46 @@
+//! What the commands that write their own plan have in common.
+
+use std::path::{Path, PathBuf};
+
+use super::run::RunOptions;
+use super::user::User;
+use crate::format::RunLabels;
+use crate::language::SettingFlag;
+use crate::starter::{self, FoundEngine};
+use crate::util::{Error, Result};
+
+pub struct PlanlessOptions {
+    /// Whether to return the plan, and run nothing.
+    pub print: bool,
+    /// The folder for the run. `None` means a new one in `runs/`.
+    pub out: Option<PathBuf>,
+    /// Whether to go on with a run that was stopped.
+    pub resume: bool,
+    pub labels: RunLabels,
+    pub settings: Vec<SettingFlag>,
+}
+
+/// What such a command gives: the text of its plan if that was asked for, and otherwise its answer.
+pub enum PlanOr<T> {
+    Plan(String),
+    Answer(T),
+}
+
+impl PlanlessOptions {
+    pub(super) fn run_options(&self) -> RunOptions {
+        RunOptions { out: self.out.clone(), resume: self.resume, labels: self.labels.clone(), ..RunOptions::default() }
+    }
+}
+
+/// Returns the engine in the folder that the user gave, or else the first one at hand that loads a GGUF model. It says
+/// which that is.
+pub fn choose_engine(given: Option<&str>, plan_folder: &Path, user: &dyn User) -> Result<FoundEngine> {
+    let mut engines = starter::find_engines(&Vec::from_iter(given.map(PathBuf::from)), plan_folder)?.into_iter();
+    let Some(engine) = engines.find(|engine| given.is_some() || !engine.adapter.loads_model_from_folder()) else {
+        return Err(Error::invalid("no engine was found")
+            .help("pass --engine FOLDER, or install micromamba so that plan can fetch one"));
+    };
+    let origin = if engine.installed { "on this machine" } else { "a generic CPU build that plan installs" };
+    user.say(&format!("the engine is {}, {origin}: {}", engine.adapter.kind(), engine.source));
+    Ok(engine)
+}

@@ -1,0 +1,35 @@
+//! What a case's config says about its metrics: which way each improves, and whether its samples should agree.
+
+use super::Ledger;
+use crate::format::metric::{Better, Metric};
+use crate::format::{CaseConfig, Setting, Workload};
+use crate::metrics::{JudgedRequirement, Tally};
+
+/// Whether all samples did the same work under the same conditions, so that a spread among them is a disturbance.
+pub fn samples_should_be_alike(config: &CaseConfig) -> bool {
+    let concurrency = config.settings.int(Setting::Concurrency).unwrap_or(1);
+    config.workload != Workload::Tasks && concurrency <= 1 && config.settings.get(Setting::Rate).is_none()
+}
+
+/// Whether more or less of a metric is better, if that is known. A metric that the plan declares wins over a newer
+/// built-in one of that name.
+pub fn better_direction(metric: &str, config: &CaseConfig) -> Option<Better> {
+    if let Some(declared) = config.metrics.get(metric) {
+        return declared.better;
+    }
+    if let Some(built_in) = Metric::named(metric) {
+        return built_in.better();
+    }
+    // Such a metric is the share of answers that passed a suite's check.
+    if metric.starts_with("check.") { Some(Better::Higher) } else { None }
+}
+
+/// Judges each of a case's requirements by its tally.
+pub fn judge_requirements(ledger: &Ledger, config: &CaseConfig, tally: &Tally) -> Vec<JudgedRequirement> {
+    let mut judged = Vec::new();
+    for requirement in &config.requirements {
+        let is_withheld = ledger.uncheckable.contains(requirement.metric.as_str());
+        judged.push(JudgedRequirement::new(requirement, tally, is_withheld));
+    }
+    judged
+}

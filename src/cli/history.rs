@@ -1,0 +1,51 @@
+//! `plan history`: prints each case over time, in the chosen format.
+
+use std::path::PathBuf;
+
+use super::output;
+use super::report::{ReportFormat, choose_format};
+use super::shared_args::{GateArgs, LabelArgs};
+use super::terminal::Terminal;
+use crate::app::{self, HistoryOptions};
+use crate::archive::find_runs_under;
+use crate::report::{self, history};
+use crate::util::{Exit, Result, text};
+
+#[derive(clap::Args)]
+#[command(mut_arg("label", |label| label.help("Use only the runs that have this label; may be repeated")))]
+#[command(mut_arg("tolerance", |flag| flag.help("Leave out changes of less than half of this [default: the plan's, else 5%]")))]
+pub struct HistoryArgs {
+    /// Runs, or folders that hold runs
+    #[arg(value_name = "DIR", default_value = app::RUNS_FOLDER)]
+    folders: Vec<PathBuf>,
+    #[command(flatten)]
+    labels: LabelArgs,
+    #[command(flatten)]
+    gates: GateArgs,
+    /// [default: by the ending of --out, else table]
+    #[arg(long, value_enum)]
+    format: Option<ReportFormat>,
+    /// Write to this file instead of standard output
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: HistoryArgs) -> Result<Exit> {
+    let out = args.out.as_deref();
+    if let Some(out) = out {
+        for folder in &args.folders {
+            find_runs_under(folder)?.iter().try_for_each(|run| output::refuse_to_overwrite(out, run))?;
+        }
+    }
+    let options =
+        HistoryOptions { folders: args.folders, labels: args.labels.into_labels(), gates: args.gates.into_gates() };
+    let (found, exit) = app::history(&options, &Terminal::new())?;
+    match choose_format(args.format, out) {
+        ReportFormat::Table => output::print_to(out, &history::terminal_text(&found, output::width_for(out))),
+        ReportFormat::Md => output::print_to(out, &history::markdown(&found)),
+        ReportFormat::Csv => output::stream_to(out, |writer| history::csv(&found, writer)),
+        ReportFormat::Json => output::print_to(out, &text::to_pretty_json(&found)),
+        ReportFormat::Html => output::print_to(out, &report::history_html(&found)),
+    }?;
+    Ok(exit)
+}

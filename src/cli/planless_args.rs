@@ -1,0 +1,104 @@
+//! The flags of the commands that write their own plan, among which is one for every setting.
+
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use super::shared_args::LabelArgs;
+use crate::app::PlanlessOptions;
+use crate::format::setting::ValueType;
+use crate::format::{Setting, SettingValue};
+use crate::language::SettingFlag;
+
+#[derive(clap::Args)]
+pub struct PlanlessArgs {
+    /// Show the plan, and run nothing
+    #[arg(long)]
+    print: bool,
+    /// The folder for the results [default: a new one in runs/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Go on with what was stopped, in --out or else the latest in runs/
+    #[arg(long)]
+    resume: bool,
+    #[command(flatten)]
+    labels: LabelArgs,
+    #[command(flatten)]
+    settings: SettingArgs,
+}
+
+impl PlanlessArgs {
+    pub fn into_options(self) -> PlanlessOptions {
+        let Self { print, out, resume, labels, settings } = self;
+        PlanlessOptions { print, out, resume, labels: labels.into_labels(), settings: settings.0 }
+    }
+}
+
+/// The settings that were given as flags, such as `--threads 4,8`.
+struct SettingArgs(Vec<SettingFlag>);
+
+/// The settings that `-h` shows. `--help` shows all.
+const COMMON_SETTINGS: [Setting; 6] = [
+    Setting::Workload,
+    Setting::Threads,
+    Setting::GpuLayers,
+    Setting::PromptTokens,
+    Setting::GenTokens,
+    Setting::Budget,
+];
+
+/// Each command has its own `--engine` and `--model`, since it has its own use for them.
+fn settings_with_flags() -> impl Iterator<Item = Setting> {
+    Setting::ALL.iter().copied().filter(|setting| !matches!(setting, Setting::Engine | Setting::Model))
+}
+
+fn flag_of(setting: Setting) -> Arg {
+    let info = setting.info();
+    // A list of GPUs or CPUs, and a path, may have commas of its own. Such a flag is repeated instead.
+    let has_own_commas = info.ty == ValueType::List || matches!(setting, Setting::Placement | Setting::Suite);
+    let takes_list = !has_own_commas && !setting.names_a_model();
+    let parse = move |text: &str| match SettingValue::parse(info.ty, text.trim()) {
+        Some(_) => Ok(text.trim().to_owned()),
+        None => Err(format!("expected {}", info.ty)),
+    };
+    Arg::new(info.name)
+        .long(info.name)
+        .value_name(if takes_list { "VALUE,…" } else { "VALUE" })
+        .value_delimiter(takes_list.then_some(','))
+        .action(ArgAction::Append)
+        .value_parser(parse)
+        .help(info.help.split(". ").next().unwrap_or_default().trim_end_matches('.'))
+        .help_heading("Settings (`--help` shows all; several values are each measured)")
+        .hide_short_help(!COMMON_SETTINGS.contains(&setting))
+}
+
+impl clap::Args for SettingArgs {
+    fn augment_args(command: Command) -> Command {
+        command.args(settings_with_flags().map(flag_of))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for SettingArgs {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Vec::new();
+        for setting in settings_with_flags() {
+            let Some(values) = matches.get_many::<String>(setting.name()) else { continue };
+            let values: Vec<String> = values.cloned().collect();
+            if setting == Setting::Workload && values.len() > 1 {
+                return Err(clap::Error::raw(ErrorKind::TooManyValues, "--workload takes one value\n"));
+            }
+            flags.push((setting, values));
+        }
+        Ok(Self(flags))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}

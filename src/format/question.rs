@@ -1,0 +1,75 @@
+//! A *question* as the graph stores it: what a phase asks, where it measures until it can answer.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CaseId, SettingValue};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Question {
+    pub phase: String,
+    /// The longest that the phase may take.
+    pub budget_ms: u64,
+    #[serde(flatten)]
+    pub kind: QuestionKind,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum QuestionKind {
+    Compare(Comparison),
+}
+
+/// Asks whether any case is worse than the one that differs from it only in having the baseline's value.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Comparison {
+    /// The name of the setting whose values are compared.
+    pub setting: String,
+    pub baseline: SettingValue,
+    /// Whether servers stay loaded side by side. If the plan does not say, the run decides by its machine.
+    pub together: Option<bool>,
+    /// Every case of the phase is in exactly one of these.
+    pub contests: Vec<Contest>,
+    pub lineups: Vec<Lineup>,
+}
+
+/// A baseline's case, and its *rivals*: the cases that are held against it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Contest {
+    pub baseline: CaseId,
+    pub rivals: Vec<CaseId>,
+}
+
+/// The launches that make up a block. They hold all the cases of some contests, and no others.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lineup {
+    /// The cases of each launch.
+    pub launches: Vec<Vec<CaseId>>,
+}
+
+impl Question {
+    pub fn budget(&self) -> Duration {
+        Duration::from_millis(self.budget_ms)
+    }
+
+    /// The word that a plan asks the question with.
+    pub fn keyword(&self) -> &'static str {
+        match self.kind {
+            QuestionKind::Compare(_) => "compare",
+        }
+    }
+
+    /// The groups of cases that can only be measured together.
+    pub fn inseparable_cases(&self) -> Vec<Vec<CaseId>> {
+        let QuestionKind::Compare(comparison) = &self.kind;
+        comparison.contests.iter().map(Contest::cases).collect()
+    }
+}
+
+impl Contest {
+    /// The baseline, and then its rivals.
+    pub fn cases(&self) -> Vec<CaseId> {
+        [&[self.baseline], self.rivals.as_slice()].concat()
+    }
+}

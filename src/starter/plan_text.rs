@@ -1,0 +1,117 @@
+//! Putting together the plan of a command that needs no plan file. It has one phase, whose settings come from flags.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::quoting::quoted_path;
+use super::{FoundEngine, FoundModel};
+use crate::format::Setting;
+use crate::language::{SettingFlag, quoted};
+use crate::util::{Error, Progress, Result};
+
+/// The built-in placement, which needs no declaration.
+const AUTO_PLACEMENT: &str = "auto";
+
+pub struct PlanText<'a> {
+    /// The name of the campaign and of its phase.
+    name: &'a str,
+    /// The folder that the plan's paths are relative to.
+    folder: &'a Path,
+    declarations: Vec<String>,
+    model_names: Vec<String>,
+    settings: BTreeMap<Setting, Vec<String>>,
+    /// The phase's lines that are no settings.
+    other_lines: Vec<String>,
+}
+
+impl<'a> PlanText<'a> {
+    pub fn new(name: &'a str, folder: &'a Path) -> Self {
+        let (declarations, model_names, settings, other_lines) = Default::default();
+        Self { name, folder, declarations, model_names, settings, other_lines }
+    }
+
+    /// Declares an engine, and adds it to the phase.
+    pub fn add_engine(&mut self, name: &str, engine: &FoundEngine) {
+        self.declarations.push(format!("engine {} kind=\"{}\" {}", quoted(name), engine.adapter.kind(), engine.source));
+        self.settings.entry(Setting::Engine).or_default().push(name.to_owned());
+    }
+
+    /// Declares a model, and adds it to the values of a setting. Returns its name, which no other model has.
+    pub fn add_model(&mut self, setting: Setting, mut model: FoundModel) -> String {
+        if self.model_names.contains(&model.name) {
+            model.rename(format!("{}-{}", model.name, self.model_names.len() + 1));
+        }
+        self.declarations.push(model.declaration);
+        self.model_names.push(model.name.clone());
+        self.settings.entry(setting).or_default().push(model.name.clone());
+        model.name
+    }
+
+    /// Finds the model that a file, a folder or a hub name means. `takes_folder` says whether its engine can load one.
+    pub fn find_model(&self, given: &str, takes_folder: bool, progress: &dyn Progress) -> Result<FoundModel> {
+        // Whether a file is a model is the engine's to say.
+        if Path::new(given).is_file() {
+            return Ok(FoundModel::named_after(
+                given,
+                &format!("path={}", quoted_path(self.folder, Path::new(given))?),
+            ));
+        }
+        let model = FoundModel::find(Some(given), self.folder, takes_folder, progress)?;
+        if model.needs_script {
+            return Err(Error::invalid(format!("{given} has no GGUF file, and converting it takes a plan file"))
+                .help("give a GGUF model, or let `plan init` write a plan that converts it"));
+        }
+        Ok(model)
+    }
+
+    /// Adds the settings of a command's flags. Where a plan names a declaration, a flag gives the model or the CPUs.
+    pub fn add_flags(&mut self, flags: &[SettingFlag], takes_folder: bool, progress: &dyn Progress) -> Result<()> {
+        for (setting, values) in flags {
+            for value in values {
+                if setting.names_a_model() {
+                    let model = self.find_model(value, takes_folder || *setting == Setting::Tokenizer, progress)?;
+                    self.add_model(*setting, model);
+                    continue;
+                }
+                if *setting == Setting::Placement && value != AUTO_PLACEMENT {
+                    self.declarations.push(format!("placement {0} cpus={0}", quoted(value)));
+                }
+                self.settings.entry(*setting).or_default().push(value.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the first value of a setting, if it has any.
+    pub fn value_of(&self, setting: Setting) -> Option<&str> {
+        Some(self.settings.get(&setting)?.first()?)
+    }
+
+    /// Gives a setting a value, unless it has one.
+    pub fn set_default(&mut self, setting: Setting, value: impl ToString) {
+        self.settings.entry(setting).or_insert_with(|| vec![value.to_string()]);
+    }
+
+    pub fn add_line(&mut self, line: String) {
+        self.other_lines.push(line);
+    }
+
+    pub fn finish(self) -> String {
+        let name = quoted(self.name);
+        let mut text = format!("campaign {name}\n\n{}\n\nphase {name} {{\n", self.declarations.join("\n"));
+        for (setting, values) in &self.settings {
+            let values: Vec<String> = values.iter().map(|value| write_value(value)).collect();
+            text += &format!("    {setting} {}\n", values.join(" "));
+        }
+        for line in &self.other_lines {
+            text += &format!("    {line}\n");
+        }
+        text + "}\n"
+    }
+}
+
+/// Writes a whole number as it is, and all else in quotes, which any setting accepts.
+fn write_value(value: &str) -> String {
+    let is_whole_number = value.parse::<u64>().is_ok_and(|number| number.to_string() == value);
+    if is_whole_number { value.to_owned() } else { quoted(value) }
+}
