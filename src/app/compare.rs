@@ -32,8 +32,8 @@ pub struct CompareOptions {
     pub models: Vec<String>,
     /// The kind of engine that revisions are, or the folder of the engine that compares two models.
     pub engine: Option<String>,
-    /// The folder or URL that revisions are of.
-    pub repository: String,
+    /// The folder or URL that revisions are of. `None` means the checkout around the current folder.
+    pub repository: Option<String>,
     pub build: Option<String>,
     pub programs: Option<String>,
     pub api_key_env: Option<String>,
@@ -106,6 +106,7 @@ impl ComparisonWriter<'_> {
                     .help("start the other side too, and give its URL"));
             }
         };
+        self.refuse_unused_flags(&axis)?;
         plan.add_flags(&self.options.shared.settings, all_load_folders(&axis.engines), self.user)?;
 
         let all_have_servers = axis.engines.iter().all(|engine| engine.has_server);
@@ -132,6 +133,27 @@ impl ComparisonWriter<'_> {
         Ok(plan.finish())
     }
 
+    /// Fails if a flag means nothing for these sides, since the user would believe that it had been applied.
+    fn refuse_unused_flags(&self, axis: &ComparedAxis) -> Result<()> {
+        let CompareOptions { sides, engine, repository, build, programs, api_key_env, ca_file, .. } = self.options;
+        let has_revision = axis.setting == Setting::Engine && axis.engines.iter().any(|engine| !engine.installed);
+        let has_servers = is_server_url(&sides[0]);
+        let flags = [
+            ("--engine", engine.is_some(), has_revision || axis.setting == Setting::Model, "revisions and models"),
+            ("--repo", repository.is_some(), has_revision, "revisions"),
+            ("--build", build.is_some(), has_revision, "revisions"),
+            ("--programs", programs.is_some(), has_revision, "revisions"),
+            ("--api-key-env", api_key_env.is_some(), has_servers, "running servers"),
+            ("--ca-file", ca_file.is_some(), has_servers, "running servers"),
+        ];
+        match flags.into_iter().find(|(_, is_given, is_used, _)| *is_given && !is_used) {
+            Some((flag, _, _, sides)) => {
+                Err(Error::invalid(format!("{flag} is only for {sides}, and neither side is one")).help("leave it out"))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Names the sides as they were typed, unless that is too long or does not tell them apart.
     fn side_names(&self) -> [&str; 2] {
         let [old, new] = &self.options.sides;
@@ -149,9 +171,10 @@ impl ComparisonWriter<'_> {
 
     fn add_servers(&self, plan: &mut PlanText<'_>) -> Result<ComparedAxis> {
         let CompareOptions { sides, models, api_key_env, ca_file, .. } = self.options;
-        if models.len() > 1 || self.options.engine.is_some() {
-            return Err(Error::invalid("running servers take no --engine, and at most one --model")
-                .help("write a plan file to compare more"));
+        if models.len() > 1 {
+            return Err(
+                Error::invalid("running servers take at most one --model").help("write a plan file to compare more")
+            );
         }
         let ask = |address: &str| {
             let (key_variable, model) = (api_key_env.as_deref(), models.first().map(String::as_str));
@@ -208,7 +231,8 @@ impl ComparisonWriter<'_> {
     /// Declares the engine that is built from a revision, which must exist.
     fn revision(&self, rev: &str) -> Result<FoundEngine> {
         let CompareOptions { repository, build, programs, .. } = self.options;
-        self.check_revision(rev).map_err(|error| {
+        let repository = &repository.clone().unwrap_or_else(GitRepository::around_current_folder);
+        self.check_revision(repository, rev).map_err(|error| {
             let not_a_folder = if Path::new(rev).exists() { "holds no engine that runs" } else { "is no folder" };
             error.about(format!("`{rev}` {not_a_folder}, and cannot be built as a revision"))
         })?;
@@ -224,14 +248,14 @@ impl ComparisonWriter<'_> {
     }
 
     /// Fails unless the repository has the revision, and warns of edits that the user may expect it to hold.
-    fn check_revision(&self, rev: &str) -> Result<()> {
-        if GitRepository::is_url(&self.options.repository) {
+    fn check_revision(&self, repository: &str, rev: &str) -> Result<()> {
+        if GitRepository::is_url(repository) {
             // It is looked up when it is fetched.
             return Ok(());
         }
         let (cache, inputs) =
             (Cache::locate()?, PlanInputs { folder: files::utf8(self.folder)?, ..PlanInputs::default() });
-        let opened = InputStore::new(&cache, &inputs, "", self.user).repository(&self.options.repository);
+        let opened = InputStore::new(&cache, &inputs, "", self.user).repository(repository);
         let repository =
             opened.map_err(|error| error.help("run this in the engine's checkout, or name that with --repo"))?;
         let is_checked_out = Some(repository.resolve(rev)?) == repository.find("HEAD")?;

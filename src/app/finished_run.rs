@@ -6,7 +6,6 @@ use super::user::{EarlyResult, User};
 use crate::compare::diff::{self, DiffRules, DiffSide};
 use crate::compare::golden::Golden;
 use crate::format::Verdict;
-use crate::metrics::JudgedRequirement;
 use crate::report::Report;
 use crate::util::{Exit, Result, text};
 use crate::verify::RunSet;
@@ -39,8 +38,8 @@ impl FinishedRun {
 
         // A golden file says which failures are expected, and the diff against it reports any other.
         let expects_failures = baseline.is_some_and(|baseline| baseline.side.golden.blessed);
-        let failures = if expects_failures { 0 } else { count_failed_cases(&report) };
-        let mut verdicts = vec![judge_requirements(&report)];
+        let failures = if expects_failures { 0 } else { report.count_failed_cases() };
+        let mut verdicts = vec![judge_requirements(&report, user)];
         if failures > 0 {
             verdicts.push(Verdict::Fail);
         }
@@ -50,9 +49,11 @@ impl FinishedRun {
                 user.say(&format!("{} did not go well, whatever the diff says", text::counted(failures, "case")));
             }
         }
-        match baseline.filter(|baseline| baseline.is_repeated).and_then(|baseline| baseline.side.run) {
-            Some(original) => verdicts.push(compare_answers(original, &report, user)?),
-            None => verdicts.extend(report.decisions.iter().map(|decision| decision.verdict)),
+        match baseline {
+            Some(RunBaseline { side: DiffSide { run: Some(original), .. }, rules, is_repeated: true }) => {
+                verdicts.push(compare_answers([original, &runs], rules, user)?);
+            }
+            _ => verdicts.extend(report.decisions.iter().map(|decision| decision.verdict)),
         }
         Ok(Self { verdict: verdicts.into_iter().fold(Verdict::Pass, Verdict::max) })
     }
@@ -62,16 +63,13 @@ impl FinishedRun {
     }
 }
 
-/// Counts the cases that failed or were a mismatch, apart from those that the answer to a question speaks for.
-fn count_failed_cases(report: &Report) -> usize {
-    report.cases.iter().filter(|case| case.status.is_finding() && !report.has_decision_on(case)).count()
-}
-
-/// Returns the worst verdict on any requirement of an ordinary phase.
-fn judge_requirements(report: &Report) -> Verdict {
-    let ordinary_cases = report.cases.iter().filter(|case| !report.has_decision_on(case));
-    let requirements = ordinary_cases.flat_map(|case| &case.requirements);
-    requirements.map(JudgedRequirement::verdict).fold(Verdict::Pass, Verdict::max)
+/// Returns the worst verdict on any requirement of an ordinary phase, and names the first that has it.
+fn judge_requirements(report: &Report, user: &dyn User) -> Verdict {
+    let Some((case, judged)) = report.worst_requirement() else { return Verdict::Pass };
+    if judged.verdict() != Verdict::Pass {
+        user.present(&format!("{}: in {}, {judged}", text::variant_name(&judged.verdict()), case.name));
+    }
+    judged.verdict()
 }
 
 /// Shows the diff of a run against the baseline, and returns its verdict.
@@ -88,16 +86,17 @@ fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, u
 }
 
 /// Shows each answer of a rerun beside the original's. They pass if they agree, and fail if they contradict each other.
-fn compare_answers(original: &RunSet, report: &Report, user: &dyn User) -> Result<Verdict> {
+fn compare_answers(runs: [&RunSet; 2], rules: &DiffRules, user: &dyn User) -> Result<Verdict> {
     let mut worst = Verdict::Pass;
-    for (before, now) in diff::answer_questions(original, &DiffRules::default())?.iter().zip(&report.decisions) {
-        let agreement = match (before.diff.verdict, now.verdict) {
+    let [originals, repeats] = runs.map(|run| diff::answer_questions(run, rules));
+    for (before, now) in originals?.iter().zip(&repeats?) {
+        let agreement = match (before.diff.verdict, now.diff.verdict) {
             (Verdict::Undecided, _) | (_, Verdict::Undecided) => Verdict::Undecided,
             (before, now) if before == now => Verdict::Pass,
             _ => Verdict::Fail,
         };
-        let answers = [&before.diff, now.diff()];
-        user.show_result(EarlyResult::RepeatedAnswer { phase: &now.phase, answers, agreement })?;
+        let answers = [&before.diff, &now.diff];
+        user.show_result(EarlyResult::RepeatedAnswer { phase: &now.question.phase, answers, agreement })?;
         worst = worst.max(agreement);
     }
     Ok(worst)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::bisect::BisectionFolder;
 use super::user::User;
 use crate::archive::find_runs_under;
 use crate::compare::history::{History, PastRun};
@@ -28,6 +29,15 @@ pub fn history(options: &HistoryOptions, user: &dyn User) -> Result<(History, Ex
     for folder in &options.folders {
         for path in find_runs_under(folder)? {
             stop::check()?;
+            // The trials of a bisection are no series in time, and each would add cases of its own.
+            if let Some(bisection) = path.parent().filter(|parent| parent != folder && BisectionFolder::is_at(parent)) {
+                left_out.push(format!(
+                    "The bisection {} is left out.",
+                    bisection.file_name().unwrap_or_default().display()
+                ));
+                left_out.dedup();
+                continue;
+            }
             match read_if_chosen(&path, options) {
                 // A run and its archive are one run.
                 Ok(Some(run)) if runs.iter().all(|earlier| earlier.hash != run.hash) => runs.push(run),

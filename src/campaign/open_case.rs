@@ -168,7 +168,8 @@ impl OpenCase {
         self.samples.iter().filter(|sample| !sample.warmup).count() as u64
     }
 
-    /// Changes the samples that count, and the mismatches, to what a run of an older analysis version would have recorded.
+    /// Changes the samples that count, and the mismatches, to what a run of an older analysis version would have
+    /// recorded.
     pub fn revert_to_analysis(&mut self, analysis: u32) {
         for sample in &mut self.samples {
             *sample = sample.as_of_analysis(analysis);

@@ -1,4 +1,5 @@
-//! The policy of a plan: the graph's launches one at a time and in order, and each question when its phase has its turn.
+//! The policy of a plan: the graph's launches one at a time and in order, and each question when its phase has its
+//! turn.
 
 use super::comparison::ComparisonPolicy;
 use super::policy::Policy;

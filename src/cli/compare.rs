@@ -19,9 +19,9 @@ pub struct CompareArgs {
     /// A file, a folder or a hub name, or a model's name on the servers; may be repeated
     #[arg(long, short)]
     model: Vec<String>,
-    /// The folder or URL that the revisions are of
-    #[arg(long, default_value = ".")]
-    repo: String,
+    /// The folder or URL that the revisions are of [default: this checkout]
+    #[arg(long)]
+    repo: Option<String>,
     /// The shell command that builds a revision [default: a CMake release build]
     #[arg(long, value_name = "COMMAND")]
     build: Option<String>,

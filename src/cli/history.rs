@@ -11,9 +11,11 @@ use crate::archive::find_runs_under;
 use crate::report::{self, history};
 use crate::util::{Exit, Result, text};
 
+const LABEL_HELP: &str = "Use only the runs that have this label; may be repeated";
+const TOLERANCE_HELP: &str = "Leave out changes of less than half of this [default: the plan's, else 5%]";
+
 #[derive(clap::Args)]
-#[command(mut_arg("label", |label| label.help("Use only the runs that have this label; may be repeated")))]
-#[command(mut_arg("tolerance", |flag| flag.help("Leave out changes of less than half of this [default: the plan's, else 5%]")))]
+#[command(mut_arg("label", |flag| flag.help(LABEL_HELP)), mut_arg("tolerance", |flag| flag.help(TOLERANCE_HELP)))]
 pub struct HistoryArgs {
     /// Runs, or folders that hold runs
     #[arg(value_name = "DIR", default_value = app::RUNS_FOLDER)]

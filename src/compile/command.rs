@@ -86,8 +86,11 @@ impl PlannedCommand<'_> {
         // One of the engine's own programs is taken from the engine's folder.
         if self.adapter.build_layout().programs.contains(&program.as_str()) {
             argv[0] = Word::program(program);
-        } else if let (CommandOwner::Engine(_), Some(name)) = (self.owner, program.strip_prefix("./")) {
-            argv[0] = Word::program(name);
+        } else if let CommandOwner::Engine(_) = self.owner
+            && program.contains('/')
+            && !program.starts_with(['/', '{'])
+        {
+            argv[0] = Word::program(program.trim_start_matches("./"));
         }
         argv
     }

@@ -8,7 +8,8 @@ use crate::format::{Case, CaseConfig, FigureName, Requirement, Setting};
 use crate::language::{Diagnostic, Diagnostics};
 use crate::workload::suite::Suite;
 
-/// Reports each gated metric that no case with that gate can give with a direction. `suites` are the plan's, by their paths.
+/// Reports each gated metric that no case with that gate can give with a direction. `suites` are the plan's, by their
+/// paths.
 ///
 /// A built-in metric gets only a warning, since a plan may keep its gates while a variable changes its workload.
 pub fn check_gates(cases: &[Case], suites: &BTreeMap<String, Suite>, diagnostics: &mut Diagnostics) {

@@ -19,7 +19,8 @@ pub struct Locations {
     pub folder: String,
     /// The engines that the plan declares by a path, by name.
     pub engines: BTreeMap<String, LocalEngine>,
-    /// The variables that the plan sets for each installed or built engine that quantises a model, by the engine's name.
+    /// The variables that the plan sets for each installed or built engine that quantises a model, by the engine's
+    /// name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub quantiser_env: BTreeMap<String, BTreeMap<String, String>>,
     /// The path of each local model, by the model's name.

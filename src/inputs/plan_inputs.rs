@@ -66,7 +66,8 @@ impl PlanInputs {
         Ok(())
     }
 
-    /// Notes the absolute path of each local model, and the variables of each installed or built engine that quantises one.
+    /// Notes the absolute path of each local model, and the variables of each installed or built engine that quantises
+    /// one.
     fn add_models(&mut self, plan: &Plan) -> Result<()> {
         for (name, model) in &plan.models {
             if let ModelSource::Local { path } = &model.source {

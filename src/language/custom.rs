@@ -9,6 +9,8 @@ use crate::format::CustomFiles;
 pub const CUSTOM_PROPERTIES: &[&str] = &["ready", "files"];
 pub const CUSTOM_LINES: &[&str] = &["command", "files"];
 
+const SCRIPT_ENDINGS: [&str; 7] = ["py", "sh", "js", "mjs", "ts", "rb", "jar"];
+
 /// Puts the command and `ready=` into `layer`, and returns which files are to be pinned. Returns `None` after reporting
 /// that there is no command.
 pub fn read_custom(node: &Node, layer: &mut Layer, reader: &mut NodeReader<'_>) -> Option<CustomFiles> {
@@ -36,11 +38,21 @@ pub fn read_custom(node: &Node, layer: &mut Layer, reader: &mut NodeReader<'_>) 
         let help = "pass `{port}` to the server, which must listen there on 127.0.0.1";
         reader.error(line.line_span(), "this command is not told which port to listen on", help);
     }
-    let script = words.iter().skip(1).find(|word| !word.starts_with('-'));
-    let script = script.map(|word| word.trim_start_matches("{programs}/").to_owned());
+    let script = likely_script(&words[1..]).map(|word| word.trim_start_matches("{programs}/").to_owned());
     layer.extras.server_command = words;
     layer.command_span = Some(line.line_span());
     Some(CustomFiles { program, script, patterns })
+}
+
+/// Returns the argument that would be the script if the program is an interpreter: the package after `-m`, or else the
+/// first that is named like a script, or else the first that is no flag.
+fn likely_script(arguments: &[String]) -> Option<&str> {
+    let words = || arguments.iter().map(String::as_str);
+    let is_script = |word: &&str| word.rsplit_once('.').is_some_and(|(_, ending)| SCRIPT_ENDINGS.contains(&ending));
+    let mut before_script = words().take_while(|word| !is_script(word));
+    let module = before_script.find(|word| *word == "-m").and(before_script.next()).filter(|word| !word.contains('{'));
+    let package = module.and_then(|module| module.split('.').next());
+    package.or(words().find(is_script)).or(words().find(|word| !word.starts_with('-')))
 }
 
 /// Returns the globs of `files=` and of all `files` lines, sorted and without repeats.

@@ -104,7 +104,8 @@ fn allowed_forms(node: &Node) -> &'static [SourceForm<EngineForm>] {
     }
 }
 
-/// Tells whether an engine in a folder or from git is to be pinned in the manifest, as it is unless it says `pin=#false`.
+/// Tells whether an engine in a folder or from git is to be pinned in the manifest, as it is unless it says
+/// `pin=#false`.
 fn is_pinned(node: &Node, reader: &mut NodeReader<'_>) -> bool {
     match node.property("pin") {
         Some(pin) => reader.typed_value("pin", pin, ValueType::Flag) != Some(SettingValue::Flag(false)),

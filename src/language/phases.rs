@@ -77,7 +77,8 @@ fn read_unnamed_phase(
 
 /// Adds a `case` block to the phase, under its label. One without a usable label marks the phase as flawed instead.
 ///
-/// An `order` or `budget` line in the block is reported and dropped. A repeated label is reported, and its last block is kept.
+/// An `order` or `budget` line in the block is reported and dropped. A repeated label is reported, and its last block
+/// is kept.
 fn read_case_block(block: &Node, names: &DeclaredNames<'_>, phase: &mut Phase, reader: &mut NodeReader<'_>) {
     let mut layer = Layer::default();
     read_layer(block, &[], names, &mut layer, reader);

@@ -93,8 +93,8 @@ pub enum EngineSource {
     /// A commit that `plan` builds.
     Git(GitSource),
     /// A server that someone else started. `api_key_env` names the environment variable that holds its key, and
-    /// `ca_file` is the path of the private authority that signed its certificate. `served_as` is this server's own name
-    /// for whichever model a case gives it.
+    /// `ca_file` is the path of the private authority that signed its certificate. `served_as` is this server's own
+    /// name for whichever model a case gives it.
     Running { url: String, api_key_env: Option<String>, ca_file: Option<String>, served_as: Option<String> },
 }
 

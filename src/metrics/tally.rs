@@ -86,6 +86,10 @@ impl Tally {
         self.launches
     }
 
+    pub fn requests(&self) -> Requests {
+        self.requests
+    }
+
     /// Adds the case's share of a launch that has ended, and warns if its telemetry shows a disturbance.
     /// The samples of a launch that failed count too.
     pub fn add(&mut self, launch: &LaunchData<'_>) {

@@ -1,5 +1,6 @@
 //! What a report holds, whatever its format: the runs, and the result of each of their cases.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
@@ -9,7 +10,7 @@ use super::decision::ReportedDecision;
 use super::reported_run::{ReportedRun, assign_labels};
 use crate::compare::diff::{DiffRules, answer_questions};
 use crate::format::Graph;
-use crate::metrics::CaseResult;
+use crate::metrics::{CaseResult, JudgedRequirement};
 use crate::util::Result;
 use crate::verify::{InspectedRun, RunSet};
 
@@ -78,6 +79,18 @@ impl Report {
     /// Whether the case is of a phase that asks a question, whose answer then speaks for it.
     pub fn has_decision_on(&self, case: &ReportedCase) -> bool {
         self.decisions.iter().any(|decision| decision.run == case.run && decision.phase == case.phase)
+    }
+
+    /// Counts the cases that failed or were a mismatch, apart from those that the answer to a question speaks for.
+    pub fn count_failed_cases(&self) -> usize {
+        self.cases.iter().filter(|case| case.status.is_finding() && !self.has_decision_on(case)).count()
+    }
+
+    /// Returns the first requirement of an ordinary phase that has the worst verdict, with its case.
+    pub fn worst_requirement(&self) -> Option<(&ReportedCase, &JudgedRequirement)> {
+        let ordinary_cases = self.cases.iter().filter(|case| !self.has_decision_on(case));
+        let all = ordinary_cases.flat_map(|case| case.requirements.iter().map(move |judged| (case, judged)));
+        all.min_by_key(|(_, judged)| Reverse(judged.verdict()))
     }
 
     /// Returns a decision's verdict and its sentence. If there are several, it begins by saying which this is.

@@ -74,9 +74,9 @@ pub fn describe_change(series: &CaseSeries, change: &LevelChange) -> String {
     )
 }
 
-fn all_changes(history: &History) -> Vec<String> {
+pub fn describe_changes<'a>(all_series: impl IntoIterator<Item = &'a CaseSeries>) -> Vec<String> {
     let mut lines = Vec::new();
-    for series in &history.series {
+    for series in all_series {
         lines.extend(series.changes.iter().map(|change| describe_change(series, change)));
     }
     lines
@@ -109,7 +109,7 @@ pub fn overview(history: &History) -> Vec<Column> {
 pub fn terminal_text(history: &History, terminal_width: Option<usize>) -> String {
     let mut content =
         format!("{}\n\n{}\n", headline(history), grid::fit_to_terminal(overview(history), 2, terminal_width));
-    for line in all_changes(history).iter().chain(&remarks(history)) {
+    for line in describe_changes(&history.series).iter().chain(&remarks(history)) {
         content += &format!("{}\n", text::printable(line));
     }
     content
@@ -118,7 +118,7 @@ pub fn terminal_text(history: &History, terminal_width: Option<usize>) -> String
 pub fn markdown(history: &History) -> String {
     let mut blocks =
         vec![format!("### Benchmark history\n\n{}\n", escape(&headline(history))), table(&overview(history))];
-    for (title, lines) in [("Changes", all_changes(history)), ("Notes", remarks(history))] {
+    for (title, lines) in [("Changes", describe_changes(&history.series)), ("Notes", remarks(history))] {
         if !lines.is_empty() {
             blocks.push(format!("**{title}**\n\n{}", bullet_list(&lines)));
         }

@@ -1,8 +1,8 @@
 //! Showing results to people and to other programs.
 //!
 //! `plan report` builds a [`Report`] and writes it with `terminal`, `markdown`, `html` or `tidy` (CSV and flat JSON).
-//! `diff` shows the result of `plan diff`, `verdict` that of `plan verify`, `run_list` that of `plan list`, and `history`
-//! that of `plan history`. The other files hold what several formats share.
+//! `diff` shows the result of `plan diff`, `verdict` that of `plan verify`, `run_list` that of `plan list`, and
+//! `history` that of `plan history`. The other files hold what several formats share.
 
 mod best_configuration;
 mod builds;

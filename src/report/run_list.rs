@@ -56,9 +56,8 @@ impl ListedRun {
 
 fn status(report: &Report) -> String {
     let run = &report.runs[0];
-    let failed = report.cases.iter().filter(|case| case.status.is_finding() && !report.has_decision_on(case)).count();
-    let ordinary_cases = report.cases.iter().filter(|case| !report.has_decision_on(case));
-    let of_requirements = ordinary_cases.flat_map(|case| &case.requirements).map(|judged| judged.verdict());
+    let failed = report.count_failed_cases();
+    let of_requirements = report.worst_requirement().map(|(_, judged)| judged.verdict());
     let verdict = report.decisions.iter().map(|decision| decision.verdict).chain(of_requirements).max();
     match verdict {
         _ if run.run_hash.is_none() => "unfinished".to_owned(),

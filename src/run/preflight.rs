@@ -184,7 +184,8 @@ fn why_it_cannot_fit(config: &CaseConfig, model: &ModelFacts, host: &Host, has_g
     Some(format!("model `{}` cannot fit in memory: it has {needs}, and {memory_name} has {available}", config.model()))
 }
 
-/// Whether the engine may put some of the model on a GPU. Unless a case says otherwise, an engine takes one that it finds.
+/// Whether the engine may put some of the model on a GPU. Unless a case says otherwise, an engine takes one that it
+/// finds.
 fn may_use_gpu(config: &CaseConfig, has_gpu: bool) -> bool {
     if let Some(layers) = config.settings.get(Setting::GpuLayers) {
         return *layers != SettingValue::Int(0);

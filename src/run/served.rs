@@ -130,7 +130,8 @@ impl<'a> ServedLaunch<'a> {
         self.server.stop(context)
     }
 
-    /// Sends the rounds, less the requests that are `already_measured`. If anything goes wrong with them, finds out why.
+    /// Sends the rounds, less the requests that are `already_measured`. If anything goes wrong with them, finds out
+    /// why.
     fn measure_case(
         &mut self,
         context: &LaunchContext<'a>,

@@ -62,6 +62,28 @@ fn commits_that_do_not_build_just_before_the_slower_one_leave_a_range() {
 }
 
 #[test]
+fn commits_that_lack_the_good_one_are_no_suspects() {
+    let sandbox = Sandbox::with_repository();
+    sandbox.commit("1250000000", "slow");
+    sandbox.tool("git -C repo checkout --quiet -b side");
+    sandbox.commit("1000000000", "fast");
+    sandbox.tool("git -C repo checkout --quiet main");
+    for _ in 0..3 {
+        sandbox.commit("1250000000", "innocent");
+    }
+    sandbox.tool(
+        "git -C repo -c user.name=plan -c user.email=plan@example.invalid merge --quiet --no-commit --no-ff side",
+    );
+    sandbox.commit("1000000000", "merge");
+    let culprit = sandbox.commit("1250000000", "slow again");
+    sandbox.write("p.kdl", plan_from_git(&sandbox, "main") + "phase \"p\" {}");
+    assert_eq!(sandbox.plan("bisect p.kdl --good side --bad main --json").exits(0).json()["first_bad"], culprit);
+
+    sandbox.plan("run p.kdl").exits(0);
+    sandbox.plan("history").exits(0).says("over 1 run").says("The bisection bisect-p-");
+}
+
+#[test]
 fn the_plan_of_a_trial_keeps_what_is_about_the_engine_and_drops_the_rest() {
     let sandbox = Sandbox::with_repository();
     let commits = ["1", "2"].map(|step| sandbox.commit(step, step));

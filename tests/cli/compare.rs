@@ -37,6 +37,7 @@ fn two_folders_get_a_verdict_and_a_run_that_holds_its_plan() {
 fn two_models_are_compared_on_one_engine() {
     let sandbox = two_folders();
     sandbox.write("other/m.gguf", "other weights");
+    sandbox.plan("compare old new --model m.gguf --build make").exits(2).says("--build is only for revisions");
     sandbox.plan("compare m.gguf other/m.gguf --engine old").exits(0).says("m-2 is not slower than m by more than 5%");
 }
 

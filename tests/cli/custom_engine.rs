@@ -56,6 +56,22 @@ fn an_interpreters_script_and_the_named_files_are_pinned_and_ready_is_awaited() 
 }
 
 #[test]
+fn a_python_server_is_pinned_however_it_is_started() {
+    let starts = [
+        (r#"".venv/bin/python" "app/main.py""#, "app/main.py"),
+        (r#""python3" "-W" "ignore" "app/main.py" "-m" "{model}""#, "app/main.py"),
+        (r#""python3" "-m" "app.main""#, "app/kernel.py"),
+    ];
+    for (start, pinned) in starts {
+        let sandbox = with_own_server(&format!("{{ command {start} \"{{port}}\" }}"), "");
+        for file in [".venv/bin/python", "app/main.py", "app/kernel.py"] {
+            sandbox.script(&format!("server/{file}"), "");
+        }
+        sandbox.plan("lock p.kdl").exits(0).says(pinned);
+    }
+}
+
+#[test]
 fn what_the_command_cannot_do_is_refused_at_check() {
     let check = |engine: &str, phase: &str| with_own_server(engine, phase).plan("check p.kdl").exits(2);
     let plain = r#"{ command "./serve" "{port}" }"#;

@@ -66,7 +66,7 @@ fn a_url_is_mirrored_and_an_unpinned_engine_follows_its_branch() {
     assert_eq!(decode_rate_of_new_run(&sandbox), 7.5);
     sandbox.commit(TWO_SECONDS, "slower");
     assert_eq!(decode_rate_of_new_run(&sandbox), 3.75);
-    sandbox.edit("p.kdl", "rev=\"main\"", "rev=\"main~1\"");
+    sandbox.edit("p.kdl", "rev=\"main\"", "rev=\"HEAD~1\"");
     assert_eq!(decode_rate_of_new_run(&sandbox), 7.5);
 }
 
@@ -121,6 +121,9 @@ const char *step(void);
 int main(int count, char **words) { setenv("STEP_NS", step(), 1); return execv(SCRIPT, words); }"#;
     sandbox.write("repo/main.c", main);
     let commits = [SECOND, TWO_SECONDS].map(|step| {
+        // The compiled files outlast even a commit that removes a file.
+        sandbox.tool("rm -rf repo/notes");
+        sandbox.write(&format!("repo/notes/{step}"), "");
         sandbox.write("repo/step.c", format!("const char *step(void) {{ return \"{step}\"; }}"));
         sandbox.commit(step, step)
     });
@@ -134,4 +137,22 @@ int main(int count, char **words) { setenv("STEP_NS", step(), 1); return execv(S
         .map(|(_, log)| sandbox.read(log))
         .collect();
     assert!(logs[0].contains("main.c.o") && logs[1].contains("step.c.o") && !logs[1].contains("main.c.o"));
+}
+
+#[test]
+fn what_was_built_from_a_file_that_is_gone_is_gone_too() {
+    let sandbox = Sandbox::with_repository();
+    let script = sandbox.read("repo/build.sh");
+    sandbox.write("repo/build.sh", script + "cp -r overrides build || true\ncp build/overrides/step build || true\n");
+    sandbox.write("repo/overrides/step", SECOND);
+    sandbox.commit(TWO_SECONDS, "with an override");
+    write_plan(&sandbox, "main");
+    assert_eq!(decode_rate_of_new_run(&sandbox), 7.5);
+
+    sandbox.tool("rm -r repo/overrides p.manifest.json");
+    sandbox.commit(TWO_SECONDS, "without it");
+    assert_eq!(decode_rate_of_new_run(&sandbox), 3.75);
+
+    sandbox.edit("p.kdl", "git=\"repo\"", "git=\"repo/source\" pin=#false");
+    sandbox.plan("run p.kdl").exits(2).says("is only a folder within a git repository");
 }

@@ -61,6 +61,7 @@ fn a_slower_side_fails_in_a_sentence_that_leads_every_report() {
     sandbox.plan("diff out --format junit").exits(1).says("<failure");
     sandbox.plan("verify out").exits(0);
     sandbox.plan("rerun out --trust --out again").exits(0);
+    sandbox.plan("rerun out --trust --tolerance 50%").exits(0).says("not slower than e by more than 50%");
 
     let varying = vec![
         (r"(Hardware|Run hash): .*", "$1: [varies]"),
@@ -96,6 +97,14 @@ fn a_side_that_crashes_fails_whichever_it_is() {
     sandbox.edit("p.kdl", r#"baseline="e""#, r#"baseline="new""#);
     sandbox.plan("run p.kdl").exits(1);
     servers(r#"DIES_AFTER="6""#, COMPARE).plan("run p.kdl").exits(1).says("The comparison of new with old fails");
+}
+
+#[test]
+fn a_side_that_drops_requests_fails_after_one_pair_and_its_record_says_so() {
+    let sandbox = servers(r#"REFUSES_REQUEST="5""#, COMPARE);
+    sandbox.plan("run p.kdl --out out").exits(1).says("1 request failed, and none of the baseline's");
+    assert_eq!(sandbox.records("launch-end").len(), 2);
+    assert_eq!(sandbox.records("decision")[0]["verdict"], "fail");
 }
 
 #[test]
@@ -188,6 +197,12 @@ fn a_requirement_is_met_broken_absent_or_short_of_samples() {
         let sandbox = Sandbox::with_stand_in(&format!("phase \"p\" {{ require {requirement} }}"));
         sandbox.plan("run p.kdl --out out").exits(code).says(words);
         sandbox.plan("verify out").exits(0);
+        if code == 1 {
+            sandbox.plan("run p.kdl --quiet").says("fail: in p, the requirement");
+            sandbox.plan("diff out out").exits(1).says("1 of 1 case broke a requirement");
+        }
     }
+    let short = benchmarks("", r#"require "decode_tok_s" stat="p99" above=1; budget "2s"; launches 1"#);
+    short.plan("run p.kdl").exits(3).says("It is not known");
     benchmarks("", r#"require "decode_tok_s" above=8"#).plan("run p.kdl").exits(1).says("fails");
 }

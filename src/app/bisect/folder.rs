@@ -31,6 +31,10 @@ impl BisectionFolder {
         Self(folder)
     }
 
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(FIRST_PLAN).is_file()
+    }
+
     /// Makes the folder this bisection's, and tells whether it was that already. Fails if it holds anything else.
     pub fn claim(&self, first_plan: &str) -> Result<bool> {
         let marker = self.0.join(FIRST_PLAN);

@@ -9,3 +9,4 @@ mod search;
 mod trial;
 
 pub use command::{BisectOptions, Bisection, BisectionEnd, bisect};
+pub use folder::BisectionFolder;

@@ -75,7 +75,7 @@ impl Trials<'_> {
     /// Builds the commit, and says what keeps it from being measured, if anything does.
     fn find_obstacle(&self, commit: &GitId, comparison: &Project<'_>) -> Result<Option<String>> {
         let marker = self.folder.failed_build_of(commit);
-        let does_not_build = format!("It does not build; {} says why.", marker.display());
+        let does_not_build = format!("It does not build. {} says why; delete that to try again.", marker.display());
         if marker.exists() {
             return Ok(Some(does_not_build));
         }

@@ -138,8 +138,8 @@ impl SlurmSubmission {
         Ok(format!("#!/bin/sh\ncd {working_folder}\n{gpu_limit}exec {program} \\\n  {arguments} {shard}\n"))
     }
 
-    /// Returns the line of the script that tells `plan` how many GPUs were asked for, since Slurm gives an exclusive job
-    /// all that its node has. It is empty if none were asked for.
+    /// Returns the line of the script that tells `plan` how many GPUs were asked for, since Slurm gives an exclusive
+    /// job all that its node has. It is empty if none were asked for.
     fn gpu_limit_line(&self, project: &Project<'_>) -> String {
         let Some(count) = sbatch::asked_gpu_count(&project.plan.slurm) else { return String::new() };
         // Shards that have begun with all of their node's GPUs must go on with them.

@@ -1,7 +1,7 @@
 //! The steps within one block of a comparison.
 //!
-//! Servers that stay loaded *together* are all started, and then measured in *cycles*, each of which gives every case one
-//! round in a seeded order. Otherwise the launches follow each other. Stored runs are verified by these steps, so
+//! Servers that stay loaded *together* are all started, and then measured in *cycles*, each of which gives every case
+//! one round in a seeded order. Otherwise the launches follow each other. Stored runs are verified by these steps, so
 //! neither the constants nor the seeds may change.
 
 use std::ops::Range;

@@ -11,6 +11,7 @@ use crate::metrics::{
     self, FigurePair, GateChoice, GatedSide, MetricGate, PairedGate, PairedVerdict, RequirementOutcome, Tally,
     TimingVerdict,
 };
+use crate::util::text;
 
 pub struct RivalStanding {
     pub baseline: CaseId,
@@ -28,6 +29,8 @@ pub struct RivalStanding {
     pub pairs_owed: u64,
     /// About how many more pairs would decide all that more pairs can.
     pub pairs_wanted: u64,
+    /// The requirements that more pairs would give enough samples for.
+    pub short_of_samples: Vec<String>,
 }
 
 pub struct JudgedGate {
@@ -147,9 +150,20 @@ impl<'a> Matchup<'a> {
             doubts: Vec::new(),
             pairs_owed: 0,
             pairs_wanted: 0,
+            short_of_samples: Vec::new(),
         };
         for side in self.sides {
             side.add_own_results(ledger, &mut standing);
+        }
+        // Further pairs could not turn this into a pass, so they are not spent on it.
+        let failed = rival.tally.requests().failed;
+        if failed > 0 && standing.pairs > 0 && baseline.tally.requests().failed == 0 && standing.breakdowns.is_empty() {
+            let reason = rival.tally.warnings().into_iter().find(|warning| warning.code == "request-failed");
+            let reason = reason.map(|warning| format!(" ({})", warning.message)).unwrap_or_default();
+            let requests = text::counted(failed as usize, "request");
+            standing
+                .breakdowns
+                .push(format!("in {}, {requests} failed, and none of the baseline's{reason}", rival.case.name));
         }
         standing.pairs_wanted = standing.pairs_wanted.max(standing.pairs_owed);
         if standing.pairs == 0 || !standing.breakdowns.is_empty() {
@@ -229,6 +243,10 @@ impl MeasuredSide<'_> {
                 let per_launch = (judged.samples / launches).max(1);
                 let pairs_missing = (judged.samples_needed - judged.samples).div_ceil(per_launch);
                 standing.pairs_wanted = standing.pairs_wanted.max(pairs_missing);
+                let (needed, requirement) = (judged.samples_needed, &judged.requirement);
+                standing
+                    .short_of_samples
+                    .push(format!("the requirement {requirement} needs {needed} samples of {name}"));
             } else if judged.verdict() == Verdict::Fail {
                 standing.broken_requirements.push(format!("in {name}, {judged}"));
             } else if judged.verdict() == Verdict::Undecided {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::rival::{Matchup, MeasuredSide, RivalStanding};
 use crate::campaign::Ledger;
-use crate::format::{Answer, CaseId, Comparison, FigureName, Gates, Question, QuestionKind, StatedRatio, Verdict};
+use crate::format::{
+    Answer, CaseId, Comparison, FigureName, Gates, Question, QuestionKind, Setting, StatedRatio, Verdict,
+};
 
 pub struct Standing {
     /// The rivals of the run's subset, apart from those that are skipped like their baselines.
@@ -20,7 +22,8 @@ pub struct Standing {
 #[derive(Default, Clone)]
 pub struct LineupStanding {
     pub blocks: u32,
-    pub spent: Duration,
+    /// What its blocks would have taken if the budget had cut none of them short.
+    pub uncut_time: Duration,
     pub longest_block: Duration,
     /// The most that any of its rivals is owed, and wants.
     pub pairs_owed: u64,
@@ -79,7 +82,7 @@ impl Standing {
     pub fn time_wanted(&self) -> Option<Duration> {
         let mut seconds = 0.0;
         for lineup in &self.lineups {
-            seconds += lineup.pairs_wanted as f64 * lineup.spent.as_secs_f64() / f64::from(lineup.blocks.max(1));
+            seconds += lineup.pairs_wanted as f64 * lineup.uncut_time.as_secs_f64() / f64::from(lineup.blocks.max(1));
         }
         let would_help = self.verdict() == Verdict::Undecided && seconds > 0.0;
         Duration::try_from_secs_f64(seconds).ok().filter(|_| would_help)
@@ -132,7 +135,12 @@ fn lineup_standings(
         let Some(position) = positions.get(&block.case) else { continue };
         let lineup = &mut lineups[*position];
         lineup.blocks += 1;
-        lineup.spent += block.spent;
+        let planned_rounds =
+            ledger.case(block.case).map_or(0, |case| case.config.settings.int_or_zero(Setting::Repetitions));
+        let was_cut_short = (1..planned_rounds).contains(&block.rounds);
+        let stretch = if was_cut_short { planned_rounds as f64 / block.rounds as f64 } else { 1.0 };
+        let uncut = Duration::try_from_secs_f64(block.spent.as_secs_f64() * stretch).unwrap_or(Duration::MAX);
+        lineup.uncut_time = lineup.uncut_time.saturating_add(uncut);
         lineup.longest_block = lineup.longest_block.max(block.spent);
     }
     for rival in rivals {

@@ -1,7 +1,8 @@
 //! What counts of a launch that never ends, because the process that ran it was stopped.
 //!
 //! Of a whole launch, that is each case with a `checkpoint`. A case that has all its samples is *finished*, and later
-//! attempts at the launch leave it out. Of any other the ledger holds the *kept part*, which the next attempt continues.
+//! attempts at the launch leave it out. Of any other the ledger holds the *kept part*, which the next attempt
+//! continues.
 //! However many attempts a case takes, it goes into its tally as one launch.
 
 use std::borrow::Cow;

@@ -56,7 +56,7 @@ pub fn compare_own_sides(run: &RunSet, rules: &DiffRules) -> Result<Diff> {
     run.require_sealed()?;
     let mut diffs = answer_questions(run, rules)?.into_iter().map(|answer| answer.diff);
     let Some(mut whole) = diffs.next() else {
-        return Err(Error::invalid(format!("{} has no `compare` phase", run.path.display()))
+        return Err(Error::invalid(format!("{} has measured no `compare` phase", run.path.display()))
             .help("give a second run or a golden, or compare its cases with --by and --baseline"));
     };
     for diff in diffs {
@@ -149,7 +149,8 @@ fn add_timings(rival: &RivalStanding, is_over: bool, case_diff: &mut CaseDiff) {
     }
     if rival.verdict() == Verdict::Undecided && case_diff.verdict() == Verdict::Pass {
         let pairs = text::counted(rival.pairs_wanted as usize, "more pair");
-        case_diff.add_doubt(format!("{} needs {pairs} for its `launches` or its requirements", case_diff.name));
+        let for_launches = format!("{} needs {pairs} for its `launches`", case_diff.name);
+        case_diff.add_doubt(rival.short_of_samples.first().cloned().unwrap_or(for_launches));
     }
 }
 
@@ -195,6 +196,6 @@ fn describe_effort(question: &Question, standing: &Standing, together: bool) -> 
         question.phase,
         text::counted(pairs as usize, "pair"),
         text::rough_duration(standing.spent),
-        text::rough_duration(question.budget())
+        humantime::format_duration(question.budget())
     )
 }

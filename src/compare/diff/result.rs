@@ -54,6 +54,9 @@ pub struct CaseDiff {
     pub phase: String,
     /// The exact results that changed, in words. Any one of them fails the diff.
     pub findings: Vec<String>,
+    /// How many of the findings are no changes, but broken requirements.
+    #[serde(skip)]
+    pub(super) broken_requirements: usize,
     /// What could not be judged about the case, if anything. It keeps the diff from passing.
     pub doubt: Option<String>,
     /// The comparison of each gated metric.
@@ -71,6 +74,7 @@ impl CaseDiff {
             name: case.name.clone(),
             phase: case.key.0.phase.clone(),
             findings: Vec::new(),
+            broken_requirements: 0,
             doubt: None,
             metrics: Vec::new(),
             outputs: Vec::new(),

@@ -85,7 +85,10 @@ fn add_unmet_requirements(pairs: &Pairs<'_>, rules: &DiffRules, case_diffs: &mut
         }
         for (verdict, description) in &pair.new.unmet_requirements {
             match verdict {
-                Verdict::Fail => case_diff.findings.push(description.clone()),
+                Verdict::Fail => {
+                    case_diff.findings.push(description.clone());
+                    case_diff.broken_requirements += 1;
+                }
                 Verdict::Undecided | Verdict::Pass => {
                     case_diff.add_doubt(format!("in {}, {description}", pair.new.name))
                 }
@@ -213,14 +216,15 @@ fn set_verdict(diff: &mut Diff, doubt: Option<String>, rules: &DiffRules) {
 
 /// Says how many cases failed and in what way, or returns `None` if none did. `total` is a text such as "3 cases".
 fn describe_failures(cases: &[CaseDiff], total: &str) -> Option<String> {
-    let changed = cases.iter().filter(|case| !case.findings.is_empty()).count();
-    let worse = cases.iter().filter(|case| case.has_timing(TimingVerdict::Worse)).count();
-    match (changed, worse) {
-        (0, 0) => None,
-        (0, _) => Some(format!("{worse} of {total} got worse beyond the tolerance")),
-        (_, 0) => Some(format!("{changed} of {total} changed in an exact result")),
-        (_, _) => {
-            Some(format!("{changed} of {total} changed in an exact result, and {worse} got worse beyond the tolerance"))
-        }
+    let count = |holds: &dyn Fn(&CaseDiff) -> bool| cases.iter().filter(|case| holds(case)).count();
+    let failures = [
+        (count(&|case| case.findings.len() > case.broken_requirements), "changed in an exact result"),
+        (count(&|case| case.broken_requirements > 0), "broke a requirement"),
+        (count(&|case| case.has_timing(TimingVerdict::Worse)), "got worse beyond the tolerance"),
+    ];
+    let mut clauses = Vec::new();
+    for (count, what) in failures.into_iter().filter(|(count, _)| *count > 0) {
+        clauses.push(if clauses.is_empty() { format!("{count} of {total} {what}") } else { format!("{count} {what}") });
     }
+    if clauses.is_empty() { None } else { Some(clauses.join(", and ")) }
 }

@@ -10,7 +10,7 @@ pub const CUSTOM_KIND: &str = "custom";
 pub struct CustomFiles {
     /// The first word of the engine's `command`.
     pub program: String,
-    /// The next word that is no flag. If the program is an interpreter, this is the script that it runs.
+    /// The argument that names the script or the Python package, should the program be an interpreter.
     pub script: Option<String>,
     /// The globs of `files`, which are relative to the engine's folder.
     pub patterns: Vec<String>,

@@ -70,6 +70,8 @@ fn format_side(timing: &Timing, side: usize) -> String {
     let figures = timing.geometric_means.map_or([timing.old, timing.new], |means| means.map(Some));
     let metric = DisplayMetric::from_name(&timing.metric);
     match metric.in_display_unit(figures[side]) {
+        // Such a figure is that of a failed request.
+        Some(figure) if figure.is_infinite() => "endless".to_owned(),
         Some(figure) => format!("{} {}", format_number(Some(figure)), metric.unit).trim_end().to_owned(),
         None => UNKNOWN.to_owned(),
     }

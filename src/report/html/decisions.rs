@@ -91,7 +91,8 @@ fn chart(case: &str, gate: &JudgedGate) -> Option<Markup> {
         polygon class="shade" points=(scales.coordinates(band)) {}
         polyline class="frontier" points=(scales.coordinates([(0.0, tolerated), (f64::INFINITY, tolerated)])) {}
         g class="s0" {
-            polyline class="line" points=(scales.coordinates(trail.iter().map(|point| (point.pairs, point.estimate)))) {}
+            @let estimates = trail.iter().map(|point| (point.pairs, point.estimate));
+            polyline class="line" points=(scales.coordinates(estimates)) {}
             @for point in &trail {
                 @let change = changes[point.pairs as usize - 1];
                 (scales.draw_dot(point.pairs, change, &format!("pair {}: {change:+.1}%", point.pairs)))

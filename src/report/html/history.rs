@@ -8,7 +8,7 @@ use super::svg_plot::PlotScales;
 use crate::compare::history::{CaseSeries, History};
 use crate::format::metric::Better;
 use crate::report::figure::format_number;
-use crate::report::history::{describe_change, headline, overview, remarks, unit_of};
+use crate::report::history::{describe_change, describe_changes, headline, overview, remarks, unit_of};
 use crate::report::reported_run::{describe_labels, to_the_minute};
 use crate::util::{grouped, text};
 
@@ -25,9 +25,7 @@ pub fn history_html(history: &History) -> String {
             section {
                 h2 { (of_case[0].case) }
                 (chart_grid(&of_case.iter().map(|series| chart(series)).collect::<Vec<_>>()))
-                @for series in &of_case {
-                    (bullet_list(&series.changes.iter().map(|change| describe_change(series, change)).collect::<Vec<_>>()))
-                }
+                (bullet_list(&describe_changes(of_case.iter().copied())))
             }
         }
         section {
@@ -56,7 +54,8 @@ fn chart(series: &CaseSeries) -> Markup {
             @for ((number, value), point) in numbered().zip(&series.points) {
                 @let labels = describe_labels(&point.labels).unwrap_or_default();
                 @let figure = format_number(Some(value));
-                (scales.draw_dot(number, value, &format!("{}, {}: {figure} {labels}", point.folder, to_the_minute(&point.time))))
+                @let time = to_the_minute(&point.time);
+                (scales.draw_dot(number, value, &format!("{}, {time}: {figure} {labels}", point.folder)))
             }
         }
     };

@@ -116,29 +116,34 @@ impl Builder<'_> {
         ));
 
         let has_leftovers = self.work_tree.has_been_used();
-        let mut failure = self.check_out_and_run()?;
-        if failure.is_some() && has_leftovers {
+        let mut outcome = self.attempt()?;
+        if matches!(outcome, BuildOutcome::Failed(_)) && has_leftovers {
             progress.say("the build failed; trying once more without what the last commit's build left");
             self.work_tree.clear()?;
-            failure = self.check_out_and_run()?;
+            outcome = self.attempt()?;
         }
-        if let Some(exit) = failure {
+        if matches!(outcome, BuildOutcome::Built(())) {
+            progress.say(&format!("built {commit} in {}", text::rough_duration(started.elapsed())));
+        }
+        Ok(outcome)
+    }
+
+    fn attempt(&self) -> Result<BuildOutcome> {
+        let (pin, log) = (self.build.pin, self.build.log());
+        let subject = format!("the build of {}", pin.commit.short());
+        if let Some(exit) = self.check_out_and_run()? {
             let end_of_log = text::last_lines(&read_end(&log), QUOTED_LINES);
-            let error = Error::invalid(format!("the build of {commit} failed ({exit}):\n{end_of_log}"));
+            let error = Error::invalid(format!("{subject} failed ({exit}):\n{end_of_log}"));
             return Ok(BuildOutcome::Failed(error.help(format!("the whole log is {}", log.display()))));
         }
-
         self.work_tree.copy_into(&self.build.folder)?;
-        if let Err(error) = self.build.seal() {
-            process::stop::check()?;
-            let help = match pin.build {
-                Some(_) => "name the folder of programs with programs=, or mend the `build` line",
-                None => "the commit has no CMakeLists.txt, so it needs a `build` line",
-            };
-            return Ok(BuildOutcome::Failed(error.about(format!("the build of {commit}")).help(help)));
-        }
-        progress.say(&format!("built {commit} in {}", text::rough_duration(started.elapsed())));
-        Ok(BuildOutcome::Built(()))
+        let Err(error) = self.build.seal() else { return Ok(BuildOutcome::Built(())) };
+        process::stop::check()?;
+        let help = match pin.build {
+            Some(_) => "name the folder of programs with programs=, or mend the `build` line",
+            None => "the commit has no CMakeLists.txt, so it needs a `build` line",
+        };
+        Ok(BuildOutcome::Failed(error.about(subject).help(help)))
     }
 
     /// Runs the build line on the commit. Returns how that ended if it failed.

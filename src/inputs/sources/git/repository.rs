@@ -1,5 +1,6 @@
 //! Asking a git repository about its commits. One that is given by a URL is mirrored in the cache.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -52,16 +53,26 @@ impl<'a> GitRepository<'a> {
         repository.split('/').next().is_some_and(|first_part| first_part.contains(':'))
     }
 
+    /// Returns the way from the current folder to the top of the checkout that it lies in, such as `../../`.
+    pub fn around_current_folder() -> String {
+        let way_up = ask_git(Path::new("."), &["rev-parse", "--show-cdup"]).unwrap_or_default();
+        if way_up.is_empty() { ".".to_owned() } else { way_up }
+    }
+
     /// Opens a folder, which is relative to the plan, or the mirror of a URL. Nothing is fetched yet.
     pub fn open(context: SourceContext<'a>, repository: &str) -> Result<Self> {
         let (name, progress) = (repository.to_owned(), context.progress);
         if !Self::is_url(repository) {
             let folder = context.inputs.resolve(repository);
-            let found = run_git(&folder, &["rev-parse", "--git-dir"])?;
+            let found = run_git(&folder, &["rev-parse", "--show-prefix"])?;
             if !found.ended.success() {
                 let cause = text::last_lines(&found.stderr, 4);
                 return Err(Error::invalid(format!("{} is not a git repository: {cause}", folder.display()))
                     .help("give the folder of a checkout, or a URL"));
+            }
+            if !found.stdout.trim().is_empty() {
+                return Err(Error::invalid(format!("{} is only a folder within a git repository", folder.display()))
+                    .help("give the top of the checkout; a submodule must have been initialised"));
             }
             return Ok(Self { name, folder, mirror_lock: None, progress });
         }
@@ -101,6 +112,9 @@ impl<'a> GitRepository<'a> {
         let everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
         let pruning_fetch = [&fetch[..1], &["--prune"], &fetch[1..], &everything].concat();
         ask_git(&self.folder, &pruning_fetch).map_err(|error| error.about(format!("cannot fetch {}", self.name)))?;
+        // The mirror's HEAD must be the server's, for the sake of `HEAD~1`.
+        ask_git(&self.folder, &["symbolic-ref", "HEAD", "refs/plan/head"])?;
+        run_git(&self.folder, &[&fetch[..], &["+HEAD:refs/plan/head"]].concat())?;
         self.look_up(rev)
     }
 
@@ -153,7 +167,14 @@ impl<'a> GitRepository<'a> {
         }
         let range = format!("{first}..{last}");
         let commits = ask_git(&self.folder, &["rev-list", "--first-parent", "--reverse", &range])?;
-        commits.lines().map(|line| GitId::try_from(line.to_owned()).map_err(Error::invalid)).collect()
+        // If `first` is on a branch that was merged, the commits before that merge lack its changes.
+        let descendants = ask_git(&self.folder, &["rev-list", "--ancestry-path", &range])?;
+        let descendants: BTreeSet<&str> = descendants.lines().collect();
+        commits
+            .lines()
+            .filter(|line| descendants.contains(line))
+            .map(|line| GitId::try_from(line.to_owned()).map_err(Error::invalid))
+            .collect()
     }
 
     /// Whether a tracked file of the user's checkout differs from its last commit.

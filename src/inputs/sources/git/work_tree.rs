@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use super::repository::{GitRepository, ask_git};
+use super::repository::{GitRepository, ask_git, run_git};
 use crate::format::GitId;
 use crate::inputs::cache::CacheArea;
 use crate::inputs::sources::interface::SourceContext;
@@ -20,6 +20,10 @@ pub const TREE: &str = "tree";
 /// The name of a work tree while nothing is built in it. Should a copy still hold the work tree's path, it then finds
 /// nothing there, instead of another commit's files.
 const IDLE_TREE: &str = "idle";
+
+/// Where CMake, Ninja and Cargo keep compiled files. They know the sources of each, and use none whose source is gone.
+const TRACKED_INTERMEDIATES: [&str; 5] =
+    ["CMakeFiles", ".ninja_*", "/target/*/deps", "/target/*/build", "/target/*/.fingerprint"];
 
 /// A work tree that this process has to itself.
 pub struct WorkTree {
@@ -70,6 +74,12 @@ impl WorkTree {
             &tree,
             &["fetch", "--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules", "--", &source, &wanted],
         )?;
+        let was_used = run_git(&tree, &["rev-parse", "--verify", "--quiet", "HEAD"])?.ended.success();
+        if was_used && !ask_git(&tree, &["diff-tree", "-r", "--diff-filter=D", "HEAD", commit.as_str()])?.is_empty() {
+            // No build tool removes what it made from a file that is gone.
+            let kept = TRACKED_INTERMEDIATES.iter().flat_map(|pattern| ["--exclude", pattern]);
+            ask_git(&tree, &["clean", "--quiet", "-ffdx"].into_iter().chain(kept).collect::<Vec<_>>())?;
+        }
         ask_git(&tree, &["checkout", "--quiet", "--force", "--detach", commit.as_str()])?;
         if tree.join(".gitmodules").exists() {
             ask_git(&tree, &["config", "remote.origin.url", &repository.origin()?])?;
@@ -99,12 +109,13 @@ impl WorkTree {
     /// Copies the tree, without its history and its object files, into `folder`, which is another folder of builds.
     pub fn copy_into(&self, folder: &Path) -> Result<()> {
         let move_path = PathChange { old: end_of_tree_path(&self.folder), new: end_of_tree_path(folder) };
+        files::empty_folder(&folder.join(TREE))?;
         for entry in walk(&self.path()) {
             let entry = entry.cannot("read", self.path())?;
             let original = entry.path();
             let copy = folder.join(original.strip_prefix(&self.folder).cannot("copy", original)?);
             if entry.file_type().is_dir() {
-                fs::create_dir(&copy).cannot("create", &copy)?;
+                fs::create_dir_all(&copy).cannot("create", &copy)?;
             } else if entry.file_type().is_symlink() {
                 let target = fs::read_link(original).cannot("read", original)?.into_os_string().into_vec();
                 symlink(std::ffi::OsStr::from_bytes(&move_path.apply(target)), &copy).cannot("create", &copy)?;

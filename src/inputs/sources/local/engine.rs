@@ -16,7 +16,7 @@ use crate::inputs::sources::interface::{
     CheckedEngine, DeclaredEngine, EngineToLock, PinnedEngine, Presence, SourceContext, undeclared,
 };
 use crate::inputs::sources::python;
-use crate::util::{Error, Result};
+use crate::util::{Error, Result, text};
 
 /// An engine that the plan declares with `path=`.
 pub struct DeclaredLocalEngine<'a> {
@@ -45,6 +45,11 @@ impl DeclaredEngine for DeclaredLocalEngine<'_> {
     fn lock(&self, context: SourceContext<'_>, engine: &EngineToLock<'_>) -> Result<EnginePin> {
         let location = context.inputs.engines.get(engine.name).ok_or_else(undeclared)?;
         let files = hashing::pin_files(&list_build_files(engine.adapter, location)?)?;
+        if let Some(custom) = self.custom {
+            let names: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
+            let advice = if custom.patterns.is_empty() { "; `files` adds the rest of its code" } else { "" };
+            context.progress.say(&format!("its pin covers {}{advice}", text::shorten(&names.join(", "), 200)));
+        }
         let (version, dialect) = probe(engine.adapter, location)?;
         let packages = python::pin_packages(engine.adapter, location)?;
         Ok(EnginePin::Local {
