@@ -54,7 +54,7 @@ fn verify_builds_nothing_and_rerun_shows_the_build_line_before_it_asks() {
     sandbox.plan("check p.kdl --locked").exits(0).says("to build: engine `e`");
     sandbox.plan("rerun out").exits(2).says("sh build.sh  (the build of engine `e`)").says(&commit);
     assert!(!sandbox.path("builds.log").exists());
-    sandbox.plan("rerun out --trust --out again").exits(0).says("building");
+    sandbox.plan("rerun out --trust --exact-only --out again").exits(0).says("building");
 }
 
 #[test]
