@@ -38,7 +38,11 @@ pub fn read(reader: &str, bytes: &[u8]) {
         "record" => read_edited_run(bytes),
         "gguf" => drop(ModelShape::parse(bytes)),
         "stream" => read_stream(bytes),
-        "table" => drop(crate::import::source::read(&String::from_utf8_lossy(bytes))),
+        "table" => {
+            let content = String::from_utf8_lossy(bytes);
+            drop(crate::import::source::read(&content));
+            drop(crate::import::pieces::find(&content));
+        }
         _ => panic!("there is no reader `{reader}`"),
     }
 }

@@ -3,7 +3,7 @@
 //! A run stores these files as attachments, each under a role such as `plan` or `script:MODEL`. The paths that they
 //! go to come from a plan that may be a stranger's, so no path may lead out of the destination.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::folders;
@@ -11,12 +11,17 @@ use super::project::VariableOverride;
 use super::user::{EarlyResult, User};
 use crate::archive::RunWriter;
 use crate::format::RunStart;
+use crate::import::Claims;
 use crate::language::{self, Derivation, Diagnostics, ModelSource, Plan};
-use crate::util::{Error, Result, files};
+use crate::starter;
+use crate::util::{Error, Result, files, text};
 use crate::verify::{InspectedRun, RunSet};
 
 /// The name under which an import's jq program is restored.
 const MAP_FILE: &str = "map.jq";
+
+/// The name of the plan that does the work of an imported run.
+const SAME_WORK_FILE: &str = "same-work.kdl";
 
 pub struct ExtractOptions {
     /// The run's folder, or a .tar.gz of it.
@@ -26,8 +31,10 @@ pub struct ExtractOptions {
 }
 
 pub enum ExtractOutcome {
-    /// The run holds another tool's results. The file that was imported was restored, with its map.
+    /// The run holds another tool's results, which were restored with their map. None says what work was done.
     ImportedFile,
+    /// Imported results were restored, beside a plan for the same work, whose variables the user has to set.
+    PlanForImport { plan_file: PathBuf, variables: Vec<String> },
     /// A plan was restored. With these overrides, its variables have the values that they had in the run.
     Plan { plan_file: PathBuf, overrides: Vec<VariableOverride> },
 }
@@ -40,23 +47,37 @@ pub fn extract(options: &ExtractOptions, user: &dyn User) -> Result<ExtractOutco
     RunWriter::check_free(&options.destination).map_err(|error| error.help("give a new or empty folder"))?;
     // Only a run that `plan import` made has claims.
     match &run.claims {
-        Some(claims) => restore_import(run, &claims.start.imported.file, &options.destination, user),
+        Some(claims) => restore_import(run, claims, &options.destination, user),
         None => restore_project(run, &options.destination, user),
     }
 }
 
-/// Restores the file that was imported, and the map that read it. The file keeps the name in `old_path`, or is called
-/// `original` if that path has no name or has the map's.
-fn restore_import(run: &InspectedRun, old_path: &str, destination: &Path, user: &dyn User) -> Result<ExtractOutcome> {
-    let original_path = match Path::new(old_path).file_name() {
-        Some(name) if name != MAP_FILE => destination.join(name),
-        _ => destination.join("original"),
-    };
-    let original = run.start_attachment("original")?;
-    let map = run.start_attachment("map")?;
-    restore_file(&original_path, &original, user)?;
-    restore_file(&destination.join(MAP_FILE), &map, user)?;
-    Ok(ExtractOutcome::ImportedFile)
+/// Restores the files that were imported and the map that read them, and writes a plan for the same work.
+/// A file keeps its name, unless another has that. Then it is called by its role, such as `original`.
+fn restore_import(run: &InspectedRun, claims: &Claims, destination: &Path, user: &dyn User) -> Result<ExtractOutcome> {
+    let mut taken = BTreeSet::from([PathBuf::from(MAP_FILE), PathBuf::from(SAME_WORK_FILE)]);
+    let mut contents = Vec::new();
+    for (role, name) in claims.start.imported.files_by_role() {
+        let mut path = join_without_escaping(Path::new(""), name);
+        if path.as_os_str().is_empty() || !taken.insert(path.clone()) {
+            path = PathBuf::from(role.replace(':', "-"));
+        }
+        contents.push((path, run.start_attachment(&role)?));
+    }
+    contents.push((MAP_FILE.into(), run.start_attachment("map")?));
+    for (path, content) in &contents {
+        restore_file(&destination.join(path), content, user)?;
+    }
+
+    let plan = starter::plan_for_import(&claims.results());
+    if let Some(example) = plan.untried.first() {
+        let cases = text::counted(plan.untried.len(), "case");
+        user.warn(&format!("no plan can try {cases}, such as `{example}`, as the lengths or the load are not stated"));
+    }
+    let Some(plan_text) = plan.text else { return Ok(ExtractOutcome::ImportedFile) };
+    let plan_file = destination.join(SAME_WORK_FILE);
+    restore_file(&plan_file, plan_text.as_bytes(), user)?;
+    Ok(ExtractOutcome::PlanForImport { plan_file, variables: plan.variables })
 }
 
 /// Restores the plan and the files that it names, and warns of each path in it that will not work as it is.

@@ -9,7 +9,9 @@ use crate::util::{Result, Sha256};
 pub struct ImportOptions {
     /// The results, as JSON, JSON lines, CSV or a Markdown table.
     pub file: PathBuf,
-    /// A jq program that turns the file into rows. `None` tries the programs for the tools that `plan` knows.
+    /// Further files of results, for the same run.
+    pub more_files: Vec<PathBuf>,
+    /// A jq program that turns the file into rows. `None` uses the one for the tools that `plan` knows.
     pub map: Option<PathBuf>,
     /// The folder for the run.
     pub out: PathBuf,
@@ -24,7 +26,7 @@ pub struct ImportOutcome {
 
 /// Writes a sealed run that holds the file and its claims.
 pub fn import(options: &ImportOptions) -> Result<ImportOutcome> {
-    let (claims, run_hash) =
-        crate::import::import(&options.file, options.map.as_deref(), &options.labels, &options.out)?;
+    let files = [std::slice::from_ref(&options.file), &options.more_files].concat();
+    let (claims, run_hash) = crate::import::import(&files, options.map.as_deref(), &options.labels, &options.out)?;
     Ok(ImportOutcome { claims, run_hash })
 }

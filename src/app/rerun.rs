@@ -5,6 +5,7 @@
 //! and its configs say how each of its cases is run.
 
 use std::collections::BTreeSet;
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
 use super::finished_run::{FinishedRun, RunBaseline};
@@ -13,10 +14,10 @@ use super::user::User;
 use crate::archive::{RunFolder, RunWriter};
 use crate::compare::diff::{DiffRules, DiffSide};
 use crate::compare::golden::Golden;
-use crate::format::{EnginePin, Host, InputName};
+use crate::format::{CaseConfig, Host, InputName};
 use crate::inputs::{Cache, InputStore};
 use crate::run::{self, ExistingRun, MachineLock, Rerun, RunRequest, Secrets, preflight};
-use crate::util::{Error, Result};
+use crate::util::{Error, Result, text};
 use crate::verify::{InspectedRun, RunSet};
 
 pub struct RerunOptions {
@@ -26,6 +27,8 @@ pub struct RerunOptions {
     pub out: Option<PathBuf>,
     /// Whether to execute the run's commands without asking.
     pub trust: bool,
+    /// The local files that stand in for engines and models of the run.
+    pub replacements: Vec<(InputName, PathBuf)>,
     /// The rules of the comparison between the two runs.
     pub rules: DiffRules,
 }
@@ -47,18 +50,28 @@ pub fn rerun(options: &RerunOptions, user: &dyn User) -> Result<FinishedRun> {
     RunWriter::check_free(&out)?;
 
     let machine = RerunMachine { host: crate::host::detect()?, cache: Cache::locate()? };
-    for rerun in &reruns {
-        machine.require_repeatable(rerun, user)?;
+    check_replaced_names(&options.replacements, &reruns)?;
+    for rerun in &mut reruns {
+        rerun.check_fit(&rerun.configs(), &machine.host)?;
+        for (input, path) in &options.replacements {
+            if rerun.graph.pins.contains(input) {
+                rerun.replace(input, path)?;
+            }
+        }
+        rerun.locate_inputs(&machine.cache, user)?;
     }
-    disclose(&reruns, user);
-    // Only the error is wanted here: this fails if a case needs a secret that is not set in the environment.
-    Secrets::default().completed(reruns.iter().flat_map(Rerun::configs))?;
-    if !options.trust {
-        ask_for_trust(user)?;
-    }
+    let trusted = disclose_and_ask(&reruns, options, user)?;
 
     // The machine stays locked until the results have been shown.
     let _machine_lock = MachineLock::wait(user)?;
+    for rerun in &mut reruns {
+        rerun.lock_replacements(&machine.cache, user)?;
+    }
+    // Another build may take other flags.
+    if !commands_of(&reruns).is_subset(&trusted) {
+        user.present("With the engines and models that stand in, the commands are now these.");
+        disclose_and_ask(&reruns, options, user)?;
+    }
     for (part, rerun) in original.parts.iter().zip(reruns) {
         let folder = match part.shard() {
             Some(shard) if original.sharded => RunFolder::of_shard(&out, shard.number, shard.of).0,
@@ -78,29 +91,6 @@ struct RerunMachine {
 }
 
 impl RerunMachine {
-    /// Fails unless this machine has the platform, CPUs, memory nodes and local inputs that the cases use.
-    fn require_repeatable(&self, rerun: &Rerun, user: &dyn User) -> Result<()> {
-        let configs = rerun.configs();
-        rerun.check_fit(&configs, &self.host)?;
-
-        let mut inputs: BTreeSet<InputName> = BTreeSet::new();
-        for config in configs {
-            inputs.extend(config.inputs());
-        }
-        let store = InputStore::new(&self.cache, &rerun.inputs, &self.host.platform, user);
-        let pins = &rerun.graph.pins;
-        for input in &inputs {
-            let engine_kind = pins.engines.get(input.name()).map(EnginePin::kind);
-            // This fails if a local input is absent or has the wrong size. A download that is still to come passes.
-            if let Err(absent) = store.presence(input, engine_kind, pins) {
-                return Err(absent
-                    .about(input)
-                    .help("a run holds only its pin: put it there, or `plan extract` the plan and change the path"));
-            }
-        }
-        Ok(())
-    }
-
     /// Executes the graph of one part of the original run again, and writes the new run to `folder`.
     fn repeat(&self, original: &InspectedRun, rerun: Rerun, folder: &Path, user: &dyn User) -> Result<()> {
         let start = &original.verified_ledger()?.start;
@@ -108,19 +98,21 @@ impl RerunMachine {
         for warning in preflight::warnings(&rerun.graph, &self.host, &store) {
             user.warn(&warning.message);
         }
+        let pins = rerun.graph.pins.to_pins();
         let request = RunRequest {
             name: &start.campaign,
-            subset: start.subset.clone(),
+            subset: rerun.subset,
             graph: rerun.graph,
+            pins: &pins,
             host: &self.host,
             inputs: &rerun.inputs,
             cache: &self.cache,
             // The cases to skip are those that the original run skipped, which `rerun` lists.
             skip_unfit: false,
-            variables: start.variables.clone(),
+            variables: rerun.variables,
             labels: start.labels.clone(),
-            plan_text: &attachment_text(original, "plan")?,
-            manifest_text: attachment_text(original, "manifest")?,
+            plan_text: rerun.plan_text,
+            manifest_text: rerun.manifest_text,
             rerun: Some(rerun.rerun),
             secrets: Secrets::default(),
             out: folder.to_owned(),
@@ -129,10 +121,28 @@ impl RerunMachine {
     }
 }
 
-/// Reads one of the files that the run stored when it began. `role` says which, such as `plan`.
-fn attachment_text(run: &InspectedRun, role: &str) -> Result<String> {
-    let bytes = run.start_attachment(role)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+/// Fails if a replacement is for an engine or a model that the run does not pin.
+fn check_replaced_names(replacements: &[(InputName, PathBuf)], reruns: &[Rerun]) -> Result<()> {
+    let pinned: BTreeSet<InputName> = reruns.iter().flat_map(|rerun| rerun.graph.pins.inputs()).collect();
+    let Some((unknown, _)) = replacements.iter().find(|(input, _)| !pinned.contains(input)) else { return Ok(()) };
+    let of_its_kind = pinned.iter().filter(|input| discriminant(*input) == discriminant(unknown));
+    let names: Vec<&str> = of_its_kind.map(InputName::name).collect();
+    Err(Error::invalid(format!("the run pins no {unknown}")).help(text::suggest_or_list(unknown.name(), &names)))
+}
+
+fn commands_of(reruns: &[Rerun]) -> BTreeSet<String> {
+    reruns.iter().flat_map(Rerun::configs).map(CaseConfig::describe).collect()
+}
+
+/// Shows what the parts would do, and fails unless the user trusts it. Returns the commands that were shown.
+fn disclose_and_ask(reruns: &[Rerun], options: &RerunOptions, user: &dyn User) -> Result<BTreeSet<String>> {
+    disclose(reruns, user);
+    // Only the error is wanted here: this fails if a case needs a secret that is not set in the environment.
+    Secrets::default().completed(reruns.iter().flat_map(Rerun::configs))?;
+    if !options.trust {
+        ask_for_trust(user)?;
+    }
+    Ok(commands_of(reruns))
 }
 
 /// One kind of thing that the user is asked to trust, such as the commands.

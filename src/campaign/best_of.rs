@@ -18,6 +18,13 @@ pub fn select_winner(ledger: &Ledger, case: &Case) -> Selection {
     Selection { case: case.id, chosen, ranking }
 }
 
+/// Whether a candidate's score needs an attachment that is missing, so that the run's own choice has to be believed.
+pub fn scores_are_withheld(ledger: &Ledger, id: CaseId) -> bool {
+    let Some(case) = ledger.case(id) else { return false };
+    let (Some(choice), Some(rule)) = (&case.choice, &case.key.best_of) else { return false };
+    choice.candidates.iter().any(|candidate| ledger.is_withheld(candidate.source, &rule.metric))
+}
+
 /// Lists the candidates that have a score, with the best first. Ties are in the order of their names.
 /// The list is empty for a case that is not a `best-of`.
 fn rank_candidates(ledger: &Ledger, case: &Case) -> Vec<RankedCandidate> {
@@ -56,6 +63,11 @@ fn score_from_other_shard(ledger: &Ledger, case_name: &str, metric: &str) -> Opt
 }
 
 impl Ledger {
+    /// Whether every score that this run measured can be computed again.
+    pub fn has_all_scores(&self) -> bool {
+        !self.graph.cases.iter().any(|case| scores_are_withheld(self, case.id))
+    }
+
     /// The score of every candidate that this run measured. A shard passes these on to the one that chooses winners.
     pub fn scores(&self) -> Scores {
         let mut scores = Scores::new();

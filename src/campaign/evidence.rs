@@ -14,12 +14,16 @@ pub type ReadAttachment<'a> = &'a dyn Fn(Sha256) -> Result<Option<Vec<u8>>, Reco
 
 /// Reads the attachments that figures rest on. An author may withhold any of them.
 pub struct Evidence<'a> {
-    pub read_attachment: ReadAttachment<'a>,
+    read_attachment: ReadAttachment<'a>,
     /// The metrics that cannot be computed again, because an attachment that they need is missing.
-    pub uncheckable: &'a mut BTreeSet<&'static str>,
+    pub withheld: BTreeSet<&'static str>,
 }
 
-impl Evidence<'_> {
+impl<'a> Evidence<'a> {
+    pub fn new(read_attachment: ReadAttachment<'a>) -> Self {
+        Self { read_attachment, withheld: BTreeSet::new() }
+    }
+
     /// Reads the times of every request's chunks. Returns `None` if the record cites none, or the file is missing.
     pub fn read_chunk_times(&mut self, files: &CitedFiles) -> Result<Option<ChunkLines>, RecordFault> {
         let content = self.read(files, "chunks", &[Metric::ChunkGapMs])?;
@@ -33,12 +37,12 @@ impl Evidence<'_> {
     }
 
     /// Reads the attachment that a record cites under `role`. If it is cited but missing, returns `None` and notes the
-    /// metrics in `needed_by` as uncheckable.
+    /// metrics in `needed_by` as withheld.
     fn read(&mut self, files: &CitedFiles, role: &str, needed_by: &[Metric]) -> Result<Option<Vec<u8>>, RecordFault> {
         let Some(digest) = files.get(role) else { return Ok(None) };
         let content = (self.read_attachment)(*digest)?;
         if content.is_none() {
-            self.uncheckable.extend(needed_by.iter().map(|metric| metric.name()));
+            self.withheld.extend(needed_by.iter().map(|metric| metric.name()));
         }
         Ok(content)
     }
@@ -83,16 +87,23 @@ impl ChunkLines {
     }
 }
 
-/// Whether the chunk times are those of this request, with its number of chunks and its first and last token.
+/// Whether the chunk times are those of this request, with its number of chunks and every time at which it says that
+/// a token arrived.
 fn times_agree(times: &ChunkTimes, sample: &Sample, request: &RequestSample) -> bool {
     let first_ns = times.offsets_ns.first().map(|offset| request.sent_ns.saturating_add(*offset));
     let last_ns = times.offsets_ns.last().map(|offset| request.sent_ns.saturating_add(*offset));
+    // The first release put the end of text last, even where the finish reason came before more text.
+    let is_in_order = times.offsets_ns.split_last().is_none_or(|(_, earlier)| earlier.is_sorted());
     times.case == sample.case
+        && times.warmup == sample.warmup
         && times.round == sample.round
         && times.index == request.index
         && times.offsets_ns.len() as u64 == request.chunks
         && first_ns == request.first_token_ns
         && last_ns == request.last_token_ns
+        && is_in_order
+        && request.first_answer_ns.is_none_or(|time_ns| request.has_chunk_at(time_ns, &times.offsets_ns))
+        && request.decode_span_fits(&times.offsets_ns)
 }
 
 /// Says how the command that a launch executed differs from the graph's, if it does. Of its environment, only the

@@ -2,7 +2,7 @@
 
 use super::Ledger;
 use crate::format::metric::{Better, Metric};
-use crate::format::{CaseConfig, Setting, Workload};
+use crate::format::{Case, CaseConfig, Setting, Workload};
 use crate::metrics::{JudgedRequirement, Tally};
 
 /// Whether all samples did the same work under the same conditions, so that a spread among them is a disturbance.
@@ -25,10 +25,10 @@ pub fn better_direction(metric: &str, config: &CaseConfig) -> Option<Better> {
 }
 
 /// Judges each of a case's requirements by its tally.
-pub fn judge_requirements(ledger: &Ledger, config: &CaseConfig, tally: &Tally) -> Vec<JudgedRequirement> {
+pub fn judge_requirements(ledger: &Ledger, case: &Case, tally: &Tally) -> Vec<JudgedRequirement> {
     let mut judged = Vec::new();
-    for requirement in &config.requirements {
-        let is_withheld = ledger.uncheckable.contains(requirement.metric.as_str());
+    for requirement in &case.config.requirements {
+        let is_withheld = ledger.is_withheld(case.id, &requirement.metric);
         judged.push(JudgedRequirement::new(requirement, tally, is_withheld));
     }
     judged

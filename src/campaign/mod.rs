@@ -7,9 +7,10 @@
 mod best_of;
 mod comparison;
 mod evidence;
+mod launch_findings;
 mod ledger;
+pub mod limits;
 mod metric_facts;
-mod mismatches;
 mod open_case;
 mod open_launch;
 mod policies;
@@ -24,8 +25,8 @@ mod unused_hardware;
 
 pub use comparison::{JudgedGate, RivalStanding, Standing};
 pub use evidence::RecordFault;
+pub use launch_findings::{add_launch_findings, exit_warning};
 pub use ledger::Ledger;
-pub use mismatches::compare_with_plan;
 pub use policies::choose_policy;
 #[cfg(test)]
 pub use policy::Policy;

@@ -53,6 +53,10 @@ impl OpenCase {
         &self.workload
     }
 
+    pub fn waiting_samples(&self) -> &[Sample] {
+        &self.uncommitted
+    }
+
     pub fn has_uncommitted_samples(&self) -> bool {
         !self.uncommitted.is_empty()
     }

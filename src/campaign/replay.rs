@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::evidence::ReadAttachment;
 use super::open_launch::LaunchMode;
 use super::policy::Policy;
-use super::{Decision, LaunchSpec, Ledger, RecordFault, Step, policies, results};
+use super::{Decision, LaunchSpec, Ledger, RecordFault, Step, best_of, policies, results};
 use crate::format::{Answer, Commit, Graph, LaunchId, LaunchStart, Record, RunStart, Selection};
 use crate::metrics::CaseResult;
 
@@ -203,15 +203,20 @@ impl Campaign {
         }
     }
 
-    /// Checks that the policy asks for this case's winner now, and would choose the same one.
+    /// Checks that the policy asks for this case's winner now, and would rank and choose alike.
     fn check_selection(&self, stated: &Selection) -> Result<(), RecordFault> {
         let name = self.ledger.case_name(stated.case);
         let action = format!("chooses the winner of `{name}`");
         match self.due_step(&action)? {
             Step::Decide(Decision::Winner(computed)) if computed.case == stated.case => {
-                // If attachments were withheld, the scores may not be computable, and the choice has to be believed.
-                if computed.chosen != stated.chosen && self.ledger.uncheckable.is_empty() {
+                if best_of::scores_are_withheld(&self.ledger, stated.case) {
+                    return Ok(());
+                }
+                if computed.chosen != stated.chosen {
                     return Err(format!("the choice for `{name}` is not the one that the samples give"));
+                }
+                if !stated.has_ranking_of(&computed) {
+                    return Err(format!("the ranking for `{name}` is not the one that the samples give"));
                 }
                 Ok(())
             }

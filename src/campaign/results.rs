@@ -44,7 +44,7 @@ pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy, wanted_figures: &BTree
                 "the server was already running and is not pinned; a launch is only a fresh set of connections";
             warnings.push(Warning::new("running-server", message));
         }
-        for metric in &ledger.uncheckable {
+        for metric in &planned.withheld {
             if figures.metrics.remove(*metric).is_some() {
                 let message = format!("{metric} is left out, because an attachment that it rests on is missing");
                 warnings.push(Warning::new("withheld", message));
@@ -60,7 +60,7 @@ pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy, wanted_figures: &BTree
         add_batch_figures(&mut result, &tally, case.config.gates.other_figures().chain(wanted_figures));
         // A case that has yet to finish may still come to meet its requirements.
         if result.status != Status::Skipped && !unfinished.contains(&case.id) {
-            add_requirements(&mut result, ledger, &case.config, &tally);
+            add_requirements(&mut result, ledger, case, &tally);
         }
         results.push(result);
     }
@@ -78,8 +78,8 @@ fn add_batch_figures<'n>(result: &mut CaseResult, tally: &Tally, names: impl Ite
 }
 
 /// Judges the case's requirements, and warns of each that is not met.
-fn add_requirements(result: &mut CaseResult, ledger: &Ledger, config: &CaseConfig, tally: &Tally) {
-    result.requirements = judge_requirements(ledger, config, tally);
+fn add_requirements(result: &mut CaseResult, ledger: &Ledger, case: &Case, tally: &Tally) {
+    result.requirements = judge_requirements(ledger, case, tally);
     for judged in &result.requirements {
         if judged.verdict() != Verdict::Pass {
             result.warnings.push(Warning::new("requirement", judged.to_string()));

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::format::Figures;
 
-/// Describes the first difference, as the end of a sentence about the summary. Metrics in `uncheckable` are ignored.
-pub fn first_difference(stated: &Figures, computed: &Figures, uncheckable: &BTreeSet<&str>) -> Option<String> {
+/// Describes the first difference, as the end of a sentence about the summary. Metrics in `withheld` are ignored.
+pub fn first_difference(stated: &Figures, computed: &Figures, withheld: &BTreeSet<&str>) -> Option<String> {
     if stated.status != computed.status {
         return Some(format!("has the status {}, but its records give {}", stated.status, computed.status));
     }
@@ -16,7 +16,7 @@ pub fn first_difference(stated: &Figures, computed: &Figures, uncheckable: &BTre
         ));
     }
     for metric in stated.metrics.keys().chain(computed.metrics.keys()) {
-        if uncheckable.contains(metric.as_str()) {
+        if withheld.contains(metric.as_str()) {
             continue;
         }
         let Some(stated_stat) = stated.metrics.get(metric) else {

@@ -1,6 +1,6 @@
 //! `plan extract`: restores a run's files, and says how to check the restored plan.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::output;
 use super::terminal::Terminal;
@@ -18,13 +18,25 @@ pub struct ExtractArgs {
 pub fn run(args: ExtractArgs) -> Result<Exit> {
     let options = ExtractOptions { run: args.run, destination: args.dir };
     let outcome = app::extract(&options, &Terminal::new())?;
-    if let ExtractOutcome::Plan { plan_file, overrides } = outcome {
-        let mut check_command = vec!["plan".to_owned(), "check".to_owned(), plan_file.display().to_string()];
-        for variable in overrides {
-            check_command.push("--set".to_owned());
-            check_command.push(format!("{}={}", variable.name, variable.value));
+    match outcome {
+        ExtractOutcome::ImportedFile => {}
+        ExtractOutcome::Plan { plan_file, overrides } => {
+            let assignments = overrides.iter().map(|variable| format!("{}={}", variable.name, variable.value));
+            output::say(&format!("to see what it would run: {}", command_line("check", &plan_file, assignments)));
         }
-        output::say(&format!("to see what it would run: {}", text::shell_quoted(&check_command)));
+        ExtractOutcome::PlanForImport { plan_file, variables } => {
+            let assignments = variables.iter().map(|name| format!("{name}=YOURS"));
+            output::say(&format!("to do the same work: {}", command_line("run", &plan_file, assignments)));
+            output::say("then give `plan diff` the imported run and yours");
+        }
     }
     Ok(Exit::Ok)
+}
+
+fn command_line(command: &str, plan_file: &Path, assignments: impl Iterator<Item = String>) -> String {
+    let mut words = vec!["plan".to_owned(), command.to_owned(), plan_file.display().to_string()];
+    for assignment in assignments {
+        words.extend(["--set".to_owned(), assignment]);
+    }
+    text::shell_quoted(&words)
 }

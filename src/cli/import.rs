@@ -7,11 +7,17 @@ use super::shared_args::LabelArgs;
 use crate::app::{self, ImportOptions};
 use crate::util::{Exit, Result, text};
 
+/// The most warnings that `import` prints. `verify` lists them all.
+const MAX_SHOWN_WARNINGS: usize = 10;
+
 #[derive(clap::Args)]
 pub struct ImportArgs {
-    /// Results as JSON, JSON lines, CSV or a Markdown table
+    /// Results as JSON, JSON lines, CSV or a Markdown table, or a log that holds them
     file: PathBuf,
-    /// A jq program that turns the file into rows; not needed for llama-bench, llama-benchy, vLLM and AIPerf
+    /// Further files for the same run
+    #[arg(value_name = "FILE")]
+    more_files: Vec<PathBuf>,
+    /// A jq program that turns the file into rows; not needed for the tools in docs/tools.md
     #[arg(long, value_name = "FILE.jq")]
     map: Option<PathBuf>,
     /// The folder for the run
@@ -22,9 +28,19 @@ pub struct ImportArgs {
 }
 
 pub fn run(args: ImportArgs) -> Result<Exit> {
-    let options = ImportOptions { file: args.file, map: args.map, out: args.out, labels: args.labels.into_labels() };
+    let options = ImportOptions {
+        file: args.file,
+        more_files: args.more_files,
+        map: args.map,
+        out: args.out,
+        labels: args.labels.into_labels(),
+    };
     let imported = app::import(&options)?;
     output::print(&format!("run hash {}\n", imported.run_hash))?;
+
+    for (rule, message) in imported.claims.reading_warnings().iter().take(MAX_SHOWN_WARNINGS) {
+        output::warn(&format!("{rule}: {message}"));
+    }
 
     // The audit looks for claims that contradict each other or look doubtful.
     let audit = imported.claims.audit();

@@ -24,6 +24,9 @@ pub struct RunArgs {
     only: Vec<String>,
     #[command(flatten)]
     labels: LabelArgs,
+    /// Keep the home folder, user name and host name out of the run
+    #[arg(long)]
+    anonymous: bool,
     /// Skip cases that this host cannot place or hold in memory
     #[arg(long)]
     skip_unfit: bool,
@@ -58,6 +61,7 @@ pub fn run(args: RunArgs) -> Result<Exit> {
         resume: args.resume,
         only: args.only,
         labels: args.labels.into_labels(),
+        anonymous: args.anonymous,
         skip_unfit: args.skip_unfit,
         locked: args.locked,
         submitted_fingerprint: args.submitted,

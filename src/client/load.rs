@@ -12,7 +12,6 @@ use super::RequestError;
 use super::connection::Connection;
 use super::exchange::{EncodedRequest, Exchange, TimedSender};
 use crate::process::clock;
-use crate::util::SeededRandom;
 
 /// How long the lanes wait for each other to connect. A server that accepts one connection at a time would otherwise
 /// stall them for ever.
@@ -137,21 +136,6 @@ async fn send_and_open_spare(
     exchange
 }
 
-/// Returns when each of `count` requests is due, in nanoseconds after the first. They are evenly spaced at `rate` a
-/// second, or with `random` they are a Poisson process of that rate.
-pub fn arrival_offsets(count: usize, rate: f64, mut random: Option<SeededRandom>) -> Vec<u64> {
-    let mut offsets = Vec::with_capacity(count);
-    let mut mean_gaps_passed = 0.0;
-    for _ in 0..count {
-        offsets.push((mean_gaps_passed / rate * 1e9).round() as u64);
-        mean_gaps_passed += match &mut random {
-            Some(random) => random.exponential(),
-            None => 1.0,
-        };
-    }
-    offsets
-}
-
 /// Sends each request at its offset, however many are in flight, until all have been sent or the client is aborted.
 pub async fn send_scheduled(sender: &TimedSender, requests: Vec<EncodedRequest>, offsets: &[u64]) -> Vec<SentRequest> {
     let abort = &sender.client.abort;
@@ -191,24 +175,4 @@ async fn collect_in_order(tasks: JoinSet<Vec<SentRequest>>) -> Vec<SentRequest> 
     let mut sent: Vec<SentRequest> = tasks.join_all().await.into_iter().flatten().collect();
     sent.sort_by_key(|request| request.position);
     sent
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn poisson_offsets(seed: u64) -> Vec<u64> {
-        arrival_offsets(10_001, 100.0, Some(SeededRandom::new(&seed)))
-    }
-
-    #[test]
-    fn arrivals_are_even_or_seeded_with_the_asked_mean() {
-        assert_eq!(arrival_offsets(3, 4.0, None), [0, 250_000_000, 500_000_000]);
-        let offsets = poisson_offsets(1);
-        assert!(offsets == poisson_offsets(1) && offsets != poisson_offsets(2));
-        assert!((offsets[10_000] as f64 / 1e11 - 1.0).abs() < 0.03);
-        // Of exponential gaps, 1 − 1/e are shorter than their mean.
-        let short_gaps = offsets.windows(2).filter(|pair| pair[1] - pair[0] < 10_000_000).count();
-        assert!((6200..6450).contains(&short_gaps), "{short_gaps}");
-    }
 }

@@ -50,7 +50,7 @@ impl MeasuredRequest {
         if let Some(task) = task {
             let whole_answer = if sample.error.is_none() { Some(answer.as_str()) } else { None };
             sample.task = Some(task.id.clone());
-            sample.checks = task.checks.iter().map(|check| check.apply(whole_answer)).collect();
+            sample.checks = task.check(whole_answer);
         }
         let text = AnswerText { case, round, index, warmup, task: sample.task.clone(), reasoning, answer };
         let chunk_times = ChunkTimes { case, round, index, warmup, offsets_ns };

@@ -15,18 +15,18 @@ use super::load::{self, SentRequest};
 use super::measured::{MeasuredRequest, RequestOrigin};
 use super::observations::ClientObservations;
 use super::refused_fields::{FieldChange, RefusalWatch};
-use super::setup::{CaseError, SetupCall, SetupLog};
+use super::setup::{CaseError, SetupLog};
 use super::slots::ServerSlots;
 use super::synthetic::{Calibration, ProseWriter, SyntheticPrompts};
 use super::task_prompts::TaskPrompts;
 use super::tokens::TokenCounter;
 use super::{Endpoint, Tokenizer, reading};
 use crate::engine::CacheControl;
-use crate::format::{CaseId, CaseOutcome, FIRST_ANALYSIS, Mismatch, Setting, Settings, Warning};
+use crate::format::{CaseId, CaseOutcome, FIRST_ANALYSIS, Mismatch, Setting, Settings, SetupCall, Warning};
 use crate::process::{self, clock};
 use crate::workload::suite::Suite;
 use crate::workload::{
-    AnsweredRequest, CacheGuard, LoadShape, RequestFindings, RequestPlace, Seeds, ServedSpec, ServerFacts, Spec,
+    AnsweredRequest, CacheGuard, LoadShape, RequestFindings, RequestPlace, Seeds, ServedSpec, ServerFacts, Spec, Turn,
     found_task_cached,
 };
 
@@ -286,20 +286,11 @@ impl<'a> CaseSession<'a> {
 
     /// Sends the requests in the case's load shape. `first_round` goes into the seed of Poisson arrivals.
     async fn send_burst(&self, requests: Vec<EncodedRequest>, first_round: u64) -> Vec<SentRequest> {
-        let (rate, random) = match self.served.load {
-            LoadShape::Waves | LoadShape::Closed => {
-                return load::send_pooled(&self.sender, requests, self.served.concurrency as usize).await;
-            }
-            LoadShape::Constant { rate } => (rate, None),
-            LoadShape::Poisson { rate } => {
-                // In analysis version 1, every block has the arrivals of the first.
-                let CaseCircumstances { analysis, block, .. } = self.circumstances;
-                let block = if analysis == FIRST_ANALYSIS { 0 } else { block };
-                (rate, Some(self.encoder.seeds.random_for_arrivals(block, first_round)))
-            }
-        };
-        let offsets = load::arrival_offsets(requests.len(), rate, random);
-        load::send_scheduled(&self.sender, requests, &offsets).await
+        let CaseCircumstances { analysis, block, .. } = self.circumstances;
+        match self.served.load.schedule(requests.len(), &self.encoder.seeds, Turn { analysis, block, first_round }) {
+            Some(offsets) => load::send_scheduled(&self.sender, requests, &offsets).await,
+            None => load::send_pooled(&self.sender, requests, self.served.concurrency as usize).await,
+        }
     }
 
     /// Reads the responses of one burst, and appends them to the `requests` of the bursts before it.
@@ -365,8 +356,8 @@ impl<'a> CaseSession<'a> {
                 task_tokens = tasks.count_tokens_at(request.place(), &self.counter).await;
             }
             let MeasuredRequest { sample, text, .. } = request;
-            let reasoning = &text.reasoning;
-            answered.push(AnsweredRequest { warmup: text.warmup, request: sample, reasoning, task, task_tokens });
+            let has_reasoning = text.has_reasoning();
+            answered.push(AnsweredRequest { warmup: text.warmup, request: sample, has_reasoning, task, task_tokens });
         }
         let server = ServerFacts {
             prompt_overhead: self.prompt_overhead(),

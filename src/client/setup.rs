@@ -1,21 +1,10 @@
 //! The unmeasured calls that a measurement depends on. A run keeps them in its `setup` attachment.
 
-use serde::Serialize;
-
 use super::RequestError;
 use super::exchange::{EncodedRequest, TimedSender};
 use super::load;
 use super::reading;
-use crate::format::{CaseId, Failure, FailureKind, RequestSample};
-
-/// One line of the attachment.
-#[derive(Serialize)]
-pub struct SetupCall {
-    case: CaseId,
-    purpose: &'static str,
-    /// The timings and counts, for a call that asked the model to generate.
-    request: Option<RequestSample>,
-}
+use crate::format::{CaseId, Failure, FailureKind, RequestSample, SetupCall};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause} (in the {purpose} request)")]
@@ -94,11 +83,11 @@ impl SetupLog {
 
     /// Logs a call that asked the model to generate.
     pub fn add_sample(&mut self, purpose: &'static str, sample: RequestSample) {
-        self.calls.push(SetupCall { case: self.case, purpose, request: Some(sample) });
+        self.calls.push(SetupCall { case: self.case, purpose: purpose.to_owned(), request: Some(sample) });
     }
 
     /// Logs a call that generated nothing.
     pub fn note(&mut self, purpose: &'static str) {
-        self.calls.push(SetupCall { case: self.case, purpose, request: None });
+        self.calls.push(SetupCall { case: self.case, purpose: purpose.to_owned(), request: None });
     }
 }

@@ -14,10 +14,7 @@ use super::tokens::{self, SpecialTokens, TokenCounter};
 use crate::engine::Prompt;
 use crate::format::{Message, Warning};
 use crate::util::SeededRandom;
-use crate::workload::{PromptApi, Prose, RequestPlace, SyntheticSpec};
-
-/// The length of the text with which the server's overhead is measured.
-const CALIBRATION_TOKENS: u64 = 8;
+use crate::workload::{CALIBRATION, CALIBRATION_TOKENS, PromptApi, Prose, RequestPlace, SyntheticSpec};
 
 /// What a request generates if it is sent only for the sake of its prompt.
 const FEWEST_GEN_TOKENS: u64 = 1;
@@ -93,7 +90,7 @@ impl Calibration {
         loop {
             let request = writer.encode(api, &pieces, FEWEST_GEN_TOKENS, None, &"calibration");
             let may_fall_back = spec.api.is_none() && api == PromptApi::Completions;
-            match setup.send(sender, "calibration", vec![request]).await {
+            match setup.send(sender, CALIBRATION, vec![request]).await {
                 Ok(samples) => {
                     // The warning waits until the chat route has worked, since a wrong model's name gets a 404 too.
                     if spec.api.is_none() && api == PromptApi::Chat {

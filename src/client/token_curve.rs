@@ -4,16 +4,13 @@
 //! streams. A *curve* says how many tokens had arrived by the time of each chunk. Every rate comes from the curve, and
 //! where the stream cannot be squared with the count there is no curve, and so no rate.
 
-use crate::format::{CHUNKS_BY_CHANCE, DecodeSpan};
+use crate::format::{CHUNKS_BY_CHANCE, DecodeSpan, SAME_MOMENT_NS};
 
 /// A count may differ from what the stream shows by this share, which changes a rate by no more than that.
 const COUNT_TOLERANCE: f64 = 0.03;
 
 /// A parser may swallow this many tokens of markup, such as `<think>`, without counting as one that hides tokens.
 pub const MARKUP_TOKENS: u64 = 4;
-
-/// Chunks that follow the first within this time, and within a tenth of the mean gap, were sent in one piece with it.
-const SAME_MOMENT_NS: u64 = 1_000_000;
 
 /// Tokens that a buffer lets go arrive less than this far apart, and `BACKLOG_SPEEDUP` times as fast as those after them.
 const BACKLOG_TOKEN_NS: f64 = 2e6;

@@ -1,5 +1,7 @@
 //! How the `command` workload finds the value of a metric in the output of another tool.
 
+use std::collections::BTreeMap;
+
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +31,22 @@ pub enum Pattern {
     Json(String),
 }
 
+/// What one run of a tool printed, and wrote to the files that its metrics name.
+pub struct ToolOutput<'a> {
+    pub stdout: &'a str,
+    pub stderr: &'a str,
+    pub result_files: BTreeMap<&'a str, &'a str>,
+}
+
 impl Extractor {
+    /// Finds the metric in its result file or, if it names none, in the tool's stdout and then its stderr.
+    pub fn find_in(&self, output: &ToolOutput<'_>) -> Option<f64> {
+        match &self.file {
+            Some(file) => self.find(output.result_files.get(file.as_str())?),
+            None => self.find(output.stdout).or_else(|| self.find(output.stderr)),
+        }
+    }
+
     /// Returns the metric's value, or `None` if the pattern finds no number in the tool's output, or finds one that is
     /// NaN or too large.
     pub fn find(&self, output: &str) -> Option<f64> {

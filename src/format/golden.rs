@@ -9,7 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::metric::Better;
-use super::{CaseKey, Gates, ImportSource, Machine, Probe, Status, Verdict, Workload};
+use super::{CaseKey, Gates, ImportSource, Machine, Probe, Settings, Status, Verdict, Workload};
 use crate::util::{Sha256, text};
 
 /// The analysis version of a golden that states none. It is never written.
@@ -86,6 +86,9 @@ pub struct GoldenCase {
     pub name: String,
     /// What the plan itself said about the case. A diff matches cases by it.
     pub key: OneLine<CaseKey>,
+    /// For an imported case, the settings beyond its key with which a plan would do the same work.
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub work: Settings,
     pub workload: Workload,
     /// The worst status that the case had in any run that did not skip it.
     pub status: Status,

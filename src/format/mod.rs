@@ -46,7 +46,7 @@ pub use case_id::CaseId;
 pub use command::{CommandLine, Extras, Reference, Word};
 pub use cpuset::CpuSet;
 pub use dialect::Dialect;
-pub use extractor::{Extractor, Pattern};
+pub use extractor::{Extractor, Pattern, ToolOutput};
 pub use figures::{Figures, Requests, Stat};
 pub use gates::Gates;
 pub use graph::{Graph, GraphStep, StepAction, Unpinned};
@@ -66,20 +66,24 @@ pub use process_exit::ProcessExit;
 pub use question::{Comparison, Contest, Lineup, Question, QuestionKind};
 pub use reading::{Probe, Reading, Sensor, Sensors};
 pub use records::{
-    Answer, CaseCounts, Checkpoint, CitedFiles, Claim, Commit, Cooldown, Eviction, ImportSource, ImportStart,
-    Integrity, Interrupt, Label, LaunchEnd, LaunchId, LaunchStart, RankedCandidate, Record, RerunOrigin, Resume,
-    ReviewStart, RunLabels, RunStart, Runner, Scores, Seal, Selection, Shard, Skip, StatedRatio, Subset, Summary,
+    Answer, CaseCounts, Checkpoint, CitedFiles, Claim, Commit, Cooldown, Eviction, GraphOrigin, ImportSource,
+    ImportStart, Integrity, Interrupt, Label, LaunchEnd, LaunchId, LaunchStart, RankedCandidate, Record, RerunOrigin,
+    Resume, ReviewStart, RunLabels, RunStart, Runner, Scores, Seal, Selection, Shard, Skip, StatedRatio, Subset,
+    Summary,
 };
 pub use request::{
-    AnswerText, CHUNKS_BY_CHANCE, CheckResult, ChunkTimes, CountedBy, DecodeSpan, RequestSample, ServerTiming,
+    AnswerText, CHUNKS_BY_CHANCE, CheckResult, ChunkTimes, CountedBy, DecodeSpan, RequestSample, SAME_MOMENT_NS,
+    ServerTiming, SetupCall,
 };
 pub use requirement::{Limit, Requirement};
-pub use requires::{PolicyName, is_setting_of_format_1, is_understood, requirements};
-pub use sample::{BenchTest, BenchTiming, Sample, SampleStatus, ToolRun, Work};
+pub use requires::{IMPORT_REQUIREMENT, PolicyName, is_setting_of_format_1, is_understood, requirements};
+pub use sample::{BenchTest, BenchTiming, PrintedBytes, Sample, SampleStatus, ToolRun, Work};
 pub use schema::schema;
-pub use setting::{Setting, Workload};
+pub use setting::{Setting, SettingScope, Workload};
 pub use settings::{SettingValue, Settings};
 pub use statistic::{FigureName, Statistic};
 pub use stored::Stored;
 pub use verdict::Verdict;
-pub use version::{GOLDEN_FORMAT, GRAPH_FORMAT, MANIFEST_FORMAT, NEWEST_RUN_FORMAT, PLAIN_RUN_FORMAT, check_format};
+pub use version::{
+    GOLDEN_FORMAT, GRAPH_FORMAT, MANIFEST_FORMAT, NEWEST_RUN_FORMAT, PLAIN_RUN_FORMAT, RULES_VERSION, check_format,
+};

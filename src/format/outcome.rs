@@ -113,6 +113,10 @@ impl Mismatch {
         }
     }
 
+    pub fn of_changed_inputs() -> Self {
+        Self::new("inputs", "the pinned files", "one that was written to during the launch")
+    }
+
     /// Marks a mismatch that the first analysis version did not look for.
     pub fn unknown_to_first_analysis(self) -> Self {
         Self { since_analysis: Some(FIRST_ANALYSIS + 1), ..self }

@@ -11,6 +11,9 @@ use crate::util::Sha256;
 /// Up to this many chunks can arrive together by chance. More than that have been held back.
 pub const CHUNKS_BY_CHANCE: u64 = 4;
 
+/// Chunks that follow the first within this time, and within a tenth of the mean gap, were sent in one piece with it.
+pub const SAME_MOMENT_NS: u64 = 1_000_000;
+
 /// One request to a model. Times are on the run's clock. A time or a count is null if it is unknown.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Request")]
@@ -110,6 +113,32 @@ impl RequestSample {
         self.first_chunk_tokens = first.first_chunk_tokens;
         self.output = first.output;
         self.checks = first.checks;
+    }
+
+    /// Whether the decode span, if there is one, reaches from about the first of these chunks to about the last, and has
+    /// no more tokens than were generated after the first. `offsets_ns` are the chunks' times since `sent_ns`.
+    pub fn decode_span_fits(&self, offsets_ns: &[u64]) -> bool {
+        // A span leaves out an end of text that came late, and the last events of a stream may have no count.
+        const MOST_LATER_CHUNKS: usize = 3;
+        let Some(span) = self.decode else { return true };
+        let later_tokens = self.gen_tokens.unwrap_or(0).saturating_sub(self.first_chunk_tokens.unwrap_or(u64::MAX));
+        let last_chunks = &offsets_ns[offsets_ns.len().saturating_sub(MOST_LATER_CHUNKS + 1)..];
+        (1..=later_tokens).contains(&span.tokens)
+            && span.from_ns < span.to_ns
+            && self.has_chunk_at(span.from_ns, offsets_ns)
+            && self.has_chunk_at(span.to_ns, last_chunks)
+            && (self.was_held_back || !self.decode_span_begins_late())
+    }
+
+    /// Whether the decode span leaves out more than the chunks that came in one piece with the first.
+    pub fn decode_span_begins_late(&self) -> bool {
+        let (Some(span), Some(first_ns)) = (self.decode, self.first_token_ns) else { return false };
+        span.from_ns.saturating_sub(first_ns) > SAME_MOMENT_NS
+    }
+
+    /// Whether one of these chunks, given by their times since `sent_ns`, arrived at `time_ns`.
+    pub fn has_chunk_at(&self, time_ns: u64, offsets_ns: &[u64]) -> bool {
+        time_ns.checked_sub(self.sent_ns).is_some_and(|offset| offsets_ns.contains(&offset))
     }
 
     /// Whether a filter of the server's withheld the answer, or the rest of it.
@@ -222,6 +251,16 @@ pub struct ChunkTimes {
     pub offsets_ns: Vec<u64>,
 }
 
+/// An unmeasured call that prepared the server. Each line of a launch's `setup` attachment holds one of these.
+#[derive(Serialize, Deserialize)]
+pub struct SetupCall {
+    pub case: CaseId,
+    /// What the call was for, such as `priming`.
+    pub purpose: String,
+    /// The timings and counts, for a call that asked the model to generate.
+    pub request: Option<RequestSample>,
+}
+
 /// The text that one request generated. Each line of a launch's `answers` attachment holds one of these. The case,
 /// round, index and warm-up flag identify the request's sample.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -236,6 +275,10 @@ pub struct AnswerText {
 }
 
 impl AnswerText {
+    pub fn has_reasoning(&self) -> bool {
+        !self.reasoning.trim().is_empty()
+    }
+
     /// Returns the digest that the request's sample stores as its `output`.
     pub fn digest(&self) -> Sha256 {
         Sha256::of(format!("{}\0{}", self.reasoning, self.answer))

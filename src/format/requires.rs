@@ -74,6 +74,9 @@ const GATED_STATISTICS: &str = "gate:stat";
 /// The entry for a case whose engine is started by a command of the plan.
 const CUSTOM_ENGINE: &str = "engine:custom";
 
+/// The entry of every import, whose files, rows and maps may have what the first release would refuse.
+pub const IMPORT_REQUIREMENT: &str = "import:2";
+
 /// Lists what a run of this graph under this policy uses that format 1 lacks.
 pub fn requirements(graph: &Graph, policy: PolicyName) -> Vec<String> {
     let mut workloads = BTreeSet::new();
@@ -133,6 +136,7 @@ pub fn is_understood(requirement: &str) -> bool {
         Some(("connection", _)) => [HEADERS, CA_FILE].contains(&requirement),
         Some(("gate", _)) => [REQUIREMENTS, GATED_STATISTICS].contains(&requirement),
         Some(("engine", _)) => requirement == CUSTOM_ENGINE,
+        Some(("import", _)) => requirement == IMPORT_REQUIREMENT,
         Some(("question", keyword)) => keyword == "compare",
         _ => false,
     }

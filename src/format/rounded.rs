@@ -67,7 +67,7 @@ impl Rounded {
 impl<'de> Deserialize<'de> for Rounded {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let written = written_text(deserializer)?;
-        match Self::parse(&written) {
+        match Self::parse(&without_layout(&written)) {
             Some(number) => Ok(number),
             None => Err(bad_value_error(&written, "a number")),
         }
@@ -96,6 +96,14 @@ impl<'de> Deserialize<'de> for Whole {
             _ => Err(bad_value_error(&written, "a count")),
         }
     }
+}
+
+/// Drops Markdown's emphasis, and commas that group thousands before a decimal point. `1,250` stays, as it may be 1.25.
+fn without_layout(written: &str) -> String {
+    let plain = written.trim().trim_matches(['*', '`']);
+    let Some((whole, _)) = plain.split_once('.') else { return plain.to_owned() };
+    let is_grouped = whole.split(',').skip(1).all(|group| group.len() == 3);
+    if is_grouped { whole.replace(',', "") + &plain[whole.len()..] } else { plain.to_owned() }
 }
 
 fn is_count(value: f64) -> bool {
@@ -128,7 +136,8 @@ mod tests {
         assert_eq!(read("12"), Some(Rounded { value: 12.0, slack: 0.5 }));
         assert_eq!(read("\" 1.50\""), Some(Rounded { value: 1.5, slack: 0.005 }));
         assert_eq!(read("1.2e3"), Some(Rounded { value: 1200.0, slack: 50.0 }));
-        for json in ["\"nan\"", "1e999", "\"1,5\"", "true"] {
+        assert_eq!(read("\"**1,250.5**\""), Some(Rounded { value: 1250.5, slack: 0.05 }));
+        for json in ["\"1,250\"", "\"1.250,5\"", "\"nan\"", "1e999", "\"1,5\"", "true"] {
             assert_eq!(read(json), None, "{json}");
         }
     }

@@ -161,4 +161,16 @@ pub struct ToolRun {
     pub end_ns: u64,
     /// The metrics that were found in the tool's output, by name.
     pub values: BTreeMap<String, f64>,
+    /// Which part of the launch's attachments that output is. The first release did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub printed: Option<PrintedBytes>,
+}
+
+/// How many bytes one run of a tool added to each attachment of its launch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PrintedBytes {
+    pub stdout: usize,
+    pub stderr: usize,
+    /// The size of each result file by name. In the attachment `results`, a newline follows each.
+    pub results: BTreeMap<String, usize>,
 }

@@ -186,6 +186,10 @@ impl Settings {
         self.0.insert(name.to_owned().into(), value);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
     pub fn remove_named(&mut self, name: &str) {
         self.0.remove(name);
     }

@@ -55,6 +55,7 @@ pub fn case_result(case: &ImportedCase, launches: &[&ClaimedRow], warnings: Vec<
             inputs: pins_by_role(first),
             hardware: stated_hardware(first),
             better: metric_directions(&statistics),
+            work: first.work.to_settings(),
         },
     }
 }

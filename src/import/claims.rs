@@ -11,10 +11,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::audit::{Audit, Finding, audit_rows};
 use super::case_result::{case_result, case_status};
 use super::grouping::GroupedRows;
-use crate::format::claim::{self, ClaimedRow, ClaimedStatistic};
+use super::map_faults::MapFaults;
+use crate::format::claim::{self, ClaimedRow, ClaimedStatistic, ClaimedText};
 use crate::format::{Claim, ImportStart, Record, Seal, Warning, seal};
 use crate::metrics::CaseResult;
-use crate::util::Sha256;
+use crate::util::{Sha256, text};
 
 /// The inputs that a row may give a pin for.
 const PIN_ROLES: [&str; 2] = ["engine", "model"];
@@ -22,13 +23,26 @@ const PIN_ROLES: [&str; 2] = ["engine", "model"];
 /// The spans of time that a row may give telemetry for.
 const TELEMETRY_WINDOWS: [&str; 2] = ["launch", "measured"];
 
+/// The number of characters to which a row that is left out is shortened in the warning about it.
+const MAX_QUOTED_ROW: usize = 120;
+
+/// How many rows a run has so far, and how many parts of its files are left out.
+#[derive(Clone, Copy)]
+pub struct ImportProgress {
+    rows: usize,
+    left_out: usize,
+}
+
 /// An imported run, as far as its records have been accepted.
 pub struct Claims {
     /// The run's first record.
     pub start: ImportStart,
-    /// The digest of each row's exact text, in order. `verify` compares them with the rows that the map gives now.
+    /// The digest of each claim, in order. `verify` compares them with the rows that the map gives now.
     pub digests: Vec<Sha256>,
     rows: Vec<ClaimedRow>,
+    /// The parts of the files that gave no row, in words.
+    left_out: Vec<String>,
+    map_faults: MapFaults,
     /// The number of records of each kind so far, which the seal must state.
     record_counts: BTreeMap<String, u64>,
 }
@@ -37,7 +51,14 @@ impl Claims {
     /// Begins a run that so far has only its first record.
     pub fn new(start: ImportStart) -> Self {
         let record_counts = BTreeMap::from([("start".to_owned(), 1)]);
-        Self { start, digests: Vec::new(), rows: Vec::new(), record_counts }
+        Self {
+            start,
+            digests: Vec::new(),
+            rows: Vec::new(),
+            left_out: Vec::new(),
+            map_faults: MapFaults::default(),
+            record_counts,
+        }
     }
 
     /// Checks the run's next record and adds it. The error says what is wrong with the record.
@@ -46,9 +67,8 @@ impl Claims {
     pub fn accept(&mut self, kind: &str, record: Option<&Record>) -> Result<(), String> {
         match record {
             Some(Record::Claim(claim)) => {
-                let row = parse_row(claim)?;
-                self.digests.push(Sha256::of(claim.row.get()));
-                self.rows.push(row);
+                self.add_row(claim, parse_row(claim)?);
+                self.digests.push(Sha256::of_json(claim));
             }
             // A stored seal must agree with the one that the records so far give.
             Some(Record::Seal(stated)) => seal::check(stated, &self.seal())?,
@@ -57,6 +77,43 @@ impl Claims {
         }
         *self.record_counts.entry(kind.to_owned()).or_default() += 1;
         Ok(())
+    }
+
+    fn add_row(&mut self, claim: &Claim, mut row: ClaimedRow) {
+        let in_file = claim.file.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+        if !row.left_out.0.is_empty() {
+            self.left_out.extend(row.left_out.0.iter().map(|part| format!("{in_file}{part}")));
+            if !row.is_case() {
+                return;
+            }
+        }
+        if row.is_case() && row.metrics.0.is_empty() && row.requests.is_none() && row.status.is_none() {
+            let quoted = text::shorten(claim.row.get(), MAX_QUOTED_ROW);
+            self.left_out.push(format!("{in_file}a row with no metric, requests or status: {quoted}"));
+            return;
+        }
+        // Runs of the first release keep the warnings that they had.
+        if row.is_case() && !self.start.requires.is_empty() {
+            self.map_faults.add(claim, &row);
+        }
+        // Two files may be of different servers, unless both state the build and the hardware.
+        if let Some(name) = &claim.file
+            && (row.pin("engine").is_none() || row.hardware.is_none())
+        {
+            row.apart.0.insert("file".to_owned(), ClaimedText(name.clone()));
+        }
+        self.rows.push(row);
+    }
+
+    pub fn progress(&self) -> ImportProgress {
+        ImportProgress { rows: self.rows.len(), left_out: self.left_out.len() }
+    }
+
+    /// If the claims since `earlier` gave no row at all, says what became of the first.
+    pub fn why_all_was_left_out(&self, earlier: ImportProgress) -> Option<String> {
+        let first = self.left_out.get(earlier.left_out).filter(|_| self.rows.len() == earlier.rows)?;
+        let hint = if first.contains("no metric") { "; do the map's field names match the file's?" } else { "" };
+        Some(format!("all of it was left out, first {first}{hint}"))
     }
 
     /// Returns the seal that would close the run now, with its counts of cases and records.
@@ -73,7 +130,17 @@ impl Claims {
     /// Checks the rows against themselves and against each other.
     pub fn audit(&self) -> Audit {
         let grouped = GroupedRows::new(&self.rows);
-        audit_rows(&grouped.rows, &grouped.copies)
+        let mut audit = audit_rows(&grouped.rows, &grouped.copies);
+        for (rule, message) in self.reading_warnings() {
+            audit.warnings.add_about_import(rule, message);
+        }
+        audit
+    }
+
+    /// Returns what went amiss between the files and the rows, each with its rule of the audit.
+    pub fn reading_warnings(&self) -> Vec<(&'static str, String)> {
+        let left_out = self.left_out.iter().map(|part| ("left-out", part.clone()));
+        left_out.chain(self.map_faults.warnings().into_iter().map(|warning| ("map", warning))).collect()
     }
 
     /// Returns the notes of the rows that are about several cases or the whole campaign.
@@ -145,10 +212,6 @@ fn parse_row(claim: &Claim) -> Result<ClaimedRow, String> {
     }
     for window in row.telemetry.0.keys() {
         require_known_field(window, TELEMETRY_WINDOWS)?;
-    }
-    let states_no_outcome = row.metrics.0.is_empty() && row.requests.is_none() && row.status.is_none();
-    if row.is_case() && states_no_outcome {
-        return Err("it has no metric, requests or status; do the map's field names match the file's?".to_owned());
     }
     Ok(row)
 }

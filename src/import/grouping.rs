@@ -1,8 +1,8 @@
 //! Grouping the rows of an import into cases, and naming the cases and the rows.
 //!
 //! A row is one launch of one case. Rows with the same phase and settings are launches of the same case, unless their
-//! marks differ. A row's marks are its engine pin, model pin, hardware, command and name. Rows of different builds,
-//! machines, commands or names are never pooled: each mark that tells them apart becomes a setting of their cases.
+//! marks differ. A row's marks are its engine pin, model pin, hardware, command and name, and whatever it
+//! lists under `apart`. Rows with different marks are never pooled: each mark that tells them apart becomes a setting of their cases.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -130,35 +130,31 @@ fn case_settings_by_position(rows: &[DistinctRow<'_>]) -> BTreeMap<usize, Settin
     settings_by_position
 }
 
-/// Something besides its settings that says what a row measured.
-#[derive(PartialEq)]
-struct RowMark {
-    /// The name of the setting that the mark becomes, such as `engine-pin`.
-    setting: &'static str,
-    /// What the row states, or `None` if it is silent.
-    value: Option<String>,
-}
-
-/// Returns a row's marks. Every row has the same ones, in the same order.
-fn row_marks(claim: &ClaimedRow) -> Vec<RowMark> {
-    let mut marks = Vec::new();
-    // The identity fields are the engine pin, the model pin, the hardware and the command.
-    for (setting, value) in claim.identity_fields() {
-        marks.push(RowMark { setting, value });
+/// What says, besides its settings, what a row measured. Each mark is under the name of the setting that it becomes,
+/// such as `engine-pin`. A mark on which the row is silent is absent.
+fn row_marks(claim: &ClaimedRow) -> BTreeMap<&str, String> {
+    let mut marks = BTreeMap::new();
+    for (setting, value) in &claim.apart.0 {
+        marks.insert(setting.as_str(), value.0.clone());
     }
-    marks.push(RowMark { setting: NAME_SETTING, value: stated_name(claim).map(str::to_owned) });
+    // The identity fields are the engine pin, the model pin, the hardware and the command.
+    let name = (NAME_SETTING, stated_name(claim).map(str::to_owned));
+    for (setting, value) in claim.identity_fields().into_iter().chain([name]) {
+        marks.extend(value.map(|value| (setting, value)));
+    }
     marks
 }
 
 /// Returns the names of the marks on which the rows at these positions do not all agree.
-fn find_differing_marks(rows: &[DistinctRow<'_>], positions: &[usize]) -> BTreeSet<&'static str> {
+fn find_differing_marks<'a>(rows: &[DistinctRow<'a>], positions: &[usize]) -> BTreeSet<&'a str> {
     let mut differing = BTreeSet::new();
     let [first_position, other_positions @ ..] = positions else { return differing };
     let first_marks = row_marks(rows[*first_position].claim);
     for &position in other_positions {
-        for (mark, first_mark) in row_marks(rows[position].claim).iter().zip(&first_marks) {
-            if mark != first_mark {
-                differing.insert(mark.setting);
+        let marks = row_marks(rows[position].claim);
+        for &setting in marks.keys().chain(first_marks.keys()) {
+            if marks.get(setting) != first_marks.get(setting) {
+                differing.insert(setting);
             }
         }
     }
@@ -169,14 +165,12 @@ fn find_differing_marks(rows: &[DistinctRow<'_>], positions: &[usize]) -> BTreeS
 /// its name as one. A mark that the row does not state has the value `unknown`.
 fn settings_with_marks(row: &DistinctRow<'_>, differing_marks: &BTreeSet<&str>) -> Settings {
     let mut settings = row.settings.clone();
-    let has_no_settings = row.claim.settings.0.is_empty();
-    for mark in row_marks(row.claim) {
-        // A diff has nothing but the name by which to match a row without settings.
-        let is_sole_identity = has_no_settings && mark.setting == NAME_SETTING;
-        if is_sole_identity || differing_marks.contains(mark.setting) {
-            let value = mark.value.as_deref().unwrap_or("unknown");
-            settings.set_named(mark.setting, SettingValue::from(value));
-        }
+    let marks = row_marks(row.claim);
+    // A diff has nothing but the name by which to match a row without settings.
+    let sole_identity = row.claim.settings.0.is_empty().then_some(NAME_SETTING);
+    for setting in differing_marks.iter().copied().chain(sole_identity) {
+        let value = marks.get(setting).map_or("unknown", String::as_str);
+        settings.set_named(setting, SettingValue::from(value));
     }
     settings
 }

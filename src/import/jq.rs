@@ -4,6 +4,7 @@
 //! own, under limits. It cannot reach files, the environment or the clock, so it always gives the same rows.
 //!
 //! A map gets the file's data as its input. The lines outside the data, such as a title or a log, are in `$around`.
+//! A map that asks for them gets the file's pieces instead.
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -13,7 +14,7 @@ use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Filter, Vars, compile};
 use jaq_json::Val;
 
-use super::source;
+use super::{pieces, source};
 use crate::process::{self, ResourceLimits};
 use crate::util::{Context, Error, Result, text};
 
@@ -41,16 +42,37 @@ pub fn main(file: &Path, map: &Path) -> Result<()> {
     process::confine(&limits)?;
 
     let code = read_text(map, MAP_LIMIT_BYTES)?;
-    // This turns JSON, CSV or a Markdown table into JSON text.
-    let input = source::read(&read_text(file, FILE_LIMIT_BYTES)?).map_err(Error::invalid)?;
-    let data = match jaq_json::read::parse_single(input.json.as_bytes()) {
+    let content = read_text(file, FILE_LIMIT_BYTES)?;
+    let wants_pieces = code.lines().next() == Some(pieces::PIECES_MARKER);
+    let input = if wants_pieces {
+        source::MapInput { json: text::to_json(&pieces::find(&content)), lines_around: Vec::new() }
+    } else {
+        // This turns JSON, CSV or a Markdown table into JSON text.
+        source::read(&content).map_err(Error::invalid)?
+    };
+    let mut data = match jaq_json::read::parse_single(input.json.as_bytes()) {
         Ok(data) => data,
         Err(cause) => return Err(Error::invalid(cause.to_string())),
     };
     let lines_around: Val = input.lines_around.into_iter().map(Val::from).collect();
 
     let compiled = compile_map(&code).map_err(Error::invalid)?;
-    print_rows(&compiled, data, lines_around, &limits)
+    // JSON lines with a single row look like one value, which a map for several rows fails on.
+    let is_one_record = input.json.starts_with('{') && !input.json.contains('\n');
+    if is_one_record && fails_at_once(&compiled, &data, &lines_around) {
+        let rows = Val::from_iter([data.clone()]);
+        if !fails_at_once(&compiled, &rows, &lines_around) {
+            data = rows;
+        }
+    }
+    print_rows(&compiled, data, lines_around, &limits, wants_pieces)
+}
+
+/// Whether the map fails before it gives any row.
+fn fails_at_once(map: &CompiledMap, data: &Val, lines_around: &Val) -> bool {
+    let context = Ctx::<JustLut<Val>>::new(&map.lut, Vars::new([lines_around.clone()]));
+    let first_result = map.id.run((context, data.clone())).next();
+    matches!(first_result, Some(Err(_)))
 }
 
 /// Returns what a map may use: a fixed allowance, and more in proportion to the file. docs/import.md states the limits.
@@ -140,7 +162,14 @@ fn line_number(code: &str, part: &str) -> usize {
 }
 
 /// Runs the map on `data`, with `lines_around` as its `$around`, and prints each row that it gives.
-fn print_rows(map: &CompiledMap, data: Val, lines_around: Val, limits: &ResourceLimits) -> Result<()> {
+/// A map that `judges_the_file`, as one that reads pieces does, words its errors for the user.
+fn print_rows(
+    map: &CompiledMap,
+    data: Val,
+    lines_around: Val,
+    limits: &ResourceLimits,
+    judges_the_file: bool,
+) -> Result<()> {
     // `lut` is jaq's table of the compiled filters, and `id` is the place of the main filter in that table.
     let context = Ctx::<JustLut<Val>>::new(&map.lut, Vars::new([lines_around]));
     let mut stdout = BufWriter::new(std::io::stdout().lock());
@@ -152,6 +181,9 @@ fn print_rows(map: &CompiledMap, data: Val, lines_around: Val, limits: &Resource
                     Ok(error) => error.to_string(),
                     Err(_halt) => "it halted".to_owned(),
                 };
+                if judges_the_file && let Ok(message) = serde_json::from_str::<String>(&cause) {
+                    return Err(Error::invalid(text::shorten(&message, MAX_ERROR_LENGTH)));
+                }
                 return Err(Error::invalid(format!("the map failed: {}", text::shorten(&cause, MAX_ERROR_LENGTH))));
             }
         }

@@ -29,7 +29,8 @@ const QUOTED_LINES: usize = 3;
 type PortableRowJson = StrictJson<true>;
 
 /// Applies the map to the file, and returns each row that it gives as a claim.
-pub fn apply_map(file: &Path, map: &Path) -> Result<Vec<Claim>> {
+/// `file_name` is what the claims call the file, which they do only in an import of several.
+pub fn apply_map(file: &Path, file_name: Option<&str>, map: &Path) -> Result<Vec<Claim>> {
     let file = files::utf8(file)?;
     let map = files::utf8(map)?;
     let command = Command::new(["/proc/self/exe", "apply-map", "--", &file, &map], BTreeMap::new());
@@ -42,12 +43,12 @@ pub fn apply_map(file: &Path, map: &Path) -> Result<Vec<Claim>> {
 
     let mut claims = Vec::new();
     for (row_number, line) in (1_usize..).zip(output.stdout.lines()) {
-        let Some(claim) = parse_claim(line) else {
+        let Some(row) = parse_row(line) else {
             return Err(Error::invalid(format!(
                 "row {row_number} is over 16 MiB, or holds a number that is infinite, NaN or an integer from 2^53"
             )));
         };
-        claims.push(claim);
+        claims.push(Claim { file: file_name.map(str::to_owned), row });
     }
     Ok(claims)
 }
@@ -71,11 +72,10 @@ fn explain_failure(stderr: &str, exit: &ProcessExit, limits: &ResourceLimits) ->
     Error::invalid(format!("the map crashed ({exit}):\n{}", text::last_lines(stderr, QUOTED_LINES)))
 }
 
-/// Makes a claim of a row's exact text. Returns `None` if the row is too long, or is not portable JSON.
-fn parse_claim(line: &str) -> Option<Claim> {
+/// Keeps a row's exact text. Returns `None` if the row is too long, or is not portable JSON.
+fn parse_row(line: &str) -> Option<Box<RawValue>> {
     if line.len() >= ROW_LIMIT_BYTES || serde_json::from_str::<PortableRowJson>(line).is_err() {
         return None;
     }
-    let row = RawValue::from_string(line.to_owned()).ok()?;
-    Some(Claim { row })
+    RawValue::from_string(line.to_owned()).ok()
 }

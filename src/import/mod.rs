@@ -8,10 +8,15 @@ mod case_result;
 mod claims;
 mod grouping;
 pub mod jq;
+mod known_tools;
+mod map_faults;
 mod mapping;
 mod new_run;
 mod numbers;
+pub mod pieces;
+pub mod same_work;
 pub mod source;
+mod table_piece;
 
 pub use claims::Claims;
 pub use mapping::apply_map;

@@ -8,8 +8,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-/// The filled cells of one row of a table, each as its column's title and its text.
-pub type TitledCells = Vec<(String, String)>;
+use crate::util::markdown_table::TitledCells;
 
 /// The hyphen and the typographic minus.
 const MINUS_SIGNS: [char; 2] = ['-', '\u{2212}'];

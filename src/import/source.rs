@@ -4,17 +4,16 @@
 //! the same rows. So how the format is guessed, and every byte that comes out, is itself a stored format: changing it
 //! can make runs that users already have fail to verify.
 
-use std::collections::BTreeSet;
-
 use serde_json::value::RawValue;
 
-use super::numbers::{self, TitledCells};
+use super::numbers;
+use crate::util::markdown_table::{MarkdownHeader, TitledCells, is_markdown_rule, trim_and_check_titles};
 use crate::util::rows::{self, FileRow};
 use crate::util::strict_json::{self, StrictJson};
 use crate::util::text;
 
 /// A check that JSON repeats no key. `false` lets it hold integers that are too large for a double.
-type JsonWithUniqueKeys = StrictJson<false>;
+pub(super) type JsonWithUniqueKeys = StrictJson<false>;
 
 /// What a map gets from a file of results.
 pub struct MapInput {
@@ -26,6 +25,17 @@ pub struct MapInput {
 
 /// Guesses a file's format from its content, and reads it. The error is a phrase to put after the file's name.
 pub fn read(content: &str) -> Result<MapInput, String> {
+    let is_fence = |line: &str| line.trim_start().starts_with("```");
+    match read_as_written(content) {
+        Err(_) if content.lines().any(is_fence) => {
+            let unfenced: Vec<&str> = content.lines().map(|line| if is_fence(line) { "" } else { line }).collect();
+            read_as_written(&unfenced.join("\n"))
+        }
+        outcome => outcome,
+    }
+}
+
+fn read_as_written(content: &str) -> Result<MapInput, String> {
     if content.trim().is_empty() {
         return Err("it is empty".to_owned());
     }
@@ -41,15 +51,10 @@ pub fn read(content: &str) -> Result<MapInput, String> {
     read_csv(content)
 }
 
-/// Returns whether the line is the one under a Markdown table's header, such as `| --- | ---: |`.
-fn is_markdown_rule(line: &str) -> bool {
-    line.contains('|') && line.contains('-') && line.chars().all(|character| "|-: \t".contains(character))
-}
-
 /// Returns whether the line clearly starts JSON, unlike a line of a log such as `[info] ready`.
 ///
 /// Such a line is a lone `[`, or has a `{` after any number of `[` and then either ends or goes on with a quoted key.
-fn opens_json(line: &str) -> bool {
+pub(super) fn opens_json(line: &str) -> bool {
     if line.trim() == "[" {
         return true;
     }
@@ -60,15 +65,11 @@ fn opens_json(line: &str) -> bool {
 }
 
 /// Reads JSON that may have lines of a log before it and within it. `first_json_line` counts from zero.
-/// After that line, a line is taken for the log if it starts with a letter and has a space.
 fn read_json_among_log(content: &str, first_json_line: usize) -> Result<MapInput, String> {
     let mut data = String::new();
     let mut lines_around = Vec::new();
     for (index, line) in content.lines().enumerate() {
-        let is_prose = line.starts_with(char::is_alphabetic) && line.contains(' ');
-        // What is left of a damaged record must not pass for a log, so a line with a JSON key always counts as data.
-        let has_json_key = line.contains("\":");
-        if (index < first_json_line || is_prose) && !has_json_key {
+        if is_log_line(line) || (index < first_json_line && !has_json_key(line)) {
             lines_around.push(line.trim().to_owned());
         } else {
             data.push_str(line);
@@ -77,6 +78,16 @@ fn read_json_among_log(content: &str, first_json_line: usize) -> Result<MapInput
         data.push('\n');
     }
     Ok(MapInput { json: to_single_json_value(&data)?, lines_around })
+}
+
+/// Whether a line within JSON is taken for a log's: it starts with a letter and has a space.
+pub(super) fn is_log_line(line: &str) -> bool {
+    line.starts_with(char::is_alphabetic) && line.contains(' ') && !has_json_key(line)
+}
+
+/// What is left of a damaged record must not pass for a log, so a line with a JSON key always counts as data.
+fn has_json_key(line: &str) -> bool {
+    line.contains("\":")
 }
 
 /// Checks a sequence of JSON values. Returns the value if there is exactly one, and otherwise an array of them.
@@ -104,20 +115,29 @@ fn to_single_json_value(content: &str) -> Result<String, String> {
 
 /// Reads a table with any of the usual separators as an array of objects, and rewrites its numbers in plain form.
 fn read_csv(content: &str) -> Result<MapInput, String> {
-    let Some((separator, lines_above, numbered_rows)) = rows::table(content) else {
-        return Err("it is neither JSON, CSV nor a Markdown table".to_owned());
-    };
+    let table = read_csv_rows(content)?.ok_or("it is neither JSON, CSV nor a Markdown table")?;
+    Ok(MapInput { json: to_json_objects(table.rows), lines_around: table.lines_above })
+}
+
+pub(super) struct CsvTable {
+    pub rows: Vec<TitledCells>,
+    pub lines_above: Vec<String>,
+}
+
+/// Returns `None` if the text has no header.
+pub(super) fn read_csv_rows(content: &str) -> Result<Option<CsvTable>, String> {
+    let Some((separator, lines_above, numbered_rows)) = rows::table(content) else { return Ok(None) };
     let mut table = Vec::new();
     for (line_number, row) in numbered_rows {
         match row {
             Ok(FileRow::Cells(cells)) => table.push(trim_and_check_titles(line_number, cells)?),
             // `rows::table` gives only cells, so this does not occur.
-            Ok(FileRow::Json(_)) => table.push(TitledCells::new()),
+            Ok(FileRow::Json { .. }) => table.push(TitledCells::new()),
             Err(cause) => return Err(format!("line {line_number}: {cause}")),
         }
     }
     numbers::normalise(&mut table, separator)?;
-    Ok(MapInput { json: to_json_objects(table), lines_around: lines_above })
+    Ok(Some(CsvTable { rows: table, lines_above }))
 }
 
 /// Reads the rows of all the Markdown tables in a file as one array of objects. Unlike those of CSV, their numbers are
@@ -142,73 +162,6 @@ fn read_markdown(content: &str) -> Result<MapInput, String> {
         }
     }
     Ok(MapInput { json: to_json_objects(table), lines_around })
-}
-
-/// The first line of a Markdown table.
-struct MarkdownHeader {
-    titles: Vec<String>,
-    /// Whether the header ends in `|`. If it does, so must every row.
-    has_closing_bar: bool,
-}
-
-impl MarkdownHeader {
-    fn parse(line: &str) -> Self {
-        Self { titles: split_markdown_cells(line), has_closing_bar: has_closing_bar(line) }
-    }
-
-    /// Reads a row under this header, and returns its filled cells with their titles.
-    fn read_row(&self, line_number: usize, line: &str) -> Result<TitledCells, String> {
-        if self.has_closing_bar && !has_closing_bar(line) {
-            return Err(format!("line {line_number}: it lacks its closing `|`; is the file cut short?"));
-        }
-        let cells = split_markdown_cells(line);
-        if cells.len() != self.titles.len() {
-            let column_count = self.titles.len();
-            return Err(format!("line {line_number}: it has {} cells, and the header {column_count}", cells.len()));
-        }
-
-        let mut filled_cells = TitledCells::new();
-        for (title, cell) in self.titles.iter().zip(cells) {
-            if !cell.trim().is_empty() {
-                filled_cells.push((title.clone(), cell));
-            }
-        }
-        trim_and_check_titles(line_number, filled_cells)
-    }
-}
-
-fn has_closing_bar(line: &str) -> bool {
-    line.trim_end().ends_with('|')
-}
-
-/// Splits a line of a Markdown table at each `|`. The outer ones are optional, and `\|` is a `|` within a cell.
-fn split_markdown_cells(line: &str) -> Vec<String> {
-    /// The character that stands for an escaped `|` while the line is split.
-    const ESCAPED_BAR: &str = "\0";
-
-    let line = line.trim().replace("\\|", ESCAPED_BAR);
-    let inner = line.strip_prefix('|').unwrap_or(&line);
-    let inner = inner.strip_suffix('|').unwrap_or(inner);
-    let mut cells = Vec::new();
-    for cell in inner.split('|') {
-        cells.push(cell.replace(ESCAPED_BAR, "|"));
-    }
-    cells
-}
-
-/// Trims the white space from a row's titles and cells. Fails if two of the cells then have the same title.
-fn trim_and_check_titles(line_number: usize, cells: TitledCells) -> Result<TitledCells, String> {
-    let mut seen_titles = BTreeSet::new();
-    let mut trimmed = TitledCells::with_capacity(cells.len());
-    for (title, cell) in &cells {
-        let title = title.trim();
-        let is_new = seen_titles.insert(title);
-        if !is_new {
-            return Err(format!("line {line_number}: two columns have the title `{title}`; rename one"));
-        }
-        trimmed.push((title.to_owned(), cell.trim().to_owned()));
-    }
-    Ok(trimmed)
 }
 
 /// Writes a table as a JSON array with one object for each row, whose keys are titles and whose values are text.

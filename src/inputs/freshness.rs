@@ -40,8 +40,14 @@ impl ManifestCheck<'_> {
 
     /// Returns the pins that fit the plan, without what they hold for other platforms.
     pub fn usable(&self) -> Pins {
-        let mut pins = self.manifest.clone();
+        let mut pins = self.for_platform();
         pins.retain(|input| self.find_pin_gap(input).is_none());
+        pins
+    }
+
+    /// Returns all the pins, without what they hold for other platforms.
+    pub fn for_platform(&self) -> Pins {
+        let mut pins = self.manifest.clone();
         sources::drop_other_platforms(&mut pins, self.platform);
         pins
     }

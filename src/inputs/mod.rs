@@ -15,6 +15,7 @@ mod model_files;
 mod path_variables;
 mod pin_gap;
 mod plan_inputs;
+mod search;
 mod sources;
 mod store;
 
@@ -25,5 +26,6 @@ pub use lock::Locker;
 pub use manifest_file::{read_manifest, write_manifest};
 pub use pin_gap::PinGap;
 pub use plan_inputs::PlanInputs;
+pub use search::DigestSearch;
 pub use sources::{BuildOutcome, GitRepository, HubRepository, Presence, conda_client};
 pub use store::InputStore;

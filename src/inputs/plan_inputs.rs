@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::format::{LocalEngine, Locations, Setting};
 use crate::language::{Derivation, Diagnostic, Diagnostics, EngineSource, Layer, ModelSource, Plan, Span};
-use crate::util::{Result, files, text};
+use crate::util::{Context, Result, files, text};
 use crate::workload::suite::Suite;
 
 /// The size of the largest derivation script that is read.
@@ -45,6 +45,22 @@ impl PlanInputs {
             diagnostics.push(too_large);
         }
         Ok(inputs)
+    }
+
+    /// Takes the locations that a run recorded, in which `~` is now this user's home folder. The run's working folder
+    /// need not exist on this machine, and the current one then takes its place.
+    pub fn at_recorded_locations(locations: Locations) -> Result<Self> {
+        let Locations { folder, mut engines, quantiser_env, mut models } = locations;
+        let mut inputs =
+            Self { folder: files::utf8(&std::env::current_dir().cannot("resolve", ".")?)?, ..Self::default() };
+        let folder = inputs.resolve(&folder);
+        if folder.is_dir() {
+            inputs.folder = files::utf8(&folder)?;
+        }
+        for path in engines.values_mut().map(|engine| &mut engine.folder).chain(models.values_mut()) {
+            *path = files::utf8(&inputs.resolve(path))?;
+        }
+        Ok(Self { engines, quantiser_env, models, ..inputs })
     }
 
     /// Notes the absolute folder and the variables of each local engine.

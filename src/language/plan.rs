@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Span;
 use crate::format::metric::Better;
-use crate::format::{CustomFiles, Extras, Gates, Requirement, Setting, SettingValue};
+use crate::format::{CustomFiles, Extras, Gates, InputName, Requirement, Setting, SettingValue};
 use crate::host::Placement;
 
 /// The valid parts of a plan file. Variables are already expanded in all of them.
@@ -32,6 +32,24 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Makes an engine or a model a local one, whatever source the plan gives it.
+    pub fn make_local(&mut self, input: &InputName, path: &str) {
+        let path = path.to_owned();
+        match input {
+            InputName::Engine(name) => {
+                if let Some(engine) = self.engines.get_mut(name) {
+                    engine.source = EngineSource::Local { path, pinned: true };
+                }
+            }
+            InputName::Model(name) => {
+                if let Some(model) = self.models.get_mut(name) {
+                    model.source = ModelSource::Local { path };
+                }
+            }
+            InputName::Suite(_) => {}
+        }
+    }
+
     /// Lists the environment variables that hold the API keys of running servers.
     pub fn api_key_names(&self) -> impl Iterator<Item = &str> {
         self.engines.values().filter_map(Engine::api_key_name)

@@ -92,4 +92,7 @@ pub struct CaseOrigin {
     /// The direction in which each metric improves. A metric that is neither good nor bad has no entry.
     #[serde(skip)]
     pub better: BTreeMap<String, Better>,
+    /// For an imported case, the settings beyond its own with which a plan would do the same work.
+    #[serde(skip)]
+    pub work: Settings,
 }

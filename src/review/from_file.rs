@@ -183,9 +183,22 @@ impl Label {
             "y" | "yes" | "true" => Some(1.0),
             "n" | "no" | "false" => Some(0.0),
             other => {
-                let number: f64 = other.parse().ok()?;
+                // A comma before three digits may group thousands, so only any other is a decimal comma.
+                let may_group = other.split_once(',').is_some_and(|(whole, rest)| whole != "0" && rest.len() == 3);
+                let number: f64 = other.replace(',', ".").parse().ok().filter(|_| !may_group)?;
                 if number.abs() < VALUE_LIMIT { Some(number) } else { None }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decimal_comma_is_read_unless_it_may_group_thousands() {
+        let values = ["0,5", "0,125", "12,25", "1,250", "1,2,3", "1,2.5"].map(Label::value_of);
+        assert_eq!(values, [Some(0.5), Some(0.125), Some(12.25), None, None, None]);
     }
 }

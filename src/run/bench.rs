@@ -4,7 +4,7 @@ use super::context::{LaunchContext, ProcessRole};
 use super::outcome::{LaunchOutcome, Measurements};
 use super::program::{self, FinishedProgram, ProgramRun};
 use crate::engine::Repetition;
-use crate::format::{BenchTiming, Observed, Work};
+use crate::format::{BenchTiming, Work};
 use crate::process::CapturedOutput;
 use crate::util::{Error, Result};
 
@@ -35,13 +35,11 @@ pub fn run(context: &LaunchContext<'_>) -> Result<LaunchOutcome> {
             }
         }
     }
-    let backends = bench.read_backends(&stdout.text);
     let loaded_ns = arrival_ns(&log, bench.line_when_loaded(&log.text));
     Ok(LaunchOutcome {
         exit: Some(exit),
         load_ns: loaded_ns.map(|loaded_ns| loaded_ns.saturating_sub(spawned_ns)),
-        // The program chooses a context size for each test, so the sizes in its log say nothing about the case.
-        observed: Observed { context: None, slots: None, kv_pool_tokens: None, backends, ..observed },
+        observed: bench.complete_observed(observed, &stdout.text),
         outcomes: context.same_outcome_for_all(failure.as_ref()),
         logs: vec![("stdout", stdout.text), ("log", log.text)],
         measurements,

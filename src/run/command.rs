@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use super::Secrets;
 use super::context::{LaunchContext, ProcessRole};
 use super::outcome::LaunchOutcome;
-use super::program::{self, FinishedProgram, ProgramRun};
+use super::program::{self, ProgramRun};
 use super::server::ServerHandle;
-use crate::format::{CommandLine, Failure, FailureKind, ProcessExit, ToolRun, Work};
+use crate::format::{CommandLine, Failure, FailureKind, PrintedBytes, ProcessExit, ToolOutput, ToolRun, Work};
 use crate::process::{self, Command, clock};
 use crate::util::{Result, Sha256, files, text};
 
@@ -61,9 +62,7 @@ fn run_rounds(context: &LaunchContext<'_>, command: &Command, role: ProcessRole)
     let program_digest = executable_digest(context, command);
     let mut launch = LaunchOutcome::default();
     let mut failure = None;
-    let mut all_stdout = String::new();
-    let mut all_stderr = String::new();
-    let mut all_results = String::new();
+    let mut all_output = OutputOfAllRounds::default();
     for round in case.workload.planned_rounds() {
         remove_result_files(context);
         let start_ns = clock::now_ns();
@@ -77,12 +76,16 @@ fn run_rounds(context: &LaunchContext<'_>, command: &Command, role: ProcessRole)
         let end_ns = clock::now_ns();
 
         let result_files = read_result_files(context);
-        let values = extract_metrics(context, &finished, &result_files);
-        all_stdout += &finished.stdout.text;
-        all_stderr += &finished.stderr.text;
-        for content in result_files.values() {
-            all_results += &format!("{content}\n");
-        }
+        let output = ToolOutput {
+            stdout: &finished.stdout.text,
+            stderr: &finished.stderr.text,
+            result_files: result_files.iter().map(|(name, content)| (*name, content.as_str())).collect(),
+        };
+        let values = match &finished.failure {
+            Some(failure) => Err(failure.clone()),
+            None => extract_metrics(context, &output),
+        };
+        let printed = Some(all_output.append(&output, context.secrets));
         // The launch's exit is that of its last round, but with the highest peak of memory of any round.
         let earlier_peak = launch.exit.and_then(|exit| exit.max_rss_bytes);
         launch.exit =
@@ -90,7 +93,8 @@ fn run_rounds(context: &LaunchContext<'_>, command: &Command, role: ProcessRole)
         launch.observed = finished.observed;
         match values {
             Ok(values) => {
-                let run = ToolRun { argv: command.argv.clone(), program: program_digest, start_ns, end_ns, values };
+                let argv = recorded_argv(context);
+                let run = ToolRun { argv, program: program_digest, start_ns, end_ns, values, printed };
                 launch.measurements.samples.push(context.sample(case.id, round, Work::Tool(run)));
             }
             Err(cause) => {
@@ -100,7 +104,7 @@ fn run_rounds(context: &LaunchContext<'_>, command: &Command, role: ProcessRole)
         }
     }
     launch.outcomes = context.same_outcome_for_all(failure.as_ref());
-    launch.logs = vec![("stdout", all_stdout), ("stderr", all_stderr), ("results", all_results)];
+    launch.logs = vec![("stdout", all_output.stdout), ("stderr", all_output.stderr), ("results", all_output.results)];
     Ok(launch)
 }
 
@@ -127,23 +131,47 @@ fn read_result_files<'a>(context: &'a LaunchContext<'_>) -> BTreeMap<&'a str, St
     contents
 }
 
-/// Finds each of the case's metrics in its result file or, if it names none, in the tool's stdout and then its stderr.
-/// Fails if the tool failed, or if a metric is not found.
+/// The tool's command as the run records it, which is without the values of secrets.
+fn recorded_argv(context: &LaunchContext<'_>) -> Vec<String> {
+    let start = context.secrets.anonymous_launch(&context.start, context.config());
+    match &context.config().client {
+        Some(client) => client.bind_argv(&start.references),
+        None => start.argv,
+    }
+}
+
+/// The text of a launch's attachments.
+#[derive(Default)]
+struct OutputOfAllRounds {
+    stdout: String,
+    stderr: String,
+    results: String,
+}
+
+impl OutputOfAllRounds {
+    /// Adds a round's output without its secrets, and returns how much that is.
+    fn append(&mut self, output: &ToolOutput<'_>, secrets: &Secrets) -> PrintedBytes {
+        let (stdout, stderr) = (secrets.scrub(output.stdout), secrets.scrub(output.stderr));
+        self.stdout += &stdout;
+        self.stderr += &stderr;
+        let mut printed = PrintedBytes { stdout: stdout.len(), stderr: stderr.len(), results: BTreeMap::new() };
+        for (name, content) in &output.result_files {
+            let content = secrets.scrub(content);
+            printed.results.insert((*name).to_owned(), content.len());
+            self.results += &format!("{content}\n");
+        }
+        printed
+    }
+}
+
+/// Finds each of the case's metrics in what the tool gave. Fails if one is not there.
 fn extract_metrics(
     context: &LaunchContext<'_>,
-    finished: &FinishedProgram,
-    result_files: &BTreeMap<&str, String>,
+    output: &ToolOutput<'_>,
 ) -> std::result::Result<BTreeMap<String, f64>, Failure> {
-    if let Some(failure) = &finished.failure {
-        return Err(failure.clone());
-    }
     let mut values = BTreeMap::new();
     for (name, extractor) in &context.config().metrics {
-        let found = match &extractor.file {
-            Some(file) => extractor.find(&result_files[file.as_str()]),
-            None => extractor.find(&finished.stdout.text).or_else(|| extractor.find(&finished.stderr.text)),
-        };
-        let Some(value) = found else {
+        let Some(value) = extractor.find_in(output) else {
             let reason = format!("its output has no number for the metric `{name}`");
             return Err(Failure::new(FailureKind::BadOutput, reason));
         };

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::format::{Cooldown, Setting, Settings, Warning};
+use crate::format::{Cooldown, Setting, Settings};
 use crate::process::stop;
 use crate::telemetry::hottest_celsius;
 use crate::util::Result;
@@ -40,17 +40,4 @@ fn wait_until_cool(target_celsius: f64, timeout: Duration) -> Result<Option<f64>
             last_reading => return Ok(last_reading),
         }
     }
-}
-
-/// Warns if the plan set a temperature, and the machine was not seen to reach it.
-pub fn warning(settings: &Settings, cooldown: &Cooldown) -> Option<Warning> {
-    let target = settings.number(Setting::CooldownBelow)?;
-    let message = match cooldown.celsius {
-        None => "`cooldown-below` found no temperature sensor".to_owned(),
-        Some(celsius) if celsius > target => {
-            format!("a launch began above {target} °C, at the end of `cooldown-timeout`")
-        }
-        Some(_) => return None,
-    };
-    Some(Warning::new("not-cooled", message))
 }

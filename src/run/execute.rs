@@ -12,9 +12,9 @@ use super::existing_run::StoppedRun;
 use super::input_watch::InputWatch;
 use super::journal::Journal;
 use super::launcher::{LaunchResources, Launcher};
-use super::{ExistingRun, Observer, RunRequest, limits, preflight, resume, steps};
+use super::{ExistingRun, Observer, RunRequest, anonymous, preflight, resume, steps};
 use crate::archive::{RunFolder, RunWriter};
-use crate::campaign::{self, Ledger};
+use crate::campaign::{self, Ledger, limits};
 use crate::format::{
     self, ANALYSIS_VERSION, Case, CaseConfig, CaseId, CitedFiles, Integrity, Interrupt, Machine, NEWEST_RUN_FORMAT,
     PLAIN_RUN_FORMAT, Record, Resume, RunStart, Runner, Skip, Warning,
@@ -32,6 +32,9 @@ pub fn execute(
     observer: &dyn Observer,
 ) -> Result<()> {
     let machine = telemetry::describe_machine(request.host);
+    if let Some(identity) = request.secrets.identity.clone() {
+        anonymous::hide_home_in_plan(&mut request, &identity)?;
+    }
     if let ExistingRun::Stopped(stopped) = &existing
         && let Some(begun) = &stopped.begun
     {
@@ -64,9 +67,13 @@ pub fn execute(
     let mut opening_records = integrity_records(&request, &checked);
     opening_records.extend(cases.skip_records());
     let together = preflight::phases_loaded_together(&request.graph, request.host, !machine.gpus.is_empty(), store);
-    let mut caveats = limits::for_run(&cases.configs(), &machine, request.rerun.as_ref());
+    let mut caveats =
+        limits::for_run(&cases.configs(), &machine, request.rerun.as_ref(), telemetry::can_read_cpu_energy());
     caveats.extend(limits::of_taking_turns(&together));
-    let start = secrets.scrub_all(start_record(&request, machine, caveats, together));
+    let mut start = secrets.scrub_all(start_record(&request, machine, caveats, together));
+    if let Some(identity) = &secrets.identity {
+        anonymous::hide_in_start(&mut start, identity);
+    }
 
     // From here on a signal is recorded before the program ends.
     stop::defer();
@@ -183,7 +190,7 @@ fn integrity_records(request: &RunRequest<'_>, checked: &CheckedInputs) -> Vec<R
 /// The texts that the start record cites, each with its role.
 fn start_attachments(request: &RunRequest<'_>) -> Vec<(String, String)> {
     let mut attachments = vec![
-        ("plan".to_owned(), request.plan_text.to_owned()),
+        ("plan".to_owned(), request.plan_text.clone()),
         ("manifest".to_owned(), request.manifest_text.clone()),
         ("graph".to_owned(), request.graph.json().to_owned()),
     ];
@@ -216,6 +223,7 @@ fn start_record(request: &RunRequest<'_>, host: Machine, limits: Vec<Warning>, t
         rerun: request.rerun.clone(),
         together,
         labels: request.labels.clone(),
+        anonymous: false,
         files: CitedFiles::new(),
     }
 }

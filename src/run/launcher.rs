@@ -109,7 +109,7 @@ impl<'a> Launcher<'a> {
             nonce: if starts_own_engine { None } else { Some(fresh_nonce()) },
             start_ns: clock::now_ns(),
         };
-        journal.record(Record::LaunchStart(Box::new(start.clone())))?;
+        journal.record(Record::LaunchStart(Box::new(secrets.anonymous_launch(&start, config))))?;
 
         // Only now that the command has been recorded does it get the secrets' values.
         let mut command = secrets.reveal(command);
@@ -162,7 +162,10 @@ impl<'a> Launcher<'a> {
         store: &mut InputStore<'_>,
     ) -> Result<()> {
         let secrets = &self.resources.secrets;
-        let (readings, sensors) = context.finish_telemetry();
+        let (readings, mut sensors) = context.finish_telemetry();
+        for sensor in sensors.values_mut() {
+            sensor.absent = sensor.absent.take().map(|reason| secrets.anonymous(reason));
+        }
         let end_ns = clock::now_ns();
         let LaunchOutcome { exit, load_ns, observed, mut outcomes, logs, measurements } = launch;
         let mut observed = observed.without_unrecordable_counts();
@@ -175,10 +178,10 @@ impl<'a> Launcher<'a> {
                 continue;
             }
             if inputs_unchanged.is_err() {
-                let observed = "one that was written to during the launch";
-                outcome.mismatches.push(Mismatch::new("inputs", "the pinned files", observed));
+                outcome.mismatches.push(Mismatch::of_changed_inputs());
             }
             self.add_launch_findings(outcome, &case.config, &observed, context);
+            outcome.warnings.extend(exit.as_ref().and_then(campaign::exit_warning));
             for (_role, log) in &logs {
                 outcome.warnings.extend(context.adapter.find_warnings_in_log(log));
             }
@@ -293,22 +296,7 @@ impl<'a> Launcher<'a> {
             let message = format!("{path} exists, and may have set what the plan leaves open");
             outcome.warnings.push(Warning::new("system-config", message));
         }
-        let (mismatches, warnings) = campaign::compare_with_plan(config, observed);
-        outcome.mismatches.extend(mismatches);
-        outcome.warnings.extend(warnings);
-        if let Some(waited) = &context.start.cooldown
-            && let Some(warning) = cooldown::warning(&config.settings, waited)
-        {
-            outcome.warnings.push(warning);
-        }
-        // More than a tenth of the model still cached is a failed eviction, which matters only with several NUMA nodes.
-        if let Some(eviction) = &context.start.eviction
-            && eviction.resident_bytes.unwrap_or(0) > eviction.bytes / 10
-            && self.resources.host.nodes.len() > 1
-        {
-            let message = "the model stayed in the page cache, perhaps on another node; is it in tmpfs, or in use?";
-            outcome.warnings.push(Warning::new("not-evicted", message));
-        }
+        campaign::add_launch_findings(outcome, config, &context.start, observed, self.resources.host);
     }
 
     pub fn record_samples(&self, samples: Vec<Sample>, journal: &mut Journal<'_>) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! Everything that happens becomes a record, and the display sees only those.
 
+pub mod anonymous;
 mod bench;
 mod build_query;
 mod checked_inputs;
@@ -18,12 +19,12 @@ mod given_gpus;
 mod input_watch;
 mod journal;
 mod launcher;
-mod limits;
 mod machine_lock;
 mod outcome;
 mod page_cache;
 pub mod preflight;
 mod program;
+mod replacement;
 mod request;
 mod requests;
 mod rerun;

@@ -39,7 +39,8 @@ pub fn into_measurements(measured: MeasuredRounds, context: &LaunchContext<'_>) 
         measurements.setup += &(text::to_json(&call) + "\n");
     }
     for warning in &mut outcome.warnings {
-        warning.message = context.secrets.scrub_distinctive(&warning.message, Extent::AnyPiece);
+        warning.message =
+            context.secrets.anonymous(context.secrets.scrub_distinctive(&warning.message, Extent::AnyPiece));
     }
     if found_a_secret {
         let message = "an answer held a secret, and is stored and compared without it";

@@ -2,16 +2,15 @@
 //!
 //! A *config* is one way to run a case. A `best-of` case has one for each candidate, and any other case has just one.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Secrets;
 use crate::format::{
-    CaseConfig, CaseId, CpuSet, EnginePin, GitPin, Graph, Host, InputName, Locations, MemoryPolicy, ModelPin, Recipe,
-    RerunOrigin, Stored,
+    CaseConfig, CaseId, CpuSet, EnginePin, GitPin, Graph, GraphOrigin, Host, InputName, MemoryPolicy, ModelPin, Recipe,
+    RerunOrigin, Stored, Subset,
 };
 use crate::inputs::PlanInputs;
-use crate::util::{Context, Error, Result, Sha256, files, text};
+use crate::util::{Error, Result, text};
 use crate::verify::InspectedRun;
 use crate::workload::suite::Suite;
 
@@ -22,8 +21,15 @@ pub struct Rerun {
     pub inputs: PlanInputs,
     /// The original run's hash, and the winners and skips that are taken over from it.
     pub rerun: RerunOrigin,
-    /// The cases that the original run chose, or `None` for all.
-    subset: Option<Vec<CaseId>>,
+    /// The cases that the original run chose.
+    pub subset: Subset,
+    pub plan_text: String,
+    pub manifest_text: String,
+    pub variables: BTreeMap<String, String>,
+    /// How `graph` was compiled.
+    pub(super) origin: GraphOrigin,
+    /// The inputs for which other files stand in.
+    pub(super) replaced: BTreeSet<InputName>,
 }
 
 /// All that a rerun would do on the user's machine, which they are asked to trust.
@@ -43,28 +49,33 @@ impl Rerun {
         let rerun = ledger.rerun_origin(original.require_sealed()?);
         let graph = original.stored_graph()?;
 
-        let Locations { mut folder, engines, quantiser_env, models } = ledger.start.inputs.clone();
-        // The original's working folder need not exist on this machine, and the current one then takes its place.
-        if !Path::new(&folder).is_dir() {
-            folder = files::utf8(&std::env::current_dir().cannot("resolve", ".")?)?;
-        }
-        let mut inputs = PlanInputs { folder, engines, quantiser_env, models, ..PlanInputs::default() };
-        for (role, digest) in &ledger.start.files {
+        let start = &ledger.start;
+        let mut inputs = PlanInputs::at_recorded_locations(start.inputs.clone())?;
+        for role in start.files.keys() {
             if let Some(model) = role.strip_prefix("script:") {
-                let script = original.start_attachment(role)?;
-                inputs.scripts.insert(model.to_owned(), String::from_utf8_lossy(&script).into_owned());
+                inputs.scripts.insert(model.to_owned(), attachment_text(original, role)?);
             } else if let Some(path) = role.strip_prefix("suite:") {
-                // The content is not needed. The call is made for its clear error if the author withheld the suite.
-                original.start_attachment(role)?;
-                inputs.suites.insert(path.to_owned(), read_stored_suite(original, &graph, path, *digest)?);
+                let suite = Suite::from_lines(&original.start_attachment(role)?);
+                let suite = suite.ok_or_else(|| Error::finding(format!("the run's suite `{path}` cannot be read")))?;
+                inputs.suites.insert(path.to_owned(), suite);
             }
         }
-        Ok(Self { graph, inputs, rerun, subset: ledger.start.subset.cases.clone() })
+        Ok(Self {
+            graph,
+            inputs,
+            rerun,
+            subset: start.subset.clone(),
+            plan_text: attachment_text(original, "plan")?,
+            manifest_text: attachment_text(original, "manifest")?,
+            variables: start.variables.clone(),
+            origin: start.graph_origin(),
+            replaced: BTreeSet::new(),
+        })
     }
 
     /// The configs of the cases that were in the original run's subset and that it did not skip.
     pub fn configs(&self) -> Vec<&CaseConfig> {
-        let mut wanted: HashSet<CaseId> = match &self.subset {
+        let mut wanted: HashSet<CaseId> = match &self.subset.cases {
             Some(subset) => subset.iter().copied().collect(),
             None => self.graph.cases.iter().map(|case| case.id).collect(),
         };
@@ -198,15 +209,9 @@ impl Disclosure {
     }
 }
 
-/// Reads the suite that a run stores under `digest`. It must be in its stored form, which has all of its prompts
-/// written out, so that a stranger's suite cannot bring in a file of this machine. If the graph pins it, it must match
-/// that pin. A graph has no pin for a suite that none of its cases uses.
-fn read_stored_suite(run: &InspectedRun, graph: &Graph, path: &str, digest: Sha256) -> Result<Suite> {
-    let matches_pin = graph.pins.suites.get(path).is_none_or(|pin| pin.sha256 == digest);
-    match Suite::read(&run.folder.attachment(digest)) {
-        Ok(suite) if matches_pin && Sha256::of(suite.to_lines()) == digest => Ok(suite),
-        _ => Err(Error::finding(format!("the run's suite `{path}` is not the pinned one"))),
-    }
+/// Reads one of the files that the run stored when it began. `role` says which, such as `plan`.
+fn attachment_text(run: &InspectedRun, role: &str) -> Result<String> {
+    Ok(String::from_utf8_lossy(&run.start_attachment(role)?).into_owned())
 }
 
 fn cannot_repeat(cause: &str) -> Error {

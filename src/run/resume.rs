@@ -4,20 +4,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::RunRequest;
 use super::existing_run::BegunRun;
-use crate::compile::{self, Sources};
-use crate::format::{Case, CaseId, FIRST_ANALYSIS, Graph, Machine, Settings, StoredPins, Subset};
+use super::{RunRequest, Secrets};
+use crate::compile::{self, Sources, describe_graph_change};
+use crate::format::{CaseId, FIRST_ANALYSIS, Graph, Machine, Pins, StoredPins, Subset};
 use crate::language::{self, Diagnostics};
 use crate::process;
-use crate::util::{Error, Exit, Result, Sha256, text};
+use crate::util::{Error, Exit, Result, Sha256};
 
 /// Fails with the first way in which `request` asks for another campaign than the one that was begun.
 pub fn check_unchanged(begun: &BegunRun, request: &RunRequest<'_>, machine: &Machine) -> Result<()> {
     let start = &begun.campaign.ledger().start;
     let (exit, change) = if let Some(change) = topology_change(&start.host, machine) {
         (Exit::Invalid, change)
-    } else if let Some(change) = environment_change(&start.steering, start.analysis) {
+    } else if start.anonymous != request.secrets.identity.is_some() {
+        (Exit::Invalid, format!("it began {} --anonymous", if start.anonymous { "with" } else { "without" }))
+    } else if let Some(change) = environment_change(&start.steering, start.analysis, &request.secrets) {
         (Exit::Invalid, change)
     } else if let Some(change) = pin_change(&begun.graph, &request.graph) {
         (Exit::Finding, change)
@@ -49,8 +51,11 @@ fn describe_topology(machine: &Machine) -> String {
 }
 
 /// Compares the inherited variables that choose libraries and GPUs with those that the run began with.
-fn environment_change(then: &BTreeMap<String, String>, analysis: u32) -> Option<String> {
+fn environment_change(then: &BTreeMap<String, String>, analysis: u32, secrets: &Secrets) -> Option<String> {
     let mut now = process::steering_environment();
+    for value in now.values_mut() {
+        *value = secrets.anonymous(value.clone());
+    }
     // A run of the first release has no record of these variables, and its engines never get them.
     if analysis == FIRST_ANALYSIS {
         now.retain(|name, _| !process::LATER_STEERING_VARIABLES.contains(&name.as_str()));
@@ -91,7 +96,8 @@ fn plan_change(begun: &BegunRun, request: &RunRequest<'_>) -> Option<String> {
     if begun.graph.digest() == request.graph.digest() {
         return None;
     }
-    let Some(recompiled) = compile_stored_plan(begun, request) else {
+    let variables = &begun.campaign.ledger().start.variables;
+    let Some(recompiled) = compile_with(&begun.plan_text, variables, &begun.graph.pins, request) else {
         return Some(describe_graph_change(&begun.graph, &request.graph));
     };
     if Sha256::of_json(&recompiled) == request.graph.digest() {
@@ -100,73 +106,19 @@ fn plan_change(begun: &BegunRun, request: &RunRequest<'_>) -> Option<String> {
     Some(describe_graph_change(&recompiled, &request.graph))
 }
 
-/// Compiles the plan that the run stores, with this release and the run's pins. Returns `None` if it has errors.
-fn compile_stored_plan(begun: &BegunRun, request: &RunRequest<'_>) -> Option<Graph> {
+/// Compiles a plan with the request's suites and host. Returns `None` if it has errors.
+pub fn compile_with(
+    plan_text: &str,
+    variables: &BTreeMap<String, String>,
+    pins: &Pins,
+    request: &RunRequest<'_>,
+) -> Option<Graph> {
     let mut diagnostics = Diagnostics::default();
-    let plan = language::parse(&begun.plan_text, &begun.campaign.ledger().start.variables, &mut diagnostics)?;
-    let sources = Sources {
-        plan: &plan,
-        pins: &begun.graph.pins,
-        suites: &request.inputs.suites,
-        host: request.host,
-        skip_unfit: request.skip_unfit,
-    };
+    let plan = language::parse(plan_text, variables, &mut diagnostics)?;
+    let RunRequest { inputs, host, skip_unfit, .. } = *request;
+    let sources = Sources { plan: &plan, pins, suites: &inputs.suites, host, skip_unfit };
     let graph = compile::compile(sources, &mut diagnostics);
     if diagnostics.errors() == 0 { Some(graph) } else { None }
-}
-
-/// Names the most telling difference between two graphs that are known to differ.
-fn describe_graph_change(then: &Graph, now: &Graph) -> String {
-    let old_cases = cases_by_name(then);
-    let new_cases = cases_by_name(now);
-    let gone = old_cases.keys().find(|name| !new_cases.contains_key(*name));
-    let added = new_cases.keys().find(|name| !old_cases.contains_key(*name));
-    match (gone, added) {
-        (Some(gone), Some(added)) => return format!("the case `{gone}` is gone, and the case `{added}` is new"),
-        (Some(gone), None) => return format!("the case `{gone}` is gone"),
-        (None, Some(added)) => return format!("the case `{added}` is new"),
-        (None, None) => {}
-    }
-    for case in &then.cases {
-        if let Some(change) = describe_case_change(case, new_cases[case.name.as_str()]) {
-            return format!("in `{}`, {change}", case.name);
-        }
-    }
-    if then.seed != now.seed {
-        return format!("the seed was {}, and is {}", then.seed, now.seed);
-    }
-    if text::to_json(&then.questions) != text::to_json(&now.questions) {
-        return "a `compare` line differs".to_owned();
-    }
-    "its name, its notes or the order of its phases".to_owned()
-}
-
-fn cases_by_name(graph: &Graph) -> BTreeMap<&str, &Case> {
-    graph.cases.iter().map(|case| (case.name.as_str(), case)).collect()
-}
-
-/// Describes the first difference in a case's settings, its command or anything else, if there is one.
-fn describe_case_change(then: &Case, now: &Case) -> Option<String> {
-    let (old_settings, new_settings) = (&then.config.settings, &now.config.settings);
-    if let Some(name) = Settings::varying([old_settings, new_settings]).first() {
-        let (old_value, new_value) = (value_or_unset(old_settings, name), value_or_unset(new_settings, name));
-        return Some(format!("{name} was `{old_value}`, and is `{new_value}`"));
-    }
-    let (old_command, new_command) = (then.config.describe(), now.config.describe());
-    if old_command != new_command {
-        return Some(format!("the command was `{old_command}`, and is `{new_command}`"));
-    }
-    if text::to_json(then) != text::to_json(now) {
-        return Some("a skip, a gate, a note or a best-of candidate differs".to_owned());
-    }
-    None
-}
-
-fn value_or_unset(settings: &Settings, name: &str) -> String {
-    match settings.by_name(name) {
-        Some(value) => value.to_string(),
-        None => "unset".to_owned(),
-    }
 }
 
 /// Whether the request chooses the same shard and the same cases as the run did. Cases are compared by name, since

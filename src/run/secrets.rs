@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::format::{CaseConfig, Extras};
 use crate::language::{self, Plan};
+use crate::util::anonymous::Identity;
 use crate::util::secret_search::{self, Extent, PLACEHOLDER_START, placeholder};
 use crate::util::{Error, Result, text};
 
@@ -30,6 +31,8 @@ pub struct Secrets {
     /// The value of each secret, by name.
     values: BTreeMap<String, String>,
     spellings: Vec<Spelling>,
+    /// In an anonymous run, this is taken out of logs and errors too.
+    pub identity: Option<Identity>,
 }
 
 /// One way in which a secret may appear in what a program writes.
@@ -193,7 +196,15 @@ impl Secrets {
 
     /// Hides every secret in an engine's log or error, even one of which only a piece is left.
     pub fn scrub(&self, content: &str) -> String {
-        hide(content, self.spellings.iter(), Extent::AnyPiece)
+        self.anonymous(hide(content, self.spellings.iter(), Extent::AnyPiece))
+    }
+
+    /// Takes the author's identity out of a text, if the run is anonymous.
+    pub(super) fn anonymous(&self, content: String) -> String {
+        match &self.identity {
+            Some(identity) => identity.hide(&content),
+            None => content,
+        }
     }
 
     /// Hides the distinctive secrets in a text, wherever it holds as much of one as `extent` says.

@@ -4,6 +4,7 @@
 
 mod engines;
 mod find_model;
+mod from_import;
 mod hub_model;
 mod model;
 mod plan_text;
@@ -14,6 +15,7 @@ mod template;
 mod write_plan;
 
 pub use engines::{FoundEngine, find_engine_in, find_engines};
+pub use from_import::plan_for_import;
 pub use hub_model::SCRIPT;
 pub use model::FoundModel;
 pub use plan_text::PlanText;

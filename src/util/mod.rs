@@ -1,15 +1,18 @@
 //! Helpers that know nothing of benchmarks: text, files, digests and errors.
 
+pub mod anonymous;
 mod digest;
 mod error;
 pub mod files;
 mod groups;
 pub mod http;
 pub mod json_size;
+pub mod markdown_table;
 mod progress;
 pub mod rows;
 pub mod secret_search;
 mod seeded;
+mod stray_quotes;
 pub mod strict_json;
 pub mod text;
 

@@ -1,8 +1,8 @@
-//! Reading a list of rows as people save it: JSON lines, a JSON array or a spreadsheet's CSV.
+//! Reading a list of rows as people save it: JSON lines, a JSON array, a spreadsheet's CSV or a Markdown table.
 //!
 //! In this file a *record* is one row of cells as the CSV parser gives it, whether it is a header, data or a remark.
 //!
-//! The behaviour of this file is frozen. An import keeps its original file, and `verify` parses that file again and
+//! The behaviour of `table` is frozen. An import keeps its original file, and `verify` parses that file again and
 //! compares the rows. Any change in how a format, a separator, a header or a cell is recognised could therefore make
 //! an honest stored run fail. Better guesses belong in a new reader, with a version of its own.
 
@@ -12,7 +12,8 @@ use csv::StringRecord;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{strict_json, text};
+use super::markdown_table::{MarkdownHeader, is_markdown_rule};
+use super::{stray_quotes, strict_json, text};
 
 /// The separators that a table may use. Where several fit equally well, the earliest wins.
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -26,7 +27,8 @@ const END_MARKER: &str = "\u{1}";
 
 /// One row of a file.
 pub enum FileRow {
-    Json(Value),
+    /// A value, and its `text`, which keeps the digits that its numbers were written with.
+    Json { value: Value, text: String },
     /// The cells of a table's row that are not blank, each as its column's title and its text.
     Cells(Vec<(String, String)>),
 }
@@ -42,10 +44,14 @@ pub type NumberedRows<'a> = Box<dyn Iterator<Item = NumberedRow> + 'a>;
 pub const MAX_BAD_ROWS: usize = 50;
 
 impl FileRow {
+    fn of_json(text: &str) -> Result<Self, String> {
+        Ok(Self::Json { value: parse(text)?, text: text.to_owned() })
+    }
+
     /// Converts the row to JSON. A table's row becomes an object from column names to trimmed strings.
     pub fn into_object(self) -> Value {
         match self {
-            Self::Json(value) => value,
+            Self::Json { value, .. } => value,
             Self::Cells(cells) => {
                 let mut object = serde_json::Map::new();
                 for (title, cell) in cells {
@@ -109,7 +115,7 @@ impl Iterator for JsonSequenceRows<'_> {
         let (value, after_value) = from_value.split_at(first_value_length(from_value));
         self.line = first_line + count_line_ends(value);
         self.rest = after_value;
-        Some((first_line, parse(value).map(FileRow::Json)))
+        Some((first_line, FileRow::of_json(value)))
     }
 }
 
@@ -132,7 +138,7 @@ fn json_array_rows(content: &str) -> Vec<NumberedRow> {
     let elements: Vec<&RawValue> = match serde_json::from_str(content) {
         Ok(elements) => elements,
         // `parse` fails on the same text, and words the error as it does for any other row.
-        Err(cause) => return vec![(cause.line(), parse(content).map(FileRow::Json))],
+        Err(cause) => return vec![(cause.line(), FileRow::of_json(content))],
     };
     let mut rows = Vec::with_capacity(elements.len());
     let mut line = 1;
@@ -142,7 +148,7 @@ fn json_array_rows(content: &str) -> Vec<NumberedRow> {
         let offset = element.get().as_ptr().addr() - content.as_ptr().addr();
         line += count_line_ends(&content[previous_offset..offset]);
         previous_offset = offset;
-        rows.push((line, parse(element.get()).map(FileRow::Json)));
+        rows.push((line, FileRow::of_json(element.get())));
     }
     rows
 }
@@ -154,14 +160,44 @@ fn count_line_ends(text: &str) -> usize {
 /// Reads a table whose header is the first record that has several cells, one of which is the title `key`.
 /// The separators are tried in turn until one gives such a record.
 fn table_rows_with_column(content: &str, key: &str) -> Vec<NumberedRow> {
+    if let Some(rows) = markdown_rows_with_column(content, key) {
+        return rows;
+    }
     for separator in SEPARATORS {
         for (position, record) in records(content, separator).enumerate() {
             if record.len() > 1 && record.iter().any(|title| column_name(title) == key) {
-                return rows_under_header(content, separator, position);
+                let faults = stray_quotes::find(content, separator, record.len());
+                if faults.is_empty() {
+                    return rows_under_header(content, separator, position);
+                }
+                return faults.into_iter().map(|(line, cause)| (line, Err(cause.to_owned()))).collect();
             }
         }
     }
     vec![(1, Err(format!("this is neither JSON nor a table with a column `{key}`")))]
+}
+
+/// Reads the rows of every Markdown table that has the column `key`. Returns `None` unless the first header with that
+/// column is a Markdown table's, since a cell of CSV may quote such a table.
+fn markdown_rows_with_column(content: &str, key: &str) -> Option<Vec<NumberedRow>> {
+    let is_key = |title: &str| column_name(title.trim_matches('"')) == key;
+    let names_key = |line: &str| {
+        line.split(SEPARATORS.map(char::from)).count() > 1 && line.split(SEPARATORS.map(char::from)).any(is_key)
+    };
+    let mut lines = (1..).zip(content.lines()).skip_while(|(_, line)| !names_key(line)).peekable();
+    lines.clone().nth(1).filter(|(_, line)| is_markdown_rule(line))?;
+
+    let mut header = None;
+    let mut rows = Vec::new();
+    while let Some((number, line)) = lines.next() {
+        if lines.next_if(|(_, next)| is_markdown_rule(next)).is_some() {
+            header = names_key(line).then(|| MarkdownHeader::parse(line));
+        } else if let Some(header) = header.as_ref().filter(|_| line.contains('|')) {
+            let row = header.read_row(number, line).map_err(|cause| cause.replace(&format!("line {number}: "), ""));
+            rows.push((number, row.map(FileRow::Cells)));
+        }
+    }
+    Some(rows)
 }
 
 /// Reads a table whose columns are not known beforehand, with the separator that gives its header the most titles.

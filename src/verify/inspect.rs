@@ -3,15 +3,17 @@
 //! A *fault* is evidence that the run was changed or contradicts itself. A record's `seq` is its number, from 0.
 //! `chain.end` holds the hash of the last good record that was read, and the `seq` of the next one.
 //! The records of a measured run are replayed by a `Campaign`, and those of an imported run by `Claims`. Each refuses a
-//! record that does not follow from the earlier ones, with a `RecordFault`, which is the reason as text.
+//! record that does not follow from the earlier ones, with a `RecordFault`, which is the reason as text. A `Rederiver`
+//! also holds the records of a measured run against its plan and its attachments.
 
 use std::path::PathBuf;
 
 use super::attachments::AttachmentChecker;
-use super::{Fault, InspectedRun};
+use super::rederive::Rederiver;
+use super::{Coverage, Fault, InspectedRun};
 use crate::archive::{ChainEnd, ChainEntry, ChainReader, NextLine, RunFolder};
-use crate::campaign::{Campaign, RecordFault};
-use crate::format::{ANALYSIS_VERSION, Record, RunStart};
+use crate::campaign::{Campaign, Ledger, RecordFault};
+use crate::format::{ANALYSIS_VERSION, Claim, ImportStart, Record, RunStart};
 use crate::import::{self, Claims};
 use crate::review::Labels;
 use crate::util::{Error, Result, Sha256, files};
@@ -46,6 +48,7 @@ pub fn inspect_run(path: PathBuf, folder: RunFolder) -> Result<InspectedRun> {
     let mut inspector = Inspector {
         chain: ChainReader::open(&folder.records())?,
         attachments: AttachmentChecker::new(folder.clone()),
+        rederiver: None,
         run: InspectedRun {
             path,
             folder,
@@ -61,6 +64,7 @@ pub fn inspect_run(path: PathBuf, folder: RunFolder) -> Result<InspectedRun> {
             cases: None,
             signer: None,
             labels: Labels::default(),
+            coverage: Coverage::default(),
         },
     };
     let fault = match inspector.check_everything() {
@@ -68,6 +72,9 @@ pub fn inspect_run(path: PathBuf, folder: RunFolder) -> Result<InspectedRun> {
         Err(Halt::Fault(fault)) => Some(fault),
         Err(Halt::Error(error)) => return Err(error),
     };
+    if let Some(rederiver) = inspector.rederiver {
+        inspector.run.coverage = rederiver.coverage;
+    }
     Ok(InspectedRun {
         fault,
         end: inspector.chain.end,
@@ -80,6 +87,8 @@ pub fn inspect_run(path: PathBuf, folder: RunFolder) -> Result<InspectedRun> {
 struct Inspector {
     chain: ChainReader,
     attachments: AttachmentChecker,
+    /// A measured run has one if it has its graph.
+    rederiver: Option<Rederiver>,
     /// What has been found so far.
     run: InspectedRun,
 }
@@ -171,13 +180,19 @@ impl Inspector {
 
     /// Reads the graph that the start record cites, and returns a `Campaign` that is ready to replay the later records.
     /// Returns `None` if the graph's attachment is missing.
-    fn begin_campaign(&self, start: RunStart) -> std::result::Result<Option<Campaign>, RecordFault> {
+    fn begin_campaign(&mut self, start: RunStart) -> std::result::Result<Option<Campaign>, RecordFault> {
         let digest = start.files.get("graph").ok_or("it cites no graph")?;
-        let Some(content) = self.run.folder.read(*digest)? else { return Ok(None) };
+        let Some(content) = self.run.folder.read(*digest)? else {
+            self.run.coverage = Coverage::without_graph();
+            return Ok(None);
+        };
         let graph = serde_json::from_slice(&content).map_err(|cause| format!("its graph cannot be read: {cause}"))?;
         // A large graph takes much memory, so its text is freed before the ledger is built.
         drop(content);
-        Ok(Some(Campaign::new(start, graph)?))
+        let campaign = Campaign::new(start, graph)?;
+        let Ledger { start, graph, .. } = campaign.ledger();
+        self.rederiver = Some(Rederiver::begin(start, graph, self.run.folder.clone())?);
+        Ok(Some(campaign))
     }
 
     /// Replays a record after the first. If it is the seal, its hash becomes the run hash.
@@ -188,9 +203,13 @@ impl Inspector {
             Some(Record::Seal(seal)) => Some(seal.cases),
             _ => None,
         };
-        if let Some(campaign) = &mut run.campaign {
+        if let (Some(campaign), Some(rederiver)) = (&mut run.campaign, &mut self.rederiver) {
             run.cases = sealed_counts;
+            rederiver.follow_date(&entry.time);
+            // The campaign uses up the samples, so they are checked first. Its own faults are the plainer ones.
+            let rederived = entry.record.as_ref().map_or(Ok(()), |record| rederiver.check(record, campaign.ledger()));
             campaign.accept(&entry.kind, entry.record, &|digest| run.folder.read(digest))?;
+            rederived?;
         } else if let Some(claims) = &mut run.claims {
             run.cases = sealed_counts;
             claims.accept(&entry.kind, entry.record.as_ref())?;
@@ -206,16 +225,13 @@ impl Inspector {
     fn check_claims_against_original(&mut self) -> CheckOutcome {
         let run = &mut self.run;
         let Some(claims) = &run.claims else { return Ok(()) };
-        let cited = &claims.start.files;
-        let mapped = match (cited.get("original"), cited.get("map")) {
-            _ if !self.attachments.missing.is_empty() => Err(Error::undecided("the original or the map is missing")),
-            (Some(original), Some(map)) => {
-                import::apply_map(&run.folder.attachment(*original), &run.folder.attachment(*map))
-            }
-            _ => Err(Error::undecided("it cites no original or no map")),
+        let mapped = if self.attachments.missing.is_empty() {
+            map_originals(&claims.start, &run.folder)
+        } else {
+            Err(Error::undecided("the original or the map is missing"))
         };
         let expected: Vec<Sha256> = match mapped {
-            Ok(rows) => rows.iter().map(|claim| Sha256::of(claim.row.get())).collect(),
+            Ok(rows) => rows.iter().map(Sha256::of_json).collect(),
             Err(error) => {
                 run.unmapped = Some(error.message);
                 return Ok(());
@@ -232,6 +248,20 @@ impl Inspector {
         }
         Ok(())
     }
+}
+
+/// Returns the claims that an import's map gives for each of its files.
+fn map_originals(start: &ImportStart, folder: &RunFolder) -> Result<Vec<Claim>> {
+    let attachment = |role: &str| match start.files.get(role) {
+        Some(digest) => Ok(folder.attachment(*digest)),
+        None => Err(Error::undecided("it cites no original or no map")),
+    };
+    let has_several_files = !start.imported.more_files.is_empty();
+    let mut claims = Vec::new();
+    for (role, name) in start.imported.files_by_role() {
+        claims.extend(import::apply_map(&attachment(&role)?, has_several_files.then_some(name), &attachment("map")?)?);
+    }
+    Ok(claims)
 }
 
 /// Fails as undecided if the run's analysis version, which numbers the metrics' definitions, is a later release's.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::MissingAttachment;
+use super::{Coverage, MissingAttachment};
 use crate::archive::{ChainEnd, RunFolder, SignatureCheck, Signers};
 use crate::campaign::{Campaign, Ledger};
 use crate::format::{CaseCounts, Graph, RunLabels, Shard, Stored};
@@ -72,6 +72,8 @@ pub struct InspectedRun {
     pub cases: Option<CaseCounts>,
     /// The grades from the reviews beside the run.
     pub labels: Labels,
+    /// How far the records of a measured run could be checked.
+    pub coverage: Coverage,
 }
 
 impl InspectedRun {

@@ -7,6 +7,7 @@ mod inspect;
 mod inspected_run;
 mod launches;
 mod older_analysis;
+mod rederive;
 mod run_set;
 mod shards;
 
@@ -14,5 +15,6 @@ pub use attachments::MissingAttachment;
 pub use inspect::inspect_run;
 pub use inspected_run::{Fault, InspectedRun};
 pub use launches::CountedLaunch;
+pub use rederive::Coverage;
 pub use run_set::RunSet;
 pub use shards::MAX_SHARDS;

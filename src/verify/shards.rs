@@ -65,7 +65,7 @@ pub fn check(parts: &[InspectedRun]) -> Result<Vec<u32>, String> {
         }
     }
     // A withheld attachment or an unfinished shard may hide a score.
-    if parts.iter().all(|part| part.missing.is_empty() && part.run_hash.is_some()) {
+    if parts.iter().all(|part| part.run_hash.is_some()) && shards.iter().all(|shard| shard.ledger.has_all_scores()) {
         check_scores(&shards)?;
     }
     Ok(Vec::new())

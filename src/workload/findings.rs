@@ -9,7 +9,14 @@ use super::{ServedSpec, Spec, SyntheticSpec};
 use crate::format::{CaseOutcome, CountedBy, Mismatch, RequestSample, Setting, Warning};
 
 /// The most that a chat template has in common between different prompts. Common templates stay near 30 tokens.
-const TEMPLATE_TOKENS: u64 = 40;
+pub const TEMPLATE_TOKENS: u64 = 40;
+
+/// The purpose of the setup call that measures the tokens which a server puts around a prompt, and its text's length.
+pub const CALIBRATION: &str = "calibration";
+pub const CALIBRATION_TOKENS: u64 = 8;
+
+/// The code of the warning that prompts missed their length because nothing could count their tokens.
+pub const LENGTH_ESTIMATED: &str = "length-estimated";
 
 /// Different prose can open with the same few words by chance.
 const CHANCE_TOKENS: u64 = 8;
@@ -33,7 +40,7 @@ pub const SHORTEST_CUT_PROMPT: u64 = 64;
 pub struct AnsweredRequest<'a> {
     pub warmup: bool,
     pub request: &'a RequestSample,
-    pub reasoning: &'a str,
+    pub has_reasoning: bool,
     /// The task that was sent, or `None` for a synthetic prompt.
     pub task: Option<&'a Task>,
     /// The number of tokens in the task's text, if a tokenizer has counted them.
@@ -95,7 +102,7 @@ impl RequestFindings<'_> {
 
     /// Adds a mismatch if the model reasoned, whether the server streamed that or only counted it.
     fn check_no_reasoning(&mut self, answered: &AnsweredRequest<'_>) {
-        if !answered.reasoning.trim().is_empty() {
+        if answered.has_reasoning {
             self.mismatch(Setting::Thinking, "off", "reasoning");
         } else if let Some(tokens) = answered.request.reasoning_tokens
             && tokens > 0
@@ -183,7 +190,7 @@ impl RequestFindings<'_> {
                 self.mismatch(Setting::PromptTokens, asked_prompt, seen);
             } else {
                 self.warn(
-                    "length-estimated",
+                    LENGTH_ESTIMATED,
                     "nothing could count a prompt's tokens beforehand, so some prompts missed their length by a \
                      little; rates use the server's counts, and a `tokenizer` makes the lengths exact",
                 );
@@ -230,11 +237,11 @@ impl RequestFindings<'_> {
         let harmless = self.harmless_cached_tokens(answered);
         let observed = format_args!("{cached} cached tokens");
         if depth > 0 {
-            if cached < self.least_cached_of(depth) || cached > depth + harmless {
+            if cached < self.least_cached_of(depth) || cached > depth.saturating_add(harmless) {
                 self.mismatch(Setting::Depth, depth, observed);
             }
         } else if shared_prefix > 0 {
-            if cached > shared_prefix + harmless {
+            if cached > shared_prefix.saturating_add(harmless) {
                 self.mismatch(Setting::SharedPrefix, shared_prefix, observed);
             }
         } else if !served.allows_prompt_cache && cached > harmless {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::format::{CaseConfig, Pins, Setting, Settings, Workload};
+use crate::format::{BenchTest, CaseConfig, Pins, Setting, Settings, Workload};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Spec {
@@ -172,6 +172,15 @@ impl Spec {
     }
 }
 
+impl BenchSpec {
+    pub fn tokens_of(&self, test: BenchTest) -> u64 {
+        match test {
+            BenchTest::Prefill => self.prompt_tokens,
+            BenchTest::Decode => self.gen_tokens,
+        }
+    }
+}
+
 impl SyntheticSpec {
     fn parse(settings: &Settings) -> Result<Self, SpecError> {
         let api = match settings.text(Setting::Api) {
@@ -211,7 +220,8 @@ impl TasksSpec {
 
     /// The position in the suite of the task to send. Tasks are taken in turn, from the first again after the warm-up.
     pub fn task_position(&self, place: RequestPlace, suite_length: usize) -> usize {
-        (place.round * self.served.requests_per_round + place.index) as usize % suite_length
+        let number = place.round.wrapping_mul(self.served.requests_per_round).wrapping_add(place.index);
+        number as usize % suite_length
     }
 }
 
@@ -243,7 +253,7 @@ impl ServedSpec {
     }
 
     /// How many warm-up rounds are sent before these rounds. Only the first rounds of a launch have any.
-    fn warmup_before(&self, rounds: &Range<u64>) -> u64 {
+    pub fn warmup_before(&self, rounds: &Range<u64>) -> u64 {
         if rounds.start == 0 { self.warmup_rounds } else { 0 }
     }
 

@@ -53,6 +53,32 @@ fn a_suite_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn markdown_digits_and_parts_of_messages_are_read_as_written() {
+    let plain = pin_of("t.jsonl", r#"{"id":"a","prompt":"\"1|2\"\nor?","checks":[{"type":"exact","value":"2.50"}]}"#);
+    let parts = r#"[{"role":"user","name":"me","content":[{"type":"text","text":"\"1|2\""},{"type":"text","text":"or?"}]}]"#;
+    let written = format!(r#"{{"id":"a","messages":{parts},"checks":[{{"type":"exact","value":2.50}}]}}"#);
+    assert_eq!(pin_of("t.jsonl", &written), plain);
+    with_suite("t.jsonl", &written).plan("check p.kdl").says("`messages[].name` in 1 task");
+
+    let markdown = "# Tasks\n\n| id | prompt | exact |\n|---|---|---|\n| a | \"1\\|2\" or? | 2.50 |\n\nThat is all.\n";
+    let json = r#"{"id":"a","prompt":"\"1|2\" or?","checks":[{"type":"exact","value":"2.50"}]}"#;
+    assert_eq!(pin_of("t.md", markdown), pin_of("t.jsonl", json));
+}
+
+#[test]
+fn stray_quotes_are_refused_and_columns_that_look_like_checks_are_named() {
+    for (content, cause) in [
+        ("id\tprompt\na\t\"Hello\" in French is?\n", "line 2: a cell goes on after its closing quote"),
+        ("id\tprompt\na\t\"Open\nb\tplain\nc\tA disk of 12\"\n", "line 2: a quote that opens here takes in later rows"),
+    ] {
+        with_suite("t.tsv", content).plan("check p.kdl").exits(2).says(cause);
+    }
+    assert_eq!(pin_of("t.tsv", "id\tprompt\na\t\"def f():\n\treturn 1\"\n")["tasks"], 1);
+    let sandbox = with_suite("t.csv", "id,prompt,contains 1,Exact match\na,Hi,x,y\n");
+    sandbox.plan("check p.kdl").exits(0).says("columns that are ignored: `Exact match`, `contains 1`");
+}
+
+#[test]
 fn every_bad_line_is_named() {
     let lines = [
         r#"{"id":"a","prompt":"x"}"#,

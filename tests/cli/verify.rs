@@ -166,7 +166,7 @@ fn a_forgery_is_caught_even_after_the_chain_is_hashed_again() {
             |records| first(records, "summary")["metrics"]["decode_tok_s"]["mean"] = json!(7.6),
             "gives 7.6 as the mean of decode_tok_s, but its samples give 7.5",
         ),
-        (|records| first(records, "sample")["bench"]["duration_ns"] = json!(5), "prefill_tok_s"),
+        (|records| first(records, "sample")["bench"]["duration_ns"] = json!(5), "output"),
         (|records| drop_first(records, "sample"), "should have 4 samples, but has 3"),
         (
             |records| {

@@ -10,8 +10,9 @@ use crate::app::project::{CompiledProject, Project};
 use crate::app::user::User;
 use crate::archive::{RunFolder, RunWriter};
 use crate::format::Stored;
-use crate::run::{self, ExistingRun, MachineLock, RunRequest, preflight};
+use crate::run::{self, ExistingRun, MachineLock, RunRequest, anonymous, preflight};
 use crate::util::Result;
+use crate::util::anonymous::Identity;
 
 /// Measures the chosen cases, or those that a stopped run has left, and returns the run's folder.
 ///
@@ -65,25 +66,34 @@ pub fn run_locally(
     let campaign_folder = campaign_folder.unwrap_or_else(|| folders::new_run_folder(&project.name));
     let folder = run_folder(&campaign_folder, shard);
     let subset = subset::choose_subset(&graph, &only, shard, &project.plan.split_by, &campaign_folder)?;
+    let identity = options.anonymous.then(|| Identity::current(&host.name));
+    let mut secrets = project.secrets.clone();
+    secrets.identity.clone_from(&identity);
     let request = RunRequest {
         name: &project.name,
         subset,
         graph: Stored::new(graph),
+        pins: &pins.usable_pins,
         host: &host,
         inputs: &project.inputs,
         cache: &project.cache,
         skip_unfit: options.skip_unfit,
         variables: project.plan.variables.clone(),
         labels: options.labels.clone(),
-        plan_text: &project.file.text,
+        plan_text: project.file.text.clone(),
         manifest_text: pins.manifest.to_manifest(),
         rerun: None,
-        secrets: project.secrets.clone(),
+        secrets,
         out: folder.clone(),
     };
     // Another process may have finished the run while this one waited for the machine.
     if !matches!(existing, ExistingRun::Sealed) {
         run::execute(request, existing, &mut store, user)?;
+    }
+    if let Some(identity) = &identity
+        && let Some(warning) = anonymous::find_leftovers(&folder, identity)?
+    {
+        user.warn(&warning);
     }
     Ok(folder)
 }

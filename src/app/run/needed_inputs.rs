@@ -3,8 +3,8 @@
 //! To lock an input is to give it a pin, which says exactly which bytes it is. The manifest holds the pins.
 
 use super::options::{RunOptions, RunPlace};
-use super::subset;
 use crate::app::project::{PinDemand, Project};
+use crate::compile::choose_cases;
 use crate::format::{CaseConfig, Graph, Host, InputName, Pins};
 use crate::inputs::{InputStore, Locker};
 use crate::language;
@@ -41,7 +41,7 @@ impl NeededInputs {
     ) -> Result<Self> {
         let graph_before_locking = compile_before_locking(project, options, host)?;
         let mut configs: Vec<&CaseConfig> = Vec::new();
-        for case in subset::choose_cases(&graph_before_locking, only)? {
+        for case in choose_cases(&graph_before_locking, only)? {
             configs.extend(case.configs());
         }
         // Only the error is wanted here: this fails if a case needs a secret that is not set in the environment.

@@ -16,6 +16,8 @@ pub struct RunOptions {
     /// Globs that choose cases by their name or their phase. If there are none, every case is chosen.
     pub only: Vec<String>,
     pub labels: RunLabels,
+    /// Whether to keep the home folder, the user name and the host name out of the run.
+    pub anonymous: bool,
     /// Whether to skip the cases that the host cannot place or hold in memory.
     pub skip_unfit: bool,
     /// Whether an input without a pin is an error. Otherwise it is locked before the run.

@@ -15,6 +15,7 @@ use crate::app::project::{Project, ProjectOptions};
 use crate::app::user::{EarlyResult, User};
 use crate::archive::{RunFolder, RunWriter};
 use crate::compile::Split;
+use crate::compile::choose_cases;
 use crate::format::CpuSet;
 use crate::process::GPU_COUNT_VARIABLE;
 use crate::util::{Context, Error, Result, Sha256, files, text};
@@ -51,7 +52,7 @@ pub fn submit_campaign(
     // Compute nodes often cannot reach the model hub, so everything is fetched here.
     needed.fetch_all(&locked.usable_pins, &mut store)?;
 
-    let cases = subset::choose_cases(&needed.graph_before_locking, &options.only)?;
+    let cases = choose_cases(&needed.graph_before_locking, &options.only)?;
     // Each job compares this digest of the plan and its pins with its own, and refuses to run if they differ.
     let fingerprint = project.fingerprint(&locked.manifest)?;
     let split = Split::of(&needed.graph_before_locking, &cases, &project.plan.split_by);
@@ -117,6 +118,9 @@ impl SlurmSubmission {
         ];
         if options.skip_unfit {
             arguments.push("--skip-unfit".to_owned());
+        }
+        if options.anonymous {
+            arguments.push("--anonymous".to_owned());
         }
         for pattern in &options.only {
             arguments.push(format!("--only={pattern}"));

@@ -68,7 +68,7 @@ impl ComparisonPolicy {
         for case in self.lineup_positions.keys().filter_map(|case| ledger.case(*case)) {
             let gated = case.config.gates.metrics.keys().map(|name| FigureName::parse(name).metric);
             let required = case.config.requirements.iter().map(|requirement| requirement.metric.as_str());
-            if gated.chain(required).any(|metric| ledger.uncheckable.contains(metric)) {
+            if gated.chain(required).any(|metric| ledger.is_withheld(case.id, metric)) {
                 return false;
             }
         }

@@ -73,7 +73,7 @@ impl<'a> MeasuredSide<'a> {
             let (means, blocks) = series.launch_means();
             if let Some(better) = better_direction(metric, &case.config)
                 && !means.is_empty()
-                && !ledger.uncheckable.contains(metric.as_str())
+                && !ledger.is_withheld(id, metric)
             {
                 let means = LaunchMeans { better, runs: vec![means.to_vec()], blocks: blocks.to_vec() };
                 launch_means.insert(metric.clone(), OneLine(means));
@@ -238,7 +238,7 @@ impl MeasuredSide<'_> {
         if launches == 0 {
             return;
         }
-        for judged in judge_requirements(ledger, config, self.tally) {
+        for judged in judge_requirements(ledger, self.case, self.tally) {
             if judged.outcome == RequirementOutcome::TooFewSamples {
                 let per_launch = (judged.samples / launches).max(1);
                 let pairs_missing = (judged.samples_needed - judged.samples).div_ceil(per_launch);

@@ -159,7 +159,7 @@ fn idle_gates<'a>(ledger: &Ledger, phase: &str, matchups: &[Matchup<'a>], overri
     if overrides.metrics.is_empty() {
         for case in ledger.graph.cases.iter().filter(|case| case.key.phase != phase) {
             idle.retain(|figure| {
-                !case.config.gates.metrics.contains_key(*figure) || ledger.uncheckable.contains(figure)
+                !case.config.gates.metrics.contains_key(*figure) || ledger.is_withheld_anywhere(figure)
             });
         }
     }

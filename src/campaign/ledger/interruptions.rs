@@ -76,8 +76,9 @@ impl Ledger {
 
             let no_telemetry = Timeline::parse(launch.start_ns, checkpoint.end_ns, &Sensors::new(), &[])?;
             self.answer_files.extend(checkpoint.files.get("answers"));
-            let mut evidence = Evidence { read_attachment, uncheckable: &mut self.uncheckable };
+            let mut evidence = Evidence::new(read_attachment);
             let chunks = evidence.read_chunk_times(&checkpoint.files)?;
+            self.note_withheld(&[case], &evidence)?;
             if let Err(fault) = share.keep_checkpoint(chunks) {
                 return Err(format!("the checkpoint of `{}` in launch {id} is wrong: {fault}", self.case_name(case)));
             }

@@ -75,12 +75,13 @@ impl Ledger {
 
     /// Makes the samples of some rounds count, on a launch that is kept open. Fails if any others are left waiting.
     pub fn enter_commit(&mut self, commit: &Commit, read_attachment: ReadAttachment<'_>) -> Result<(), RecordFault> {
-        let mut evidence = Evidence { read_attachment, uncheckable: &mut self.uncheckable };
+        let mut evidence = Evidence::new(read_attachment);
         let chunks = evidence.read_chunk_times(&commit.files)?;
         let Some(launch) = self.find_open_launch(commit.launch, commit.attempt) else {
             return Err(format!("it commits to launch {}, which is not under way", commit.launch));
         };
         launch.commit(commit, chunks)?;
+        self.note_withheld(&[commit.outcome.case], &evidence)?;
         if self.open_launches().any(OpenLaunch::has_uncommitted_samples) {
             return Err("it leaves out samples of another case or launch that come before it".to_owned());
         }
@@ -133,11 +134,12 @@ impl Ledger {
             (false, false) => {}
         }
 
-        let mut evidence = Evidence { read_attachment, uncheckable: &mut self.uncheckable };
+        let mut evidence = Evidence::new(read_attachment);
         let chunks = evidence.read_chunk_times(&end.files)?;
         let readings = evidence.read_telemetry(&end.files)?;
         let timeline = Timeline::parse(launch.start_ns, end.end_ns, &end.sensors, &readings)?;
         launch.end(&end.cases, chunks)?;
+        self.note_withheld(&launch.spec.cases, &evidence)?;
         self.answer_files.extend(end.files.get("answers"));
         self.tally_launch(launch, &timeline, Some(end))
     }

@@ -73,7 +73,7 @@ impl Ledger {
         }
         planned.has_summary = true;
         let computed = planned.tally.figures();
-        match summary::first_difference(&stated.figures, &computed, &self.uncheckable) {
+        match summary::first_difference(&stated.figures, &computed, &planned.withheld) {
             Some(difference) => Err(format!("the summary of `{name}` {difference}")),
             None => Ok(()),
         }

@@ -4,12 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use crate::campaign::evidence::Evidence;
 use crate::campaign::open_case::OpenCase;
 use crate::campaign::open_launch::OpenLaunch;
 use crate::campaign::progress::PhaseProgress;
 use crate::campaign::{LaunchSpec, RecordFault};
 use crate::format::{
-    Case, CaseCounts, CaseId, Graph, InputName, LaunchId, Probe, RerunOrigin, RunStart, Seal, Status, Summary, seal,
+    Case, CaseCounts, CaseId, Graph, InputName, LaunchId, Probe, RerunOrigin, RunStart, Sample, Seal, Status, Summary,
+    seal,
 };
 use crate::metrics::{Answers, Tally, Timeline};
 use crate::util::Sha256;
@@ -36,8 +38,6 @@ pub struct Ledger {
     pub(super) checked_inputs: BTreeSet<InputName>,
     /// How many records there have been of each type.
     pub(super) record_counts: BTreeMap<String, u64>,
-    /// The metrics that cannot be computed again, because attachments are missing.
-    pub uncheckable: BTreeSet<&'static str>,
     /// The `answers` attachments of the samples that count.
     pub answer_files: Vec<Sha256>,
     /// The machine's speed before each launch.
@@ -62,6 +62,8 @@ pub struct PlannedCase {
     pub has_summary: bool,
     /// Whether the run was ever stopped during a whole launch that had this case.
     pub was_interrupted: bool,
+    /// The metrics that cannot be computed again, because attachments of the case are missing.
+    pub withheld: BTreeSet<&'static str>,
     /// What counts of the case in each launch that was interrupted during it, and has yet to finish it.
     pub(super) kept_parts: BTreeMap<LaunchId, KeptPart>,
 }
@@ -123,7 +125,6 @@ impl Ledger {
             progress: BTreeMap::new(),
             checked_inputs: BTreeSet::new(),
             record_counts: BTreeMap::from([("start".to_owned(), 1)]),
-            uncheckable: BTreeSet::new(),
             answer_files: Vec::new(),
             probes: Vec::new(),
             resumed_on: Vec::new(),
@@ -171,6 +172,30 @@ impl Ledger {
     /// The sum of the case's launches that have ended, or `None` if it is not in the run's subset.
     pub fn tally(&self, id: CaseId) -> Option<&Tally> {
         Some(&self.planned_case(id)?.tally)
+    }
+
+    /// Whether a metric of the case cannot be computed again, because an attachment that it needs is missing.
+    pub fn is_withheld(&self, id: CaseId, metric: &str) -> bool {
+        self.planned_case(id).is_some_and(|planned| planned.withheld.contains(metric))
+    }
+
+    /// Whether that holds for the metric in any case.
+    pub fn is_withheld_anywhere(&self, metric: &str) -> bool {
+        self.planned.values().any(|planned| planned.withheld.contains(metric))
+    }
+
+    /// Notes the metrics that the missing attachments of a record about these cases are needed for.
+    pub(super) fn note_withheld(&mut self, cases: &[CaseId], evidence: &Evidence<'_>) -> Result<(), RecordFault> {
+        for case in cases {
+            self.planned_case_mut(*case)?.1.withheld.extend(&evidence.withheld);
+        }
+        Ok(())
+    }
+
+    /// The samples of a case that an open launch has given since its last commit.
+    pub fn waiting_samples(&self, launch: LaunchId, case: CaseId) -> &[Sample] {
+        let share = self.open.get(&launch).and_then(|open| open.cases.iter().find(|share| share.outcome.case == case));
+        share.map_or(&[], OpenCase::waiting_samples)
     }
 
     /// Whether the case is not to be launched, because it was skipped or is a `best-of` case with no winner.
@@ -260,7 +285,8 @@ impl Ledger {
 
     /// The winners and the skips that a rerun of this run takes over.
     pub fn rerun_origin(&self, run_hash: Sha256) -> RerunOrigin {
-        let mut origin = RerunOrigin { of: run_hash, choices: BTreeMap::new(), skipped: Vec::new() };
+        let graph = Some(self.start.graph_origin());
+        let mut origin = RerunOrigin { of: run_hash, choices: BTreeMap::new(), skipped: Vec::new(), graph };
         for (case, planned) in self.planned_cases() {
             if planned.is_decided {
                 origin.choices.insert(case.id, planned.winner);

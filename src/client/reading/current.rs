@@ -36,6 +36,12 @@ pub fn read(transcript: &Transcript, recount: Option<u64>) -> ReadResponse {
     let (inline_reasoning, answer) = split_inline_reasoning(transcript);
     let reasoning = format!("{}{inline_reasoning}", transcript.reasoning);
     let mut response = ReadResponse::new(sample, &chunks, &transcript.answer, reasoning, answer);
+    response.sample.was_held_back |= response.sample.decode_span_begins_late();
+    // Running counts may go beyond the final one, or end long before the stream does.
+    if !response.sample.decode_span_fits(&response.offsets_ns) {
+        response.sample.decode = None;
+        response.sample.first_chunk_tokens = None;
+    }
     if response.sample.arrived_at_once() {
         response.sample.decode = None;
         response.sample.was_held_back = response.sample.chunks > CHUNKS_BY_CHANCE;

@@ -19,9 +19,11 @@ mod pairs;
 mod quality;
 mod result;
 mod rules;
+mod same_work;
 mod sentence;
 mod sides;
 mod timing;
+mod unmatched;
 mod verdict;
 
 pub use answer::{ComparisonAnswer, answer_questions, compare_own_sides};

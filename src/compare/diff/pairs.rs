@@ -2,10 +2,12 @@
 //!
 //! Cases are matched by their key, which is the phase and the settings that the plan sets. A case that the old side
 //! skipped has no results, so it needs no partner. One that only the new side skips is paired, and so is a finding.
+//! Between an imported side and a measured one, cases are matched by their work.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rules::DiffRules;
+use super::same_work::ImportedWork;
 use crate::compare::golden::{Golden, GoldenCase};
 use crate::format::{FIRST_ANALYSIS, Setting, SettingValue, Settings, Status, claim};
 use crate::metrics::GateChoice;
@@ -47,16 +49,58 @@ pub struct Pairs<'a> {
     /// Within one run, the cases that are on neither side: those without the setting, baselines without a partner, and
     /// cases that are skipped like their baselines.
     pub left_out: Vec<&'a GoldenCase>,
+    matched_by_work: bool,
 }
 
 impl<'a> Pairs<'a> {
     fn empty(old: &'a Golden, new: &'a Golden, by_setting: Option<&'a str>) -> Self {
         let (added, with_skipped_baseline, left_out) = Default::default();
-        Self { old, new, by_setting, all: Vec::new(), added, with_skipped_baseline, left_out }
+        Self { old, new, by_setting, all: Vec::new(), added, with_skipped_baseline, left_out, matched_by_work: false }
     }
 
     /// Pairs each case of one golden with the case that has the same key in another.
     pub fn between(old: &'a Golden, new: &'a Golden) -> Self {
+        let by_key = Self::by_key(old, new);
+        // A map of the user's may give its rows the very keys of a plan's cases.
+        if old.imported.is_some() == new.imported.is_some() || !by_key.matched().is_empty() {
+            return by_key;
+        }
+        Self::by_work(old, new)
+    }
+
+    /// Pairs each imported case with the measured case that did its work. Several may share one.
+    fn by_work(old: &'a Golden, new: &'a Golden) -> Self {
+        let old_is_imported = old.imported.is_some();
+        let (imported, measured) = if old_is_imported { (old, new) } else { (new, old) };
+        let work = ImportedWork::of(&imported.cases);
+        let measured_cases: Vec<&GoldenCase> = measured.cases.iter().filter(|case| was_run(case)).collect();
+
+        let mut pairs = Self { matched_by_work: true, ..Self::empty(old, new, None) };
+        let mut used = BTreeSet::new();
+        for case in imported.cases.iter().filter(|case| was_run(case)) {
+            let partner = work.partner(case, &measured_cases);
+            used.extend(partner.map(|partner| &partner.name));
+            match partner {
+                _ if old_is_imported => pairs.all.push(CasePair { old: case, new: partner }),
+                Some(partner) => pairs.all.push(CasePair { old: partner, new: Some(case) }),
+                None => pairs.added.push(case),
+            }
+        }
+        for case in measured_cases.into_iter().filter(|case| !used.contains(&case.name)) {
+            if old_is_imported {
+                pairs.added.push(case);
+            } else {
+                pairs.all.push(CasePair { old: case, new: None });
+            }
+        }
+        pairs
+    }
+
+    pub fn is_by_work(&self) -> bool {
+        self.matched_by_work
+    }
+
+    fn by_key(old: &'a Golden, new: &'a Golden) -> Self {
         let mut unmatched_by_key = BTreeMap::new();
         for case in &new.cases {
             unmatched_by_key.insert(case.key_json(), case);

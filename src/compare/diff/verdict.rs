@@ -14,6 +14,7 @@ use super::pairs::Pairs;
 use super::result::{CaseDiff, Diff};
 use super::rules::DiffRules;
 use super::timing::compare_timings;
+use super::unmatched;
 use crate::format::{ImportSource, Status, Verdict};
 use crate::metrics::TimingVerdict;
 use crate::util::{Error, Result, text};
@@ -22,14 +23,22 @@ use crate::util::{Error, Result, text};
 /// compared and `rules` gates a metric that no case has.
 pub fn compare(pairs: &Pairs<'_>, rules: &DiffRules) -> Result<Diff> {
     if pairs.matched().is_empty() {
-        let help = "cases match by phase, names and the settings that the plan sets; compare runs of one plan";
-        return Err(Error::invalid("the two sides have no case in common").help(help));
+        let help = if pairs.is_by_work() {
+            "`plan extract` on the imported run writes a plan for the same work"
+        } else {
+            "cases match by phase, names and the settings that the plan sets; compare runs of one plan"
+        };
+        let mut lines = vec!["the two sides have no case in common".to_owned()];
+        lines.extend(unmatched::explain_unmatched(pairs));
+        return Err(Error::invalid(lines.join("\n")).help(help));
     }
     let mut diff = begin_with_exact_results(pairs, rules);
     if !rules.exact_only {
         add_unmet_requirements(pairs, rules, &mut diff.cases);
     }
     note_added_cases(pairs, &mut diff.notes);
+    diff.notes.extend(unmatched::explain_unmatched(pairs));
+    unmatched::note_matching_by_work(pairs, &mut diff.notes);
     note_left_out_cases(pairs, &mut diff.notes);
     note_imported_sides(pairs, &mut diff.notes);
     note_different_analysis_versions(pairs, &mut diff.notes);

@@ -236,6 +236,7 @@ fn golden_case(
     GoldenCase {
         name: result.name.clone(),
         key: OneLine(result.key.clone()),
+        work: result.origin.work.clone(),
         workload,
         status: result.status,
         inputs: OneLine(result.origin.inputs.clone()),

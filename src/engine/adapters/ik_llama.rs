@@ -69,6 +69,10 @@ impl Adapter for IkLlama {
         llama::log::read_observed(log)
     }
 
+    fn log_was_always_read_alike(&self, log: &str) -> bool {
+        llama::log::was_always_read_alike(log)
+    }
+
     /// Finds the line of the log that best explains why the engine failed, or returns `None` if no line does.
     fn find_failure_in_log(&self, log: &str) -> Option<Failure> {
         llama::log::find_failure(log)

@@ -169,6 +169,10 @@ impl Server for Ollama {
         }
     }
 
+    fn reported_fields(&self) -> &'static [&'static str] {
+        &["context", "version", "gpu-layers"]
+    }
+
     /// Returns the routes at which the server describes itself. Each answer is given to `read_report`.
     fn report_routes(&self) -> &'static [&'static str] {
         &["/api/version", "/api/ps"]

@@ -121,6 +121,20 @@ impl Server for Sglang {
         TOKENS_KEPT_FROM_PROMPTS
     }
 
+    fn reported_fields(&self) -> &'static [&'static str] {
+        &[
+            "context",
+            "version",
+            "slots",
+            "cache-block-tokens",
+            "tensor-parallel",
+            "kv-pool-tokens",
+            "attention-backend",
+            "kv-cache-k",
+            "kv-cache-v",
+        ]
+    }
+
     /// Returns the routes at which the server describes itself. Each answer is given to `read_report`. The first two
     /// are the older and the newer name of one route.
     fn report_routes(&self) -> &'static [&'static str] {

@@ -43,6 +43,11 @@ pub fn read_observed(whole_log: &str) -> Observed {
     }
 }
 
+/// Whether the first release read this log as `read_observed` does. It took an MTP head's settings for the model's.
+pub fn was_always_read_alike(log: &str) -> bool {
+    !log.contains("creating MTP draft context")
+}
+
 /// Lists the devices that hold the model's weights, by the log's names for them, such as `CUDA0` or `CPU_Mapped`.
 fn devices_with_weights(buffers: &[Buffer]) -> Vec<&str> {
     let mut devices = Vec::new();

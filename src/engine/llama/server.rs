@@ -32,6 +32,10 @@ impl<T: LlamaServer> Server for T {
         self.add_own_server_flags(builder);
     }
 
+    fn reported_fields(&self) -> &'static [&'static str] {
+        &["context", "slots", "version"]
+    }
+
     /// Returns the routes at which the server describes itself. Each answer is given to `read_report`.
     fn report_routes(&self) -> &'static [&'static str] {
         &["/props"]

@@ -33,6 +33,11 @@ pub trait Adapter: Sync {
         Observed::default()
     }
 
+    /// Whether every earlier release read the same settings from this log, as far as it read them at all.
+    fn log_was_always_read_alike(&self, _log: &str) -> bool {
+        false
+    }
+
     /// Finds in the engine's log its own account of why it failed. Returns `None` if the log gives no reason.
     fn find_failure_in_log(&self, _log: &str) -> Option<Failure> {
         None

@@ -1,7 +1,7 @@
 //! The trait for an engine with a benchmark program of its own, such as llama-bench, which the `bench` workload runs.
 
 use crate::engine::CommandBuilder;
-use crate::format::{BenchTest, Failure, Settings};
+use crate::format::{BenchTest, Failure, Observed, Settings};
 
 pub trait Bench {
     /// Builds the command line that runs the benchmark program for the case whose settings the builder holds.
@@ -12,6 +12,12 @@ pub trait Bench {
 
     /// Reads the build's backends from what the program printed. Returns `None` if that does not name them.
     fn read_backends(&self, stdout: &str) -> Option<Vec<String>>;
+
+    /// Completes what was observed in the program's log with what it printed.
+    fn complete_observed(&self, from_log: Observed, stdout: &str) -> Observed {
+        // The program chooses a context size for each test, so the sizes in its log say nothing about the case.
+        Observed { context: None, slots: None, kv_pool_tokens: None, backends: self.read_backends(stdout), ..from_log }
+    }
 
     /// Returns the name and the arguments of another program of the build, which logs the build's instruction sets and
     /// then ends by itself.

@@ -47,6 +47,12 @@ pub trait Server: Sync {
     /// Copies into `observed` what the answer from one of the report routes says about the server and about `model`.
     fn read_report(&self, report: &Value, model: &str, observed: &mut Observed);
 
+    /// Returns the stored names of the fields that `read_report` may fill in. A run does not keep the reports, so
+    /// `verify` takes these on trust.
+    fn reported_fields(&self) -> &'static [&'static str] {
+        &["context", "version"]
+    }
+
     /// Returns a call whose answer lists the tokens of `text` under `tokens`, or `None` if the server cannot tokenise.
     /// Special tokens are those that the server puts around a prompt that has no chat template.
     fn tokenize_call(&self, model: &str, text: &str, add_special_tokens: bool) -> Option<ApiCall> {

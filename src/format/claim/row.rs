@@ -39,6 +39,12 @@ pub struct ClaimedRow {
     pub status: Option<Status>,
     /// What the engine was asked to do, under a plan's names where they mean the same.
     pub settings: Named<ClaimedText>,
+    /// What keeps the row from being pooled with others. Each entry becomes a setting only where like rows differ in it.
+    pub apart: Named<ClaimedText>,
+    /// The settings with which a plan would do the same work, where `settings` lacks them.
+    pub work: Named<ClaimedText>,
+    /// The tool that wrote the result.
+    pub tool: Option<String>,
     /// What the engine reported that it did, under the names of the settings.
     pub observed: Named<ClaimedText>,
     pub command: Option<ClaimedCommand>,
@@ -53,6 +59,8 @@ pub struct ClaimedRow {
     pub rates: List<ClaimedRate>,
     /// Stated counts with the counts that the map found, for the audit to check.
     pub counts: List<ClaimedCount>,
+    /// Stated figures with others that bound them, for the audit to check.
+    pub relations: List<ClaimedRelation>,
     /// Telemetry over the whole `launch` and over the `measured` time, under those two names.
     pub telemetry: Named<ClaimedTelemetry>,
     /// Hashes of things that are not in the imported file, by name.
@@ -63,6 +71,8 @@ pub struct ClaimedRow {
     pub warnings: List<String>,
     /// Claims of the source that cannot be checked.
     pub unchecked: List<String>,
+    /// The parts of the source that the map gave no row for.
+    pub left_out: List<String>,
 }
 
 impl ClaimedRow {
@@ -160,6 +170,28 @@ pub struct ClaimedRate {
     pub scale: Option<Rounded>,
     /// How `stated` should compare with the quotient. The default is `equal`.
     pub is: Option<Relation>,
+    /// The share by which the quotient may be off, besides rounding.
+    pub margin: Option<Rounded>,
+}
+
+/// The claim that `stated` is equal to, at least or at most `scale` × `bound` / `per`, which are the source's too.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Bound")]
+pub struct ClaimedRelation {
+    /// The name of the stated figure.
+    pub of: String,
+    pub stated: Option<Rounded>,
+    /// The default is `equal`.
+    pub is: Option<Relation>,
+    /// The name of what bounds it.
+    pub against: String,
+    pub bound: Option<Rounded>,
+    pub per: Option<Rounded>,
+    /// An exact factor. The default is 1.
+    pub scale: Option<Rounded>,
+    /// The share by which the bound may be passed, besides rounding.
+    pub margin: Option<Rounded>,
 }
 
 /// The claim that the count which the source `stated` is the count that the map `found` in the file.

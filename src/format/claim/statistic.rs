@@ -14,6 +14,9 @@ use crate::format::rounded::{Rounded, Whole};
 const UNKNOWN_FIELD: &str =
     "unknown field; a statistic has n, mean, stddev, min, median, max, pNN, samples, population, scale and better";
 
+/// The JSON of the texts with which tables show that a figure is missing.
+const MISSING_FIGURES: [&str; 6] = [r#""N/A""#, r#""n/a""#, r##""#N/A""##, r#""NA""#, r#""-""#, r#""—""#];
+
 /// The figures that a source states for one metric: an object of them, or a bare number, which is the mean.
 #[derive(Debug, Clone, Default, PartialEq, JsonSchema)]
 #[schemars(with = "serde_json::Value")]
@@ -58,6 +61,9 @@ impl ClaimedStatistic {
     /// Parses a statistic, which is an object of figures or a bare mean.
     fn from_json(raw: &RawValue) -> Result<Self, String> {
         let mut statistic = Self::default();
+        if MISSING_FIGURES.contains(&raw.get()) {
+            return Ok(statistic);
+        }
         let is_object = raw.get().starts_with('{');
         if !is_object {
             statistic.mean = parse_raw(raw)?;
@@ -66,6 +72,9 @@ impl ClaimedStatistic {
 
         let Named(fields) = parse_raw::<Named<Box<RawValue>>>(raw)?;
         for (name, value) in fields {
+            if MISSING_FIGURES.contains(&value.get()) {
+                continue;
+            }
             statistic.read_field(&name, &value).map_err(|cause| format!("{name}: {cause}"))?;
         }
         statistic.ranks.sort_by(|(_, left_share, _), (_, right_share, _)| left_share.total_cmp(right_share));

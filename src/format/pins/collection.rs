@@ -43,6 +43,15 @@ impl Pins {
         }
     }
 
+    /// Whether both pin the input alike, or neither pins it.
+    pub fn have_same_pin(&self, other: &Self, input: &InputName) -> bool {
+        match input {
+            InputName::Engine(name) => self.engines.get(name) == other.engines.get(name),
+            InputName::Model(name) => self.models.get(name) == other.models.get(name),
+            InputName::Suite(path) => self.suites.get(path) == other.suites.get(path),
+        }
+    }
+
     /// Drops the pin of every input for which `keep` is false.
     pub fn retain(&mut self, keep: impl Fn(&InputName) -> bool) {
         self.engines.retain(|name, _| keep(&InputName::Engine(name.clone())));

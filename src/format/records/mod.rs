@@ -13,6 +13,6 @@ pub use record::Record;
 pub use results::{CaseCounts, Claim, RankedCandidate, Seal, Selection, Skip, Summary};
 pub use review::{Label, ReviewStart};
 pub use start::{
-    CitedFiles, ImportSource, ImportStart, Integrity, Interrupt, RerunOrigin, Resume, RunLabels, RunStart, Runner,
-    Scores, Shard, Subset,
+    CitedFiles, GraphOrigin, ImportSource, ImportStart, Integrity, Interrupt, RerunOrigin, Resume, RunLabels, RunStart,
+    Runner, Scores, Shard, Subset,
 };

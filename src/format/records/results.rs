@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::format::claim::ClaimedRow;
+use crate::format::figures::figures_agree;
 use crate::format::{CaseId, Figures, Status};
 
 /// A case is left out of the run.
@@ -26,6 +27,16 @@ pub struct Selection {
     pub ranking: Vec<RankedCandidate>,
 }
 
+impl Selection {
+    /// Whether both list the same candidates in the same order, with scores that differ by no more than rounding.
+    pub fn has_ranking_of(&self, other: &Self) -> bool {
+        let agree = |(own, other): (&RankedCandidate, &RankedCandidate)| {
+            own.case == other.case && own.name == other.name && figures_agree(Some(own.score), Some(other.score))
+        };
+        self.ranking.len() == other.ranking.len() && self.ranking.iter().zip(&other.ranking).all(agree)
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Ranked")]
 pub struct RankedCandidate {
@@ -38,6 +49,9 @@ pub struct RankedCandidate {
 /// One row of what an imported file states.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
+    /// The file that the row is from, in an import of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// The row is kept as the map wrote it, since the digits of a number say how it was rounded.
     #[schemars(with = "ClaimedRow")]
     pub row: Box<RawValue>,

@@ -7,7 +7,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{CaseId, InputName, Locations, Machine, Warning};
+use crate::format::{CaseId, Host, InputName, Locations, Machine, RULES_VERSION, Warning};
 use crate::util::{Sha256, files};
 
 /// The digests of the attachments that a record cites, by their role.
@@ -47,8 +47,34 @@ pub struct RunStart {
     pub together: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: RunLabels,
+    /// Whether `~`, `[user]` and `[host]` stand for the author's home folder, user name and host name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub anonymous: bool,
     /// The roles are `plan`, `manifest`, `graph`, `script:MODEL` for each script and `suite:PATH` for each suite.
     pub files: CitedFiles,
+}
+
+impl RunStart {
+    /// Says how the run's graph was compiled. A rerun takes over its graph, and one by the first release does not say.
+    pub fn graph_origin(&self) -> GraphOrigin {
+        let host = self.host.topology.clone();
+        match &self.rerun {
+            None => GraphOrigin { rules: self.runner.rules, host, replaced: Vec::new() },
+            Some(rerun) => rerun.graph.clone().unwrap_or(GraphOrigin { rules: None, host, replaced: Vec::new() }),
+        }
+    }
+}
+
+/// What it takes, besides the plan and its pins, to compile a graph again.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GraphOrigin {
+    /// The version of the compiler's rules, which the first release did not state.
+    pub rules: Option<u32>,
+    /// The machine that the graph was compiled for.
+    pub host: Host,
+    /// The engines and models for which local files stand in, whatever source the plan gives them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<InputName>,
 }
 
 /// The first record of a run that was imported from another tool's results.
@@ -56,6 +82,9 @@ pub struct RunStart {
 #[schemars(rename = "Import")]
 pub struct ImportStart {
     pub format: u32,
+    /// What a reader must understand beyond format 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<String>,
     /// The version of the metrics' definitions.
     pub analysis: u32,
     pub runner: Runner,
@@ -63,7 +92,7 @@ pub struct ImportStart {
     pub imported: ImportSource,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: RunLabels,
-    /// The roles are `original` and `map`.
+    /// The roles are `map`, `original`, and `original:2` and so on for further files.
     pub files: CitedFiles,
 }
 
@@ -73,13 +102,35 @@ pub struct ImportStart {
 pub struct ImportSource {
     /// The name of the original file.
     pub file: String,
+    /// The names of the files after the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_files: Vec<String>,
     /// The tool that was recognised, or the name of the map.
     pub read_as: String,
 }
 
+impl ImportSource {
+    /// Returns the role of each file's attachment, and the file's name, in order.
+    pub fn files_by_role(&self) -> Vec<(String, &str)> {
+        let mut files = vec![("original".to_owned(), self.file.as_str())];
+        for (number, name) in (2_usize..).zip(&self.more_files) {
+            files.push((format!("original:{number}"), name));
+        }
+        files
+    }
+
+    /// Returns a text such as `a.json and 2 other files`.
+    pub fn file_names(&self) -> String {
+        match self.more_files.len() {
+            0 => self.file.clone(),
+            count => format!("{} and {}", self.file, crate::util::text::counted(count, "other file")),
+        }
+    }
+}
+
 impl fmt::Display for ImportSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "imported from {} ({})", self.file, self.read_as)
+        write!(f, "imported from {} ({})", self.file_names(), self.read_as)
     }
 }
 
@@ -89,6 +140,9 @@ pub struct Runner {
     pub version: String,
     /// The digest of its executable, if that could be read.
     pub sha256: Option<Sha256>,
+    /// The version of the rules by which it compiles plans, reads logs and finds mismatches. The first release has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<u32>,
 }
 
 impl Runner {
@@ -98,7 +152,7 @@ impl Runner {
             Ok((digest, _size)) => Some(digest),
             Err(_) => None,
         };
-        Self { version: env!("CARGO_PKG_VERSION").to_owned(), sha256 }
+        Self { version: env!("CARGO_PKG_VERSION").to_owned(), sha256, rules: Some(RULES_VERSION) }
     }
 }
 
@@ -136,6 +190,8 @@ pub struct RerunOrigin {
     /// The winner of each `best-of` case, or `None` where it had none.
     pub choices: BTreeMap<CaseId, Option<CaseId>>,
     pub skipped: Vec<CaseId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<GraphOrigin>,
 }
 
 /// Every byte of an input was read and matched its pin.

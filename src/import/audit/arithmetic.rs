@@ -37,7 +37,8 @@ fn check_rate(row: &DistinctRow<'_>, rate: &ClaimedRate, audit: &mut Audit) {
         None => work.value,
     };
     // The longest time that rounds to the stated one gives the lowest rate.
-    let computed = PossibleRange { low: scaled_work / time.high(), high: scaled_work / time.low() };
+    let computed =
+        PossibleRange { low: scaled_work / time.high(), high: scaled_work / time.low() }.widened(rate.margin);
     let relation = rate.is.unwrap_or(Relation::Equal);
     if PossibleRange::before_rounding(stated).can_be(relation, computed) {
         audit.confirm("rates");
@@ -74,7 +75,7 @@ fn check_count(row: &DistinctRow<'_>, count: &ClaimedCount, audit: &mut Audit) {
 }
 
 /// Returns the words that go before a number in a message, if the number is only a bound.
-fn relation_prefix(relation: Relation) -> &'static str {
+pub fn relation_prefix(relation: Relation) -> &'static str {
     match relation {
         Relation::Equal => "",
         Relation::AtLeast => "at least ",

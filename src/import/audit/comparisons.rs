@@ -41,7 +41,12 @@ fn group_by_configuration<'a>(launches: &[&'a DistinctRow<'a>]) -> BTreeMap<Stri
             _ => None,
         };
         let pins_hardware_and_command = launch.claim.identity_fields();
-        let configuration = text::to_json(&(&launch.settings, pins_hardware_and_command, identifying_name));
+        let configuration = text::to_json(&(
+            &launch.settings,
+            pins_hardware_and_command,
+            identifying_name,
+            launch.claim.apart.to_settings(),
+        ));
         groups.entry(configuration).or_default().push(launch);
     }
     groups

@@ -73,6 +73,11 @@ impl Findings {
         }
     }
 
+    /// Records a finding that is about no one row.
+    pub fn add_about_import(&mut self, rule: &'static str, message: String) {
+        self.row_names_by_rule_and_message.insert((rule, message), vec!["the import".to_owned()]);
+    }
+
     /// Returns the findings in order of rule, and then of message.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Finding<'_>> {
         self.row_names_by_rule_and_message.iter().map(|((rule, message), rows)| Finding { rule, message, rows })

@@ -8,6 +8,7 @@ mod comparisons;
 mod findings;
 mod provenance;
 mod range;
+mod relations;
 mod row;
 mod rules;
 mod statistics;

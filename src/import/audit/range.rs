@@ -28,6 +28,12 @@ impl PossibleRange {
         Self { low: written.low(), high: written.high() }
     }
 
+    /// Widens a range of positive values by a share of each end.
+    pub fn widened(self, margin: Option<Rounded>) -> Self {
+        let factor = 1.0 + margin.map_or(0.0, |margin| margin.value.abs());
+        Self { low: self.low / factor, high: self.high * factor }
+    }
+
     /// Returns whether some value of this range is equal to, at least, or at most some value of `other`.
     pub fn can_be(self, relation: Relation, other: Self) -> bool {
         let can_be_at_most = self.low <= other.high;

@@ -2,7 +2,7 @@
 
 use super::findings::Audit;
 use super::row::{DistinctRow, RowCopy};
-use super::{arithmetic, command, comparisons, provenance, statistics, telemetry};
+use super::{arithmetic, command, comparisons, provenance, relations, statistics, telemetry};
 
 /// Audits each row on its own, then the copies, and then the rows against each other.
 pub fn audit_rows(rows: &[DistinctRow<'_>], copies: &[RowCopy<'_>]) -> Audit {
@@ -10,6 +10,7 @@ pub fn audit_rows(rows: &[DistinctRow<'_>], copies: &[RowCopy<'_>]) -> Audit {
     for row in rows {
         statistics::check_metrics(row, &mut audit);
         arithmetic::check_rates_and_counts(row, &mut audit);
+        relations::check_relations(row, &mut audit);
         telemetry::check_telemetry(row, &mut audit);
         provenance::pass_on_source_remarks(row, &mut audit);
         // A row about several cases or the whole campaign needs no pins, settings or command of its own.

@@ -1,11 +1,4 @@
-# AIPerf: profile_export_aiperf.json and profile_export.jsonl. See docs/tools.md.
-
-def is_summary: type == "object" and has("aiperf_version");
-def is_record: type == "object" and (.metrics | type) == "object"
-  and (.metadata | type == "object" and has("benchmark_phase") and has("request_start_ns"));
-def present: with_entries(select(.value != null));
-# A time counts as rounded at its last digit, so an exact divisor needs many.
-def exactly: "\(round).000000000";
+# AIPerf: profile_export_aiperf.json and .csv, and profile_export.jsonl. See docs/tools.md.
 
 # Under a rate or a schedule its clock starts before the first request is due.
 def names($closed): {
@@ -24,6 +17,7 @@ def names($closed): {
   input_token_throughput: {name: "aiperf.input_tok_s", unit: "tokens/sec", better: "higher"},
   total_token_throughput: {name: "aiperf.total_tok_s", unit: "tokens/sec", better: "higher"},
   prefill_throughput_per_user: {name: "aiperf.prefill_tok_s", unit: "tokens/sec/user", better: "higher"},
+  prefill_throughput: {name: "aiperf.prefill_tok_s", unit: "tokens/sec", better: "higher"},
   time_to_first_output_token: {name: "aiperf.ttfo_ms", unit: "ms", better: "lower"},
   time_to_second_token: {name: "aiperf.ttst_ms", unit: "ms", better: "lower"},
   input_sequence_length: {name: "aiperf.isl", unit: "tokens"},
@@ -33,7 +27,7 @@ def names($closed): {
 
 def in_unit($tag; $unit):
   if type == "object" and .unit == $unit then . else error("AIPerf: `\($tag)` is not a figure in \($unit); write a map for this version") end;
-def left_out($names): map(select($names[.] == null)) | select(. != []) | "not imported: " + join(", ");
+def unknown_to($names): map(select($names[.] == null)) | not_imported;
 
 def flat($prefix):
   [to_entries[] | ($prefix + (.key | gsub("_"; "-"))) as $key | .value
@@ -46,7 +40,7 @@ def settings:
   (if .phases then [.phases[] | select(.exclude_from_results != true and .kind != "warmup")] else [.loadgen // {}] end) as $phases
   | ($phases[0] // {}) as $phase | ($phase.rate // $phase.request_rate) as $rate
   | ($phase.type // if .input.fixed_schedule then "fixed_schedule" elif $phase.user_centric_rate then "user_centric"
-                    elif $rate then $phase.arrival_pattern // "poisson" else "concurrency" end) as $type
+                    elif $rate then $phase.arrival_pattern // $phase.request_rate_mode // "poisson" else "concurrency" end) as $type
   | {model: (.endpoint.model_names // [(.models.items // [])[].name] | if . == [] then null else join(",") end),
      (if .endpoint.type == "chat" or .endpoint.type == "completions" then "api" else "endpoint" end): .endpoint.type,
      streaming: (.endpoint.streaming // false)}
@@ -55,7 +49,7 @@ def settings:
            else {(if $type == "poisson" or $type == "constant" then "load" else "arrivals" end): $type, rate: $rate,
                  "max-concurrency": $phase.concurrency} end
         + ($phase | with_entries(select(.key
-            | test("^(name|kind|type|arrival_pattern|concurrency|(request_)?rate|requests|request_count|(benchmark_)?(duration|grace_period)|warmup_.*)$") | not))
+            | test("^(name|kind|type|arrival_pattern|request_rate_mode|concurrency|(request_)?rate|requests|request_count|(benchmark_)?(duration|grace_period)|warmup_.*)$") | not))
            | flat("phase-")) end
     + ((.endpoint.extra // .input.extra // {}) | if type == "array" then map({key: .[0], value: .[1]}) | from_entries else . end | flat("extra-"))
     + ((.slos // .input.goodput // {}) | flat("goodput-"))
@@ -67,14 +61,17 @@ def settings:
   | present | map_values(if type == "number" and . == floor then round else . end);
 
 def from_summary:
-  if (.input_config | type) != "object" or (.request_count == null and .error_request_count == null)
+  if ((.input_config | type) != "object" and .csv != true) or (.request_count == null and .error_request_count == null)
   then error("AIPerf: this is not the summary of one run; import profile_export_aiperf.json or profile_export.jsonl") else . end
-  | . as $s | (.input_config | settings) as $settings | names($settings.load == "closed") as $names
+  | . as $s | (if .csv then {} else .input_config | settings end) as $settings | names($settings.load == "closed") as $names
   | (.request_count.avg // 0 | round) as $ok | (.error_request_count.avg // 0 | round) as $failed
   | (.was_cancelled == true or .is_complete == false) as $stopped
   | [$names | to_entries[] | select($s[.key]) | .key as $tag | .value + {tag: $tag} | . as $m | . + {stated: ($s[$tag] | in_unit($tag; $m.unit))}] as $found
   | {
     settings: $settings,
+    name: (if .csv then "summary" else null end),
+    work: (if .csv then null else {workload: "synthetic", "prompt-tokens": (.input_sequence_length.avg | per(1)),
+                                   "gen-tokens": (.output_sequence_length.avg | per(1))} end),
     status: (if $stopped and $ok > 0 then "partial" else null end),
     requests: {ok: $ok, failed: $failed},
     metrics: ($found | map({key: .name, value: ({scale, better} + (.stated
@@ -89,17 +86,24 @@ def from_summary:
           ({output_token_throughput: .total_osl.avg, input_token_throughput: .total_isl.avg, goodput: .good_request_count.avg,
             total_token_throughput: (if .total_isl and .total_osl then .total_isl.avg + .total_osl.avg else null end)}
            | present | to_entries[] | select($s[.key])
-           | {of: .key, stated: $s[.key].avg, work: .value, time: ($ok / $s.request_throughput.avg)}))],
+           | {of: .key, stated: $s[.key].avg, work: .value, time: ($ok / $s.request_throughput.avg),
+              # CSV rounds the rate behind this time to two decimals.
+              margin: (if $s.csv then 0.01 / $s.request_throughput.avg else null end)}))],
+    # A request without text has a latency but no first token, so their means may be over different requests.
+    relations: (latency_relations(.time_to_first_token.avg; .request_latency.avg; .benchmark_duration.avg; $ok;
+                                  if $settings.load == "closed" then $settings.concurrency else null end)
+                | .[0].margin = 0.25),
     counts: [
       ({of: "total_isl", stated: .total_isl.avg, found: .input_sequence_length.sum},
        {of: "total_osl", stated: .total_osl.avg, found: .output_sequence_length.sum},
        {of: "request_count", stated: $ok, found: .request_latency.count, is: "at-least"})
       | select(.stated != null and .found != null)],
-    notes: ["AIPerf \(.aiperf_version)",
+    notes: [(.aiperf_version | values | "AIPerf \(.)"),
       ([to_entries[] | select((.value | type == "object" and has("unit")) or (.key | test("telemetry|_metrics$"))) | .key]
-        - ["request_count", "error_request_count"] | left_out($names))],
+        - ["request_count", "error_request_count"] | unknown_to($names))],
     warnings: [select($stopped) | "the run was cancelled or is incomplete"],
-    unchecked: ["the summary has no samples; they are in profile_export.jsonl"]
+    unchecked: ["the summary has no samples; they are in profile_export.jsonl",
+      (select(.csv) | "CSV states no settings; they are in profile_export_aiperf.json")]
   };
 
 def from_records:
@@ -122,14 +126,18 @@ def from_records:
         {of: "prefill_throughput_per_user", stated: .prefill_throughput_per_user.value, work: .input_sequence_length.value, time: $ttft, scale: 1000},
         (.inter_chunk_latency.value | select(. and $ttft) | {of: "request_latency as TTFT + gaps", stated: $latency, work: ($ttft + add), time: (1 | exactly)})
       | select(.stated != null and .work != null and .time != null) | .of += " " + $which],
-    notes: [(select($warmups > 0) | "warm-up requests left out: \($warmups)"), ($ok | add // {} | keys | left_out($names))],
+    notes: [(select($warmups > 0) | "warm-up requests left out: \($warmups)"), ($ok | add // {} | keys | unknown_to($names))],
     unchecked: ["the records state no settings; they are in profile_export_aiperf.json"]
   };
 
-if is_summary then from_summary
-else (if type == "array" then . else [.] end)
-  | if any(.[]; is_summary) then error("AIPerf: the file joins a summary with other values; import each from its own file")
-    elif any(.[]; is_record) | not then empty
-    elif all(.[]; is_record) then from_records
-    else error("AIPerf: a line is not a request's record with `metadata` and `metrics`; remove it from the file") end
-end
+# CSV has the summary's figures in two tables, under titles such as `Time to First Token (ms)`.
+def summary_of_tables:
+  [.[] | sound_rows.cells | select(.Metric) | . as $cells
+    | first(.Metric | capture("^(?<title>.*?)( [(](?<unit>[^()]*)[)])?$"))
+    | {key: (.title | ascii_downcase | gsub(" "; "_")), value: ({unit} + ($cells | del(.Metric) | rename({Value: "avg"}) | map_values(figure) | present))}]
+  | if length > (map(.key) | unique | length) then error("AIPerf: the file joins several summaries; import each from its own file") else . end
+  | from_entries | rename({total_input_sequence_length: "total_isl", total_output_sequence_length: "total_osl"}) + {csv: true};
+
+(.[] | select(.record and .record.metadata.request_start_ns? == null) | .place as $place | .record | from_summary + {apart: {line: $place}}),
+([.[].record | select(.metadata.request_start_ns? != null)] | select(. != []) | from_records),
+(map(select(.table)) | select(. != []) | summary_of_tables | from_summary)

@@ -1,8 +1,5 @@
 # llama-bench of llama.cpp and ik_llama.cpp: json, jsonl, csv and md. See docs/tools.md.
 
-def is_record: type == "object" and has("n_threads") and has("model_type") and has("avg_ts") and has("n_prompt") and has("n_gen");
-def is_table: type == "object" and has("t/s") and has("test") and (has("backend") or has("params"));
-def rename($names): with_entries(.key |= ($names[.] // .));
 def nonzero: if . == null or tonumber == 0 then null else . end;
 def number: (. // 0) | tonumber;
 
@@ -13,11 +10,11 @@ def ik_columns: {
 };
 
 def from_table:
-  (first(.test | gsub(" "; "")
+  (first(.test | strings | gsub(" "; "")
     | capture("^(pp(?<p>[0-9]+))?[+]?(tg(?<n>[0-9]+))?(@(?<at>d|pp)(?<d>[0-9]+))?$") | select(.p or .n))
-    // error("llama-bench: `\(.test)` is not a test such as pp512, tg128 or pp512+tg128; correct the row")) as $test
-  | (first(.["t/s"] | capture("^(?<mean>[0-9]+[.][0-9]+|[0-9]+)( *(±|Â±|[+]/?-) *(?<sd>[0-9.]+))?$"))
-    // error("llama-bench: `\(.["t/s"])` is not a rate such as 12.34 ± 0.05; correct the row")) as $rate
+    // error("`\(.test)` is not a test such as pp512, tg128 or pp512+tg128")) as $test
+  | (first(.["t/s"] | strings | capture("^(?<mean>[0-9]+[.][0-9]+|[0-9]+)( *(±|Â±|[+]/?-) *(?<sd>[0-9.]+))?$"))
+    // error("`\(.["t/s"])` is not a rate such as 12.34 ± 0.05")) as $rate
   | ($test.at == "pp" or any(keys[]; ik_columns[.] != null)) as $ik
   | del(.test, .["t/s"])
   | rename(ik_columns + {
@@ -31,7 +28,7 @@ def from_table:
 # Only ik writes `test`, and its decode-at-depth test keeps the depth in n_prompt.
 def from_record:
   . + {ik: has("test")}
-  | if (.test // "") | test("@pp") then . + {n_depth: .n_prompt, n_prompt: 0} else . end
+  | if (.test // "") | contains("@pp") then . + {n_depth: .n_prompt, n_prompt: 0} else . end
   | rename({override_tensor: "tensor_buft_overrides"});
 
 # Switches that are off stay out of the key, so that a build which adds one still matches an older build.
@@ -41,13 +38,26 @@ def off: {
   no_op_offload: 0, no_host: 0, fit_target: 0, fit_min_ctx: 0
 };
 
+# A file may have thousands of tests, and a regular expression is compiled at each use. So its usual fields need none.
+def is_among($names): . as $name | $names | contains(" \($name) ");
+def usual_parameters: " n_batch n_ubatch n_threads cpu_mask cpu_strict poll type_k type_v n_gpu_layers n_cpu_moe split_mode main_gpu no_kv_offload flash_attn devices tensor_split tensor_buft_overrides defrag_thold use_mmap use_direct_io load_mode embeddings no_op_offload no_host n_prompt n_gen n_depth ser ";
+def further_fields:
+  with_entries(select(.key | startswith("build_") or startswith("model_") or startswith("samples_")
+    or is_among(" avg_ns avg_ts stddev_ns stddev_ts cpu_info gpu_info backends test test_time table ik place ")
+    or is_among(" cuda vulkan metal sycl kompute opencl rpc gpu_blas blas ") | not));
+
+# People add columns to its tables, and harnesses add fields to its records. Its own parameters are whole or text.
+def is_added_figure:
+  (.key | is_among(usual_parameters) | not)
+  and ((.key | names_a_measurement) or (.value | is_scalar | not)
+       or (.value | tostring | test("^-?[0-9]+[.]0*[1-9][0-9]*( ?[x%])?$|±")));
+
 def parameters:
-  with_entries(
-    select(.key | test("^(build_|model_|avg_|stddev_|samples_)|^(.pu_info|backends|test|test_time|table|ik)$") | not)
-    | select(.key | test("^(cuda|vulkan|metal|sycl|kompute|opencl|rpc|gpu_blas|blas)$") | not)
+  further_fields | with_entries(
+    select(is_added_figure | not)
     # Tables write as text what JSON writes as booleans and numbers.
     | .value |= (if . == true then 1 elif . == false then 0
-                 elif type == "string" and test("^-?[0-9]{1,15}([.]0+)?$") then tonumber | floor else . end)
+                 elif type == "string" and . < ":" and test("^-?[0-9]{1,15}([.]0+)?$") then tonumber | floor else . end)
     | select(.value != null and .value != "" and .value != off[.key]))
   | if .use_mmap == 0 and .use_direct_io == 1 then del(.use_mmap, .use_direct_io) + {load_mode: "dio"}
     elif has("use_mmap") then del(.use_mmap) + {load_mode: (if .use_mmap == 0 then "none" else "mmap" end)}
@@ -61,10 +71,10 @@ def parameters:
       n_prompt: "prompt-tokens", n_gen: "gen-tokens", n_depth: "depth", n_threads: "threads", n_batch: "batch",
       n_ubatch: "ubatch", n_gpu_layers: "gpu-layers", n_cpu_moe: "cpu-expert-layers", flash_attn: "flash-attention",
       type_k: "kv-cache-k", type_v: "kv-cache-v"})
-  | with_entries(.key |= gsub("_"; "-"));
+  | with_entries(.key |= (split("_") | join("-")));
 
-def model: if .table then .model_type else .model_filename | if . then sub("^.*[/\\\\]"; "") else . end end;
-def full_model: if .table then "\(.model_type) (\(.model_size))" else .model_filename end;
+def model: if .table then .model_type else .model_filename | if . then split("/") | last // "" | split("\\") | last else . end end;
+def full_model: if .table and .model_size then "\(.model_type) (\(.model_size))" elif .table then .model_type else .model_filename end;
 def engine: if .ik then "ik_llama.cpp" else "llama.cpp" end;
 def hardware: [.cpu_info, .gpu_info | select(. != null and . != "")] | if . == [] then null else join("; ") end;
 def backend: .backends // ([to_entries[] | select((.key | test("^(cuda|vulkan|metal|sycl|kompute|opencl|blas)$"))
@@ -93,27 +103,40 @@ def measured:
       else {rates: [{of: $name, stated: .avg_ts, work: $tokens, time: ((.avg_ns | number) + 1), scale: 1e9, is: "at-least"}],
             unchecked: ["CSV has no samples, so a rate that is too high cannot be detected"]} end;
 
-(if type == "array" then . else [.] end) | select(any(.[]; is_record or is_table))
-| ([$around[] | capture("^\\s*build: (?<commit>\\S+) [(]") | .commit] | unique) as $builds
-| if ($builds | length) > 1 then error("llama-bench: the tables are of several builds; import each build's from its own file") else . end
-| map(if is_record then from_record elif is_table then from_table + {build_commit: $builds[0]}
-      else error("llama-bench: \(tojson | .[:80]) is not a result; remove it from the file") end)
-| (any(.[]; .table and .ik)) as $ik | map(if .table then .ik = $ik else . end)
-# What is no parameter joins the key only where rows would otherwise be averaged across it.
-| . as $all
-| def varies(f): ($all | map(f) | unique | length) > 1;
-  {model: any(group_by(model)[]; (map(full_model) | unique | length) > 1),
-   build: any(group_by(.ik)[]; (map(.build_commit) | unique | length) > 1),
-   backend: varies(backend), host: varies(hardware)} as $varies
-| map({
-    settings: ({workload: "bench", engine: engine, model: (if $varies.model then full_model else model end)} + parameters
-      + ({build: .build_commit, backend: backend, host: hardware} | with_entries(select($varies[.key] and .value != null)))),
-    pins: {engine: .build_commit},
-    hardware: hardware,
-    notes: [backend | select(.) | "backend: \(.)"],
-    table: .table
-  } + measured)
-| (map(select(.table) | .settings) | group_by(.) | map(select(length > 1) | .[0])) as $twins
-| .[] | .settings as $settings
-| del(.table) + {warnings: [$twins[] | select(. == $settings)
-    | "rows that look alike count as launches of one case, but a table hides the model's file and some parameters"]}
+# A table's build is on the first line below it. Without one, nothing shows that two tables are of one build.
+def tests_in_table:
+  (first(.table.after[] | select(. != "")) // "" | first(capture("^build: (?<commit>\\S+) [(]").commit) // null) as $build
+  | [sound_rows | . as $row
+      | try (.cells | from_table + {build_commit: $build, place: (if $build then null else "\($row.part)" end)})
+        catch {unread: "line \($row.line): \(.)"}]
+  | any(.[]; .ik) as $ik | .[] | .ik = $ik;
+
+def rows:
+  [.[] | select(.table and .ik) | .build_commit | values] as $ik_builds
+  | map(.build_commit as $build | if .table and any($ik_builds[]; . == $build) then .ik = true else . end)
+  # What is no parameter joins the key only where rows would otherwise be averaged across it.
+  | . as $all
+  | def varies(f): ($all | map(f) | unique | length) > 1;
+    {model: any(group_by(model)[]; (map(full_model) | unique | length) > 1),
+     build: any(group_by(.ik)[]; (map(.build_commit) | unique | length) > 1),
+     backend: varies(backend), host: varies(hardware)} as $varies
+  | map({
+      settings: (({workload: "bench", engine: engine, model: (if $varies.model then full_model else model end)} | present) + parameters
+        + ({build: .build_commit, backend: backend, host: hardware} | with_entries(select($varies[.key] and .value != null)))),
+      pins: {engine: .build_commit},
+      hardware: hardware,
+      apart: {line: .place, backend: backend, "model-file": full_model},
+      notes: [(backend | select(.) | "backend: \(.)"), ([further_fields | to_entries[] | select(is_added_figure) | .key] | not_imported)],
+      # Its tables leave out the layers of a build that has no GPU.
+      work: (if backend == "CPU" then {"gpu-layers": 0} else null end),
+      table: .table
+    } + measured)
+  | (map(select(.table) | [.settings, .apart]) | group_by(.) | map(select(length > 1) | .[0])) as $twins
+  | .[] | [.settings, .apart] as $key
+  | del(.table) + {warnings: [$twins[] | select(. == $key)
+      | "rows that look alike count as launches of one case, but a table hides the model's file and some parameters"]};
+
+[.[] | if .record then (if .nested then .place else null end) as $place | .record | from_record + {place: $place}
+       elif any(.table.titles[]; . == "avg_ts") then sound_rows.cells | from_record
+       else tests_in_table end]
+| (.[].unread | values | left_out(.)), (map(select(.unread == null)) | rows)

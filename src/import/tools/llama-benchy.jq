@@ -1,14 +1,20 @@
 # llama-benchy: json, csv and md. See docs/tools.md.
 
-def is_report: type == "object" and has("latency_mode") and (.benchmarks | type) == "array";
-def is_table: type == "object" and (
-  (has("test_name") and (has("est_ppt_mean") or has("peak_ts_mean")))
-  or (has("test") and (has("est_ppt (ms)") or has("peak t/s"))));
-
 # numpy's deviation, which is 0 for one value.
 def statistic($better): if . == null then null else {
   mean: .mean, samples: .values, population: true, better: $better,
   stddev: (if (.values | length) > 1 or (.std // 0 | tonumber) != 0 then .std else null end)} end;
+
+# Means are over the requests that gave each figure, and a table does not show how many did. Hence the wide margins.
+def relations($peaks_count_tokens):
+  (if .ttfr.values and (.ttfr.values | length) == (.e2e_ttft.values | length) then 0 else 0.25 end) as $margin
+  | [{of: "e2e_ttft", stated: .e2e_ttft.mean, is: "at-least", against: "ttfr", bound: .ttfr.mean, margin: $margin},
+     {of: "est_ppt", stated: .est_ppt.mean, is: "at-most", against: "ttfr", bound: .ttfr.mean},
+     {of: "tg_throughput", stated: .tg_throughput.mean, is: "at-most", against: "the sum of its requests' rates",
+      bound: .tg_req_throughput.mean, scale: .concurrency, margin: 1},
+     # A span of just over a second holds up to two seconds' peaks.
+     (select($peaks_count_tokens)
+       | {of: "tg_throughput", stated: .tg_throughput.mean, is: "at-most", against: "peak_throughput", bound: .peak_throughput.mean, margin: 1})];
 
 def case($model; $cached): {
   settings: ({workload: "synthetic", model: $model, api: "chat", concurrency: .concurrency, "gen-tokens": .response_size}
@@ -17,6 +23,7 @@ def case($model; $cached): {
       # Without prefix caching the context is sent, and timed, with the prompt.
       else {"prompt-tokens": .prompt_size, (if $cached then "depth" else "uncached-depth" end): .context_size} end
     | with_entries(select(.value != null))),
+  work: {load: "waves", "prompt-tokens": (if $cached or .prompt_size == null then null else .prompt_size + .context_size end)},
   metrics: ({
     ttft_ms: (.e2e_ttft | statistic(null)),
     decode_tok_s: ((.tg_req_throughput // if .concurrency == 1 then .tg_throughput else null end) | statistic(null)),
@@ -33,7 +40,7 @@ def case($model; $cached): {
 
 def from_report:
   . as $report
-  | if .benchmarks == [] or any(.benchmarks[]; type != "object" or ([.concurrency, .context_size, .prompt_size, .response_size]
+  | if (.benchmarks | type) != "array" or .benchmarks == [] or any(.benchmarks[]; type != "object" or ([.concurrency, .context_size, .prompt_size, .response_size]
       | any(.[]; type != "number")) or .concurrency < 1)
     then error("llama-benchy: `benchmarks` is empty, or one lacks its sizes or concurrency; import the file as it was saved") else . end
   # Every test has the same number of runs, so the fullest one shows what the others lack.
@@ -55,6 +62,7 @@ def from_report:
           | {of: "ttfr[\(.)] as est_ppt + latency_ms", stated: $ttfr[.], work: ($ppt[.] + $report.latency_ms), time: "1.000000000"}),
         (select(.concurrency == 1 and .pp_throughput and .pp_req_throughput)
           | {of: "pp_req_throughput as pp_throughput", stated: .pp_req_throughput.mean, work: .pp_throughput.mean, time: "1.000000000"})],
+      relations: relations($report.version // "" | [scan("[0-9]+") | tonumber] >= [0, 4]),
       counts: [{of: "pp_req_throughput values", stated: ($pp | length), found: ($times | length)}],
       notes: ["llama-benchy \($report.version), latency mode \($report.latency_mode)"],
       warnings: [
@@ -93,13 +101,11 @@ def from_table:
   | range($runs | length) as $i | $runs[$i] | . as $run
   | if .is_context_prefill_phase and $runs[$i + 1].context_size == .context_size
     then .response_size = $runs[$i + 1].response_size else . end
-  | case(.model; any($runs[]; .is_context_prefill_phase and .model == $run.model))
+  | case(.model; any($runs[]; .is_context_prefill_phase and .model == $run.model)) + {relations: relations(false)}
   | .unchecked += ["a table has no samples, and leaves out a test whose requests all failed"]
   # With a size unknown, it must not be averaged with another test.
   | if $run.line then .settings.line = $run.line else . end;
 
-(if type == "array" then . else [.] end)
-| if any(.[]; is_report) then
-    .[] | if is_report then from_report else error("llama-benchy: \(tojson | .[:80]) is not a report; remove it from the file") end
-  elif any(.[]; is_table) then from_table
-  else empty end
+.[] | .line as $line
+| if .record then .record | from_report
+  else [sound_rows.cells] | from_table + {apart: {table: $line}} end

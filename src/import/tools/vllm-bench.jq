@@ -1,15 +1,25 @@
-# `vllm bench serve` with --save-result or --append-result. See docs/tools.md.
+# `vllm bench serve`: its JSON, and the summary that it prints. See docs/tools.md.
 
-def is_result: type == "object" and has("model_id") and has("num_prompts") and has("completed") and has("request_throughput");
-def present: with_entries(select(.value != null));
 def statistic_key: "^(?<field>mean|median|std|p[0-9.]+)_(?<of>.+)_ms$";
 def figure_key: "^(total_.*(tokens|sequences)|input_sequence_throughput|max_output_tokens_per_s|max_concurrent_requests|rtfx|(probe|spec_decode|diffusion)_.*)$";
-def known_key: "^(date|backend|endpoint_type|label|model_id|tokenizer_id|num_prompts|request_rate|burstiness|max_concurrency|run_number|duration|completed|failed|request_throughput|request_goodput|request_goodput:|output_throughput|total_token_throughput|input_lens|output_lens|ttfts|itls|latencies|queue_times|errors)$";
+def known_key: "^(date|backend|endpoint_type|label|model_id|tokenizer_id|num_prompts|request_rate|burstiness|max_concurrency|run_number|duration|completed|failed|request_throughput|request_goodput|request_goodput:|output_throughput|total_token_throughput|input_lens|output_lens|ttfts|itls|latencies|queue_times|errors|printed)$";
 def other: to_entries[] | select(.value != null and (.key | test(known_key) or test(statistic_key) | not));
-def is_scalar: type != "array" and type != "object";
+def is_figure: (.key | test(figure_key)) or ((.value | type) == "number" and (.key | names_a_measurement));
 
 def paced: (.request_rate | type) == "number" or .ramp_up_strategy != null;
-def per_request($total): if $total and .completed > 0 then $total / .completed | round else null end;
+def per_request($total): .completed as $count | $total | per($count);
+
+# Older versions print no rate in the summary, so its absence there shows nothing.
+def from_printed:
+  printed_result as $printed
+  | ([.before[] | select(startswith("Traffic request rate: ")) | ltrimstr("Traffic request rate: ")] | last // null) as $announced_rate
+  | ($announced_rate // option("request_rate")) as $rate
+  | (option("burstiness") | figure) as $burstiness
+  | {model_id: option("model"), backend: option("backend"), num_prompts: (option("num_prompts") | figure),
+     max_concurrency: (option("max_concurrency") | figure)}
+    + $printed.result + ({request_rate: ($rate | figure), burstiness: $burstiness} | present)
+  | .printed = {unread: $printed.unread, states_load: ($rate != null or .request_rate != null or .failed != null)};
+def may_be_paced: paced or .printed.states_load == false;
 
 def settings:
   (.backend // .endpoint_type) as $backend
@@ -17,13 +27,15 @@ def settings:
   | {model: .model_id, api: $api, backend: (if $api then null else $backend end), "label": .["label"], "num-prompts": .num_prompts,
      # The file does not state the lengths that were asked for.
      "mean-prompt-tokens": per_request(.total_input_tokens)}
-    + if paced | not then {concurrency: .max_concurrency, load: (if .max_concurrency then "closed" else null end)}
+    + if .printed.states_load == false then {"max-concurrency": .max_concurrency}
+      elif paced | not then {concurrency: .max_concurrency, load: (if .max_concurrency then "closed" else null end)}
       else {"max-concurrency": .max_concurrency, rate: (if .ramp_up_strategy then null else .request_rate end)}
         # An infinite burstiness arrives as null.
         + if has("burstiness") and .burstiness == null then {load: "constant"}
+          elif .printed and .burstiness == null then {}
           elif (.burstiness // 1) == 1 then {load: "poisson"} else {burstiness: .burstiness} end end
     # --metadata and the parameters of a sweep. The prefix keeps them from passing for a plan's settings.
-    + ([other | select((.value | is_scalar) and (.key | test(figure_key) | not))
+    + ([other | select((.value | is_scalar) and (is_figure | not))
         | {key: ((if .key | startswith("ramp_up_") then "" else "meta-" end) + (.key | gsub("_"; "-"))), value: (.value | tostring)}]
        | from_entries)
   | present;
@@ -59,6 +71,9 @@ def row($settings):
   | (.request_goodput // .["request_goodput:"]) as $goodput
   | {
     settings: $settings,
+    work: ({workload: "synthetic", "prompt-tokens": per_request(.total_input_tokens), "gen-tokens": per_request(.total_output_tokens)}
+      # Without a rate or a cap it sends all requests at once.
+      + if may_be_paced or .max_concurrency then {} else {concurrency: (.num_prompts // .completed), load: "waves"} end),
     status: (if .completed == 0 then "failed" elif $short then "partial" else null end),
     requests: (if $failed then {ok: .completed, failed: $failed} else null end),
     metrics: (if .completed == 0 then {} else
@@ -73,11 +88,11 @@ def row($settings):
            value: (. + {scale: (if $of == "e2el" then 0.001 else null end), better: (if $name then null else "lower" end)})}
        ] | from_entries)
       # Under a rate its clock starts before the first request is due.
-      + if paced then {"vllm.duration_s": .duration, "vllm.output_tok_s": (.output_throughput | if . then {mean: ., better: "higher"} else . end),
+      + if may_be_paced then {"vllm.duration_s": .duration, "vllm.output_tok_s": (.output_throughput | if . then {mean: ., better: "higher"} else . end),
                        "vllm.req_s": {mean: .request_throughput, better: "higher"}}
         else {round_s: .duration, total_gen_tok_s: .output_throughput, achieved_req_s: .request_throughput} end
       + ({"vllm.total_tok_s": .total_token_throughput, "vllm.goodput_req_s": $goodput} | present | map_values({mean: ., better: "higher"}))
-      + ([other | select((.key | test(figure_key)) and (.value | type) == "number" and (.key != "rtfx" or .value != 0))
+      + ([other | select(is_figure and (.value | type) == "number" and (.key != "rtfx" or .value != 0))
           | .key |= "vllm." + .] | from_entries)
       | present end),
     rates: [
@@ -86,24 +101,26 @@ def row($settings):
       {of: "total_token_throughput", stated: .total_token_throughput, work: (.total_input_tokens + .total_output_tokens)},
       {of: "request_goodput", stated: $goodput, work: .completed, is: "at-most"}
       | select(.stated != null) | . + {time: $r.duration}],
-    counts: [(select(.mean_ttft_ms) | {of: "mean_ttft_ms", stated: .mean_ttft_ms, is: "at-most", found: (1000 * .duration)}), (select($ok)
+    relations: latency_relations(.mean_ttft_ms; .mean_e2el_ms; .duration; .completed; .max_concurrency),
+    counts: [(select($ok)
       | {of: "completed", stated: .completed, found: ($ok | length)},
         (select(.errors and .failed) | {of: "failed", stated: .failed, found: ((.errors | length) - ($ok | length))}),
         (select(.input_lens) | {of: "total_input_tokens", stated: .total_input_tokens, found: ([0, $ok[].input] | add)}),
         (select(.output_lens) | {of: "total_output_tokens", stated: .total_output_tokens, found: ([0, $ok[].output] | add)}))],
-    notes: [[other | select(.value | is_scalar | not) | .key] | select(. != []) | "not imported: " + join(", ")],
+    notes: [.printed.unread // [other | select(.value | is_scalar | not) | .key] | not_imported],
     warnings: [
       (select($padded) | "it timed chunks that had no token, so its ITL is `vllm.itl_ms` and not `chunk_gap_ms`"),
       (select($short) | "\(.completed) of \(.num_prompts) prompts were completed")],
     unchecked: [select(.errors == null) | "without --save-detailed there are no samples of TTFT, TPOT or ITL"]
   };
 
-(if type == "array" then . else [.] end) | select(any(.[]; is_result))
-| map(if is_result and all(.completed, .duration, .request_throughput; type == "number") then .
+# Only its own file of appended results shows that they are of one series.
+map((if .record and (.nested | not) then null else .place // "\(.line)" end) as $place | (.record // from_printed)
+    | if all(.completed, .duration, .request_throughput; type == "number") then .
       else error("vllm bench: \(tojson | .[:80]) is not a result with `completed`, `duration` and `request_throughput`; remove it from the file") end
-    | {result: ., settings: settings, output: per_request(.total_output_tokens)})
+    | {result: ., settings: settings, output: per_request(.total_output_tokens), place: $place})
 # Runs of other output lengths must not be averaged.
 | . as $runs | .[] | . as $run
 | (.settings + if .output and any($runs[]; .settings == $run.settings and .output != null and .output != $run.output)
                then {"mean-gen-tokens": .output} else {} end) as $settings
-| .result | row($settings)
+| .result | row($settings) + {apart: {line: $run.place}}

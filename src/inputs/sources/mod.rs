@@ -15,6 +15,7 @@ pub use conda::conda_client;
 pub use dispatch::{declared_engine, declared_model, drop_other_platforms, pinned_engine, pinned_model};
 pub use git::{BuildOutcome, DeclaredGitEngine, GitRepository};
 pub use hub::HubRepository;
+pub use hub::cache_root as hub_cache_root;
 pub use interface::{
     CheckedEngine, EngineToLock, Ingredients, ModelToLock, PinSurroundings, Presence, SourceContext, undeclared,
     unpinned,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::format::{CaseCounts, ImportSource};
 use crate::import::audit::Audit;
 use crate::util::{Exit, Sha256};
-use crate::verify::{Fault, InspectedRun, MissingAttachment, RunSet};
+use crate::verify::{Coverage, Fault, InspectedRun, MissingAttachment, RunSet};
 
 /// What verifying a run found. For a campaign of shards, the counts are sums over `shards`.
 #[derive(Serialize)]
@@ -39,6 +39,12 @@ pub struct VerifyReport<'a> {
     pub(super) fault: Option<Fault>,
     /// The attachments that records cite but that are not there.
     pub(super) missing: Vec<&'a MissingAttachment>,
+    /// What was worked out again from its sources, and agrees with them. These three lists are of sentences.
+    pub(super) derived: Vec<String>,
+    /// What nothing in the run can confirm.
+    pub(super) trusted: Vec<&'static str>,
+    /// What could not be checked for want of an attachment.
+    pub(super) unchecked: Vec<String>,
     /// For a single shard, its number and then the number of shards in its campaign.
     pub(super) shard: Option<[u32; 2]>,
     /// For a campaign of shards, the report of each shard.
@@ -103,6 +109,9 @@ impl<'a> VerifyReport<'a> {
             cases: if sealed { run.cases } else { None },
             fault: run.fault.clone(),
             missing: run.missing.iter().collect(),
+            derived: run.coverage.derived_lines(),
+            trusted: run.coverage.trusted_lines(),
+            unchecked: run.coverage.unchecked_lines(),
             shard: run.shard().map(|shard| [shard.number, shard.of]),
             shards: Vec::new(),
             missing_shards: &[],
@@ -121,6 +130,13 @@ impl<'a> VerifyReport<'a> {
             campaign.add_shard(shard);
         }
 
+        let mut coverage = Coverage::default();
+        for part in &run_set.parts {
+            coverage.add(&part.coverage);
+        }
+        campaign.derived = coverage.derived_lines();
+        campaign.trusted = coverage.trusted_lines();
+        campaign.unchecked = coverage.unchecked_lines();
         campaign.run_hash = run_set.hash();
         campaign.sealed = campaign.run_hash.is_some();
         campaign.fault = first_fault_among(&run_set.parts);

@@ -3,6 +3,8 @@
 //! A fault is a reason why a run fails verification. An audit checks whether the figures of an imported file agree with
 //! each other. A label is a judgement of an answer, which a review stores beside the run.
 
+use std::fmt::Display;
+
 use super::json::VerifyReport;
 use crate::format::CaseCounts;
 use crate::import::audit::{Audit, Finding};
@@ -19,6 +21,9 @@ impl VerifyReport<'_> {
         for detail in self.detail_lines() {
             lines.push(format!("  {detail}"));
         }
+        lines.extend(titled("Derived again", &self.derived));
+        lines.extend(titled("Taken on trust", &self.trusted));
+        lines.extend(titled("Not checked", &self.unchecked));
         if let Some(audit) = &self.audit {
             lines.extend(audit_lines(audit));
         } else if self.sealed && !hash_was_expected && self.signer.is_none() {
@@ -107,10 +112,7 @@ impl VerifyReport<'_> {
             return Vec::new();
         };
         let planned = text::counted(planned, "planned case");
-        vec![
-            format!("{planned} accounted for: {completed} completed, {failed} failed, {skipped} skipped"),
-            "every command is the stored graph's, and every summary follows from its samples".to_owned(),
-        ]
+        vec![format!("{planned} accounted for: {completed} completed, {failed} failed, {skipped} skipped")]
     }
 
     /// Says which shard a single shard is, or gives the hash of each shard of a campaign.
@@ -130,6 +132,16 @@ impl VerifyReport<'_> {
         }
         lines
     }
+}
+
+/// Lists entries under a title, or returns nothing if there are none.
+fn titled(title: &str, entries: &[impl Display]) -> Vec<String> {
+    if entries.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![title.to_owned()];
+    lines.extend(entries.iter().map(|entry| format!("  {entry}")));
+    lines
 }
 
 /// Lists what the audit of an imported file confirmed, found wrong and could not check.
@@ -153,12 +165,6 @@ fn audit_lines(audit: &Audit) -> Vec<String> {
 /// Lists an audit's entries under a title with their number, or returns nothing if there are none. Here a `Finding` may
 /// also be a mere warning or an unchecked claim, neither of which fails the run.
 fn finding_lines<'a>(title: &str, findings: impl ExactSizeIterator<Item = Finding<'a>>) -> Vec<String> {
-    if findings.len() == 0 {
-        return Vec::new();
-    }
-    let mut lines = vec![format!("{title}: {}", findings.len())];
-    for finding in findings {
-        lines.push(format!("  {finding}"));
-    }
-    lines
+    let findings: Vec<Finding<'_>> = findings.collect();
+    titled(&format!("{title}: {}", findings.len()), &findings)
 }

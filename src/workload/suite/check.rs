@@ -1,7 +1,10 @@
 //! The checks that a task makes on a model's answer. They never see the model's reasoning.
 
+use std::collections::BTreeMap;
+
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::format::CheckResult;
@@ -83,6 +86,20 @@ impl AnswerCheck {
                 Ok(found) => self.value.is_null() || json_equal(&found, &self.value),
                 Err(_) => false,
             },
+        }
+    }
+}
+
+/// Replaces each number that a check compares as text by its digits in `written`, the JSON of the same `checks`.
+/// Parsing would turn `2.50` into `2.5`.
+pub fn keep_written_digits(checks: &mut Value, written: &str) {
+    let Ok(written) = serde_json::from_str::<Vec<BTreeMap<String, &RawValue>>>(written) else { return };
+    for (check, fields) in checks.as_array_mut().into_iter().flatten().zip(written) {
+        if let Some(digits) = fields.get("value")
+            && check["value"].is_number()
+            && check["type"] != "json"
+        {
+            check["value"] = Value::from(digits.get());
         }
     }
 }

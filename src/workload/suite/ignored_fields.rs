@@ -1,9 +1,11 @@
-//! Finding the fields of a task that would change its request in another tool, but that `plan` does not send.
+//! Finding the fields of a task that would change its request in another tool, but that `plan` does not send, and
+//! the columns that look like checks but are none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
+use super::table::CHECK_TYPES;
 use crate::format::Warning;
 use crate::util::{rows, text};
 
@@ -15,9 +17,13 @@ const REQUEST_FIELDS: &str = "\
     presence_penalty frequency_penalty repeat_penalty repetition_penalty \
     response_format json_schema grammar reasoning_effort chat_template_kwargs extra_body";
 
-/// The request fields that a suite's tasks have, each with the number of tasks that have it.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct IgnoredFields(BTreeMap<&'static str, usize>);
+pub struct IgnoredFields {
+    /// The request fields that a suite's tasks have, each with the number of tasks that have it.
+    unsent: BTreeMap<&'static str, usize>,
+    /// The titles that start with a type of check and go on, such as `contains 2`.
+    almost_checks: BTreeSet<String>,
+}
 
 impl IgnoredFields {
     /// The code of the warning that names these fields.
@@ -31,21 +37,46 @@ impl IgnoredFields {
             if let Some(known) = REQUEST_FIELDS.split(' ').find(|known| *known == name)
                 && !value.as_array().is_some_and(Vec::is_empty)
             {
-                *self.0.entry(known).or_default() += 1;
+                *self.unsent.entry(known).or_default() += 1;
+            }
+        }
+        let messages = fields.get("messages").and_then(Value::as_array);
+        if messages.into_iter().flatten().any(|message| !message["name"].is_null()) {
+            *self.unsent.entry("messages[].name").or_default() += 1;
+        }
+    }
+
+    /// Notes the titles of a table that seem meant as checks.
+    pub(super) fn add_columns<'a>(&mut self, titles: impl Iterator<Item = &'a str>) {
+        for title in titles {
+            let column = rows::column_name(title.split(':').next().unwrap_or_default());
+            let first_word = column.split(|character: char| !character.is_alphabetic()).next().unwrap_or_default();
+            if first_word != column && CHECK_TYPES.contains(&first_word) {
+                self.almost_checks.insert(title.trim().to_owned());
             }
         }
     }
 
     /// Returns a warning that names the fields, or `None` if there are none.
     pub fn warning(&self, suite_path: &str) -> Option<Warning> {
-        if self.0.is_empty() {
+        let mut problems = Vec::new();
+        if !self.unsent.is_empty() {
+            let mut described = Vec::new();
+            for (name, tasks) in &self.unsent {
+                described.push(format!("`{name}` in {}", text::counted(*tasks, "task")));
+            }
+            problems.push(format!("fields that are not sent: {}", described.join(", ")));
+        }
+        if !self.almost_checks.is_empty() {
+            let titles: Vec<String> = self.almost_checks.iter().map(|title| format!("`{title}`")).collect();
+            problems.push(format!(
+                "columns that are ignored: {}; the title of a check is its type, as in `contains` or `contains:NAME`",
+                titles.join(", ")
+            ));
+        }
+        if problems.is_empty() {
             return None;
         }
-        let mut described = Vec::new();
-        for (name, tasks) in &self.0 {
-            described.push(format!("`{name}` in {}", text::counted(*tasks, "task")));
-        }
-        let message = format!("suite `{suite_path}` has fields that are not sent: {}", described.join(", "));
-        Some(Warning::new(Self::WARNING_CODE, message))
+        Some(Warning::new(Self::WARNING_CODE, format!("suite `{suite_path}` has {}", problems.join("; and "))))
     }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod ignored_fields;
+mod messages;
 mod read;
 mod table;
 mod task;

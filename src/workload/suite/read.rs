@@ -8,8 +8,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::check::{AnswerCheck, CheckKind};
+use super::check::{self, AnswerCheck, CheckKind};
 use super::ignored_fields::IgnoredFields;
+use super::messages::WrittenMessage;
 use super::table::{CHECK_TYPES, TASK_FIELDS, cells_to_json};
 use super::task::{Suite, Task};
 use crate::format::Message;
@@ -31,7 +32,7 @@ struct WrittenTask {
     prompt: Option<String>,
     /// The path of a file that holds the prompt, relative to the suite's folder.
     prompt_file: Option<String>,
-    messages: Option<Vec<Message>>,
+    messages: Option<Vec<WrittenMessage>>,
     /// A system message to put before the other messages.
     system: Option<String>,
     #[serde(default)]
@@ -39,6 +40,12 @@ struct WrittenTask {
     /// Lists of texts by name. Each text is short for a `contains` check of that name.
     #[serde(default)]
     facts: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct WrittenChecks<'a> {
+    #[serde(borrow)]
+    checks: &'a serde_json::value::RawValue,
 }
 
 impl Suite {
@@ -103,8 +110,18 @@ impl TaskReader<'_> {
     /// Makes a task of one row, whether that is JSON or the cells of a table. A null field counts as absent.
     fn read_task(&mut self, row: FileRow) -> Result<Task, String> {
         let json = match row {
-            FileRow::Json(json) => json,
-            FileRow::Cells(cells) => cells_to_json(&cells)?,
+            FileRow::Json { mut value, text } => {
+                if let Ok(WrittenChecks { checks }) = serde_json::from_str(&text)
+                    && let Some(parsed) = value.get_mut("checks")
+                {
+                    check::keep_written_digits(parsed, checks.get());
+                }
+                value
+            }
+            FileRow::Cells(cells) => {
+                self.ignored_fields.add_columns(cells.iter().map(|(title, _)| title.as_str()));
+                cells_to_json(&cells)?
+            }
         };
         let Value::Object(mut fields) = json else {
             return Err("a task is a JSON object".to_owned());
@@ -130,7 +147,9 @@ impl TaskReader<'_> {
         let mut messages = match (written.prompt, written.prompt_file, written.messages) {
             (Some(prompt), None, None) => vec![Message::user(prompt)],
             (None, Some(file), None) => vec![Message::user(self.read_prompt_file(&file)?)],
-            (None, None, Some(messages)) => messages,
+            (None, None, Some(messages)) => {
+                messages.into_iter().map(WrittenMessage::into_message).collect::<Result<_, _>>()?
+            }
             _ => return Err(format!("task `{id}` needs exactly one of prompt, prompt-file and messages")),
         };
         if messages.iter().all(|message| message.content.trim().is_empty()) {

@@ -18,7 +18,10 @@ pub fn cells_to_json(cells: &[(String, String)]) -> Result<Value, String> {
     for (title, cell) in cells {
         let (column, check_name) = title.split_once(':').unwrap_or((title, ""));
         let column = rows::column_name(column);
-        let value = cell_to_json(&column, cell)?;
+        let mut value = cell_to_json(&column, cell)?;
+        if column == "checks" {
+            super::check::keep_written_digits(&mut value, cell);
+        }
 
         if CHECK_TYPES.contains(&column.as_str()) {
             column_checks.push(json!({"name": check_name.trim(), "type": column, "value": value}));

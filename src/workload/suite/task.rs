@@ -1,10 +1,10 @@
 //! A suite and its tasks, in the one form that they have whatever kind of file they were read from.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::check::AnswerCheck;
 use super::ignored_fields::IgnoredFields;
-use crate::format::{Message, SuitePin};
+use crate::format::{CheckResult, Message, SuitePin};
 use crate::util::{Sha256, text};
 
 /// The prompts of a `tasks` workload.
@@ -19,16 +19,25 @@ pub struct Suite {
 }
 
 /// One chat prompt, and the checks that its answer should pass.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Task {
     /// The task's name, which is unique in its suite.
     pub id: String,
     pub messages: Vec<Message>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<AnswerCheck>,
 }
 
 impl Suite {
+    /// Reads what `to_lines` wrote, and returns `None` for anything else. That form has all its prompts written out, so
+    /// a stranger's suite cannot bring in a file of this machine.
+    pub fn from_lines(lines: &[u8]) -> Option<Self> {
+        let tasks = serde_json::Deserializer::from_slice(lines).into_iter().collect::<Result<Vec<Task>, _>>().ok()?;
+        let suite = Self { tasks, ignored_fields: IgnoredFields::default(), source_bytes: lines.len() as u64 };
+        if suite.tasks.is_empty() { None } else { Some(suite) }
+    }
+
     /// Returns the suite as JSON lines. This is the text that is pinned and stored, and it is a valid suite file itself.
     pub fn to_lines(&self) -> String {
         let mut lines = String::new();
@@ -41,6 +50,11 @@ impl Suite {
 }
 
 impl Task {
+    /// Applies the task's checks to an answer, which is `None` if the request failed.
+    pub fn check(&self, answer: Option<&str>) -> Vec<CheckResult> {
+        self.checks.iter().map(|check| check.apply(answer)).collect()
+    }
+
     /// Joins the text that every chat template passes on. A template may trim a message, and may drop the reasoning of
     /// an earlier answer.
     pub fn text_in_any_template(&self) -> String {

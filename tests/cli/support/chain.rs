@@ -25,6 +25,11 @@ impl Sandbox {
         if let Some(seal) = records.iter().position(|record| record["type"] == "seal") {
             records[seal]["records"] = count_by_type(&records[..seal]);
         }
+        self.write_records(records);
+    }
+
+    /// Hashes the records as they are into the chain in `out`.
+    pub fn write_records(&self, records: Vec<Value>) {
         self.write_chain(records.into_iter().map(body_of_record));
     }
 

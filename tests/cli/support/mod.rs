@@ -311,7 +311,7 @@ impl Sandbox {
         report["cases"].as_array().unwrap().clone()
     }
 
-    fn all_records(&self) -> Vec<Value> {
+    pub fn all_records(&self) -> Vec<Value> {
         let mut records = Vec::new();
         for line in self.read("out/records.jsonl").lines() {
             records.push(serde_json::from_str(line).unwrap());

@@ -13,4 +13,5 @@ mod repo_cache;
 mod repository;
 
 pub use model::{DeclaredHubModel, PinnedHubModel};
+pub use repo_cache::cache_root;
 pub use repository::HubRepository;

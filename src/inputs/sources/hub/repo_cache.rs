@@ -20,7 +20,7 @@ pub fn hugging_face_home() -> Option<PathBuf> {
 }
 
 /// Returns the folder that holds all cached repositories.
-fn cache_root() -> Result<PathBuf> {
+pub fn cache_root() -> Result<PathBuf> {
     for variable in ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"] {
         if let Some(folder) = path_from_variable(variable) {
             return Ok(folder);

@@ -4,16 +4,22 @@
 
 use std::collections::BTreeSet;
 
+use crate::engine;
 use crate::format::{CaseConfig, Machine, RerunOrigin, Setting, Warning, Workload};
-use crate::{engine, telemetry};
 
-/// Lists each limit once, for a run of these configs on this machine.
-pub fn for_run(configs: &[&CaseConfig], machine: &Machine, rerun: Option<&RerunOrigin>) -> Vec<Warning> {
+/// Lists each limit once, for a run of these configs on this machine. `has_cpu_energy` says whether the CPUs'
+/// counters of energy can be read.
+pub fn for_run(
+    configs: &[&CaseConfig],
+    machine: &Machine,
+    rerun: Option<&RerunOrigin>,
+    has_cpu_energy: bool,
+) -> Vec<Warning> {
     let mut distinct = BTreeSet::new();
     for config in configs {
         distinct.extend(of_case(config));
     }
-    distinct.extend(of_machine(machine));
+    distinct.extend(of_machine(machine, has_cpu_energy));
 
     let mut limits: Vec<Warning> = distinct.into_iter().map(|(code, message)| Warning::new(code, message)).collect();
     if let Some(origin) = rerun
@@ -70,10 +76,10 @@ fn of_case(config: &CaseConfig) -> Vec<(&'static str, &'static str)> {
 }
 
 /// Returns the code and the message of each limit that comes from the machine.
-fn of_machine(machine: &Machine) -> Vec<(&'static str, &'static str)> {
+fn of_machine(machine: &Machine, has_cpu_energy: bool) -> Vec<(&'static str, &'static str)> {
     let mut limits = Vec::new();
     if !machine.gpus.is_empty() {
-        let message = if telemetry::can_read_cpu_energy() {
+        let message = if has_cpu_energy {
             "Energy is that of GPU boards and CPU packages, not the wall socket's, and sampling can miss short events."
         } else {
             "Energy is only what the sensors of the engine's GPUs report, since the CPUs' counters cannot be read here. \

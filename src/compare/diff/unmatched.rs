@@ -1,0 +1,72 @@
+//! Saying why a case has no partner, and what differs between an imported case and the one that did its work.
+
+use std::collections::BTreeSet;
+
+use super::pairs::Pairs;
+use super::same_work::{self, SettingDifference};
+use crate::compare::golden::GoldenCase;
+
+/// The most cases without a partner that are explained.
+const MAX_EXPLAINED: usize = 10;
+
+/// Returns a sentence for each of the first old cases that have no partner, which names the nearest new case.
+pub fn explain_unmatched(pairs: &Pairs<'_>) -> Vec<String> {
+    if pairs.by_setting.is_some() {
+        return Vec::new();
+    }
+    // A case that has a partner by its key is no candidate, since it would only show that the other is missing.
+    let mut candidates = pairs.added.clone();
+    if pairs.is_by_work() {
+        candidates = pairs.new.cases.iter().collect();
+    }
+    let unmatched = pairs.all.iter().filter(|pair| pair.new.is_none());
+    unmatched.take(MAX_EXPLAINED).filter_map(|pair| explain(pairs, pair.old, &candidates)).collect()
+}
+
+fn explain(pairs: &Pairs<'_>, old: &GoldenCase, candidates: &[&GoldenCase]) -> Option<String> {
+    let mut compared = Vec::new();
+    for new in candidates {
+        let Some(differences) = differences(pairs, old, new) else {
+            return Some(format!("{} has no partner, as the imported file does not say what work was done.", old.name));
+        };
+        compared.push((&new.name, differences));
+    }
+    let fewest = compared.iter().map(|(_, differences)| differences.len()).min()?;
+    compared.retain(|(_, differences)| differences.len() == fewest);
+    let (nearest, differences) = &compared[0];
+    let reason = if !differences.is_empty() {
+        format!("differs in {}", same_work::describe(differences))
+    } else if pairs.is_by_work() {
+        "is one of several that did the same work".to_owned()
+    } else {
+        "differs in its arguments, environment or request fields".to_owned()
+    };
+    Some(format!("{} has no partner. The nearest case, {nearest}, {reason}.", old.name))
+}
+
+/// Returns what differs between two cases, or `None` if one is imported and does not say what work was done.
+fn differences(pairs: &Pairs<'_>, old: &GoldenCase, new: &GoldenCase) -> Option<Vec<SettingDifference>> {
+    if !pairs.is_by_work() {
+        Some(same_work::key_differences(old, new))
+    } else if pairs.old.imported.is_some() {
+        same_work::work_differences(old, new)
+    } else {
+        let differences = same_work::work_differences(new, old)?;
+        Some(differences.into_iter().map(SettingDifference::reversed).collect())
+    }
+}
+
+/// Says that cases were matched by their work, and in which other settings partners differ.
+pub fn note_matching_by_work(pairs: &Pairs<'_>, notes: &mut Vec<String>) {
+    if !pairs.is_by_work() {
+        return;
+    }
+    notes.push("Cases are matched by their lengths and load, and by what varies on the imported side.".to_owned());
+    let mut described = BTreeSet::new();
+    for pair in pairs.matched() {
+        if let Some(differences) = differences(pairs, pair.old, pair.new).filter(|found| !found.is_empty()) {
+            described.insert(format!("Matched cases differ in {}.", same_work::describe(&differences)));
+        }
+    }
+    notes.extend(described);
+}

@@ -1,0 +1,61 @@
+//! Compiling a run's stored plan again, and holding the result against its stored graph.
+
+use super::coverage::{Coverage, Derivable, Trusted};
+use super::rules_age::RulesAge;
+use super::sources::StoredSources;
+use super::{pins, written_settings};
+use crate::campaign::RecordFault;
+use crate::compile::{self, Sources};
+use crate::format::{Graph, RunStart};
+use crate::language::Plan;
+use crate::util::Sha256;
+
+pub fn check(
+    start: &RunStart,
+    graph: &Graph,
+    sources: &StoredSources,
+    coverage: &mut Coverage,
+) -> Result<(), RecordFault> {
+    pins::check(graph, sources, &start.files)?;
+    let Some(plan) = &sources.plan else { return Ok(()) };
+    if sources.manifest.is_some() {
+        coverage.note_derived(Derivable::Pins);
+    }
+    let is_of_this_compiler = RulesAge::of(sources.origin.rules) == RulesAge::Current;
+    match compare_with_recompiled(graph, plan, sources) {
+        Some(Ok(())) => coverage.note_derived(Derivable::Graph),
+        Some(Err(fault)) if is_of_this_compiler => return Err(fault),
+        _ => {
+            if !is_of_this_compiler {
+                coverage.note_trusted(Trusted::GraphOfOtherVersion);
+            }
+            if let Some(difference) = written_settings::find_difference(plan, graph) {
+                return Err(format!("its graph is not that of its plan: {difference}"));
+            }
+            coverage.note_derived(Derivable::WrittenSettings);
+        }
+    }
+    if plan.variables != start.variables {
+        return Err("its variables are not those of its plan".to_owned());
+    }
+    Ok(())
+}
+
+/// Compiles the plan and compares the graphs. Returns `None` if a file that this takes was withheld.
+fn compare_with_recompiled(stored: &Graph, plan: &Plan, sources: &StoredSources) -> Option<Result<(), RecordFault>> {
+    let manifest = sources.manifest.as_ref().filter(|_| sources.are_all_there)?;
+    let pins = pins::as_compiled(stored, plan, manifest, sources);
+    let mut diagnostics = sources.diagnostics.clone();
+    // Without `--skip-unfit` a run has no unfit case, and then the flag changes nothing.
+    let inputs =
+        Sources { plan, pins: &pins, suites: &sources.inputs.suites, host: &sources.origin.host, skip_unfit: true };
+    let recompiled = compile::compile(inputs, &mut diagnostics);
+    if diagnostics.errors() > 0 {
+        return Some(Err("its plan has errors, so its graph cannot have been compiled from it".to_owned()));
+    }
+    if Sha256::of_json(&recompiled) == Sha256::of_json(stored) {
+        return Some(Ok(()));
+    }
+    let change = compile::describe_graph_change(&recompiled, stored);
+    Some(Err(format!("its graph was changed from what its plan compiles to: {change}")))
+}
