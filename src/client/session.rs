@@ -26,8 +26,8 @@ use crate::format::{CaseId, CaseOutcome, FIRST_ANALYSIS, Mismatch, Setting, Sett
 use crate::process::{self, clock};
 use crate::workload::suite::Suite;
 use crate::workload::{
-    AnsweredRequest, CacheGuard, LoadShape, RequestFindings, RequestPlace, Seeds, ServedSpec, ServerFacts, Spec, Turn,
-    found_task_cached,
+    AnsweredRequest, CacheGuard, LoadShape, RequestFindings, RequestPlace, ScheduledTurn, Seeds, ServedSpec,
+    ServerFacts, Spec, found_task_cached,
 };
 
 /// A case whose workload sends requests, with all that they are made from.
@@ -287,7 +287,11 @@ impl<'a> CaseSession<'a> {
     /// Sends the requests in the case's load shape. `first_round` goes into the seed of Poisson arrivals.
     async fn send_burst(&self, requests: Vec<EncodedRequest>, first_round: u64) -> Vec<SentRequest> {
         let CaseCircumstances { analysis, block, .. } = self.circumstances;
-        match self.served.load.schedule(requests.len(), &self.encoder.seeds, Turn { analysis, block, first_round }) {
+        match self.served.load.schedule(
+            requests.len(),
+            &self.encoder.seeds,
+            ScheduledTurn { analysis, block, first_round },
+        ) {
             Some(offsets) => load::send_scheduled(&self.sender, requests, &offsets).await,
             None => load::send_pooled(&self.sender, requests, self.served.concurrency as usize).await,
         }

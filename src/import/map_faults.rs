@@ -41,10 +41,12 @@ impl MapFaults {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (name, _) in self.has_value.iter().filter(|(_, has_value)| !**has_value) {
+        let always_null: Vec<&str> =
+            self.has_value.iter().filter(|(_, has_value)| !**has_value).map(|(name, _)| name.as_str()).collect();
+        if !always_null.is_empty() {
             warnings.push(format!(
-                "the setting `{name}` is null in every row, so rows that differ only in it are averaged; \
-                 do the map's field names match the file's, in upper and lower case too?"
+                "no row has a value for `{}`; if the file has it under another name, rows that differ in it are averaged",
+                always_null.join("`, `")
             ));
         }
         for word in &self.summary_rows {

@@ -22,7 +22,7 @@ struct ReadShard<'a> {
 
 /// The shard numbers, cases and pins that have been seen in the shards so far.
 #[derive(Default)]
-struct Coverage<'a> {
+struct ShardContents<'a> {
     paths_by_number: BTreeMap<u32, &'a Path>,
     case_names: BTreeSet<&'a str>,
     pin_digests: BTreeMap<InputName, Option<Sha256>>,
@@ -41,7 +41,7 @@ pub fn check(parts: &[InspectedRun]) -> Result<Vec<u32>, String> {
     let Some(first) = shards.first() else { return Ok(Vec::new()) };
 
     let first_plan = plan_fingerprint(first.ledger);
-    let mut coverage = Coverage::default();
+    let mut coverage = ShardContents::default();
     for shard in &shards {
         if shard.shard.of != first.shard.of {
             return Err(other_campaign_message(shard, first, "number of shards"));
@@ -89,7 +89,7 @@ fn other_campaign_message(shard: &ReadShard<'_>, first: &ReadShard<'_>, differen
     format!("{path} is of another campaign than {first_path}: they differ in their {difference}")
 }
 
-impl<'a> Coverage<'a> {
+impl<'a> ShardContents<'a> {
     /// Notes a shard's pins, number and cases. Fails if it pins an input differently from an earlier shard, if its
     /// number is impossible or repeated, or if an earlier shard has one of its cases.
     fn add(&mut self, read: &ReadShard<'a>) -> Result<(), String> {

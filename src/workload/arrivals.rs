@@ -6,7 +6,7 @@ use crate::util::SeededRandom;
 
 /// Which of a case's schedules is meant. Poisson arrivals differ between blocks, and between the turns of a launch.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct ScheduledTurn {
     /// The run's analysis version.
     pub analysis: u32,
     pub block: u32,
@@ -15,7 +15,7 @@ pub struct Turn {
 
 impl LoadShape {
     /// Returns when each of `count` requests is due, in nanoseconds after the first, or `None` if there is no rate.
-    pub fn schedule(self, count: usize, seeds: &Seeds, turn: Turn) -> Option<Vec<u64>> {
+    pub fn schedule(self, count: usize, seeds: &Seeds, turn: ScheduledTurn) -> Option<Vec<u64>> {
         match self {
             Self::Waves | Self::Closed => None,
             Self::Constant { rate } => Some(arrival_offsets(count, rate, None)),

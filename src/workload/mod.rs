@@ -8,7 +8,7 @@ mod seeds;
 mod spec;
 pub mod suite;
 
-pub use arrivals::Turn;
+pub use arrivals::ScheduledTurn;
 pub use findings::{
     AnsweredRequest, CALIBRATION, CALIBRATION_TOKENS, LENGTH_ESTIMATED, RequestFindings, SHORTEST_CUT_PROMPT,
     ServerFacts, TEMPLATE_TOKENS, found_task_cached,

@@ -2,15 +2,17 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
 use crate::support::chain::first;
 use crate::support::real::Real;
+use crate::support::{ROOT, Sandbox, sha256};
 
 type Forgery = fn(&mut Vec<Value>);
 
 /// Returns the measured samples that have this field.
 fn measured<'a>(records: &'a mut [Value], field: &'a str) -> impl Iterator<Item = &'a mut Value> {
-    records.iter_mut().filter(move |record| record["type"] == "sample" && record["warmup"] != true && record[field].is_object())
+    records
+        .iter_mut()
+        .filter(move |record| record["type"] == "sample" && record["warmup"] != true && record[field].is_object())
 }
 
 fn first_request(records: &mut [Value]) -> &mut Value {
@@ -48,6 +50,14 @@ fn assert_each_is_named(sandbox: &Sandbox, forgeries: &[(&str, Forgery)]) {
     assert_eq!(passed, [""; 0]);
 }
 
+/// Returns a sandbox whose `out` is a run of the first release.
+fn stored_run(name: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.tool(&format!("tar -xzf {ROOT}/tests/corpus/format-1/runs/{name}.tar.gz"));
+    sandbox.tool(&format!("mv {name} out"));
+    sandbox
+}
+
 const OF_BENCH: [(&str, Forgery); 4] = [
     ("ten times the tokens", |records| scale(&mut measured(records, "bench").next().unwrap()["bench"]["tokens"], 10.0)),
     ("half the time", |records| scale(&mut measured(records, "bench").next().unwrap()["bench"]["duration_ns"], 0.5)),
@@ -62,7 +72,9 @@ const OF_REQUESTS: [(&str, Forgery); 5] = [
         let instant = first_request(records)["sent_ns"].clone();
         measured(records, "request").for_each(|sample| sample["request"]["sent_ns"] = instant.clone());
     }),
-    ("an end before the first token", |records| first_request(records)["end_ns"] = first_request(records)["sent_ns"].clone()),
+    ("an end before the first token", |records| {
+        first_request(records)["end_ns"] = first_request(records)["sent_ns"].clone()
+    }),
     ("an earlier token, without chunks", |records| {
         let request = first_request(records);
         request["first_token_ns"] = json!(request["first_token_ns"].as_u64().unwrap() - 1000);
@@ -78,33 +90,39 @@ const OF_TASKS: [(&str, Forgery); 4] = [
         *passed = json!(*passed == false);
     }),
     ("a removed check", |records| first_task(records)["checks"] = json!([])),
-    ("another answer", |records| first_task(records)["answer"] = json!("0".repeat(64))),
+    ("another answer", |records| first_task(records)["output"] = json!("0".repeat(64))),
     ("another task", |records| first_task(records)["task"] = json!("other")),
 ];
 
 #[test]
 fn an_edit_of_a_real_run_is_named() {
     let real = Real::new(
-        r#"defaults { engine "new" }
-        phase "bench" { workload "bench"; prompt-tokens 8; gen-tokens 2 }
-        phase "served" { workload "synthetic"; prompt-tokens 16; gen-tokens 4; repetitions 3 }
-        phase "tasks" { workload "tasks"; suite "t.jsonl"; max-tokens 4; repetitions 1 }"#,
+        r#"phase "bench" { engine "new"; workload "bench"; prompt-tokens 8; gen-tokens 2 }
+        phase "served" { engine "new"; workload "synthetic"; prompt-tokens 16; gen-tokens 4; repetitions 3 }
+        phase "tasks" { engine "new"; workload "tasks"; suite "t.jsonl"; max-tokens 4; repetitions 1 }"#,
     );
     real.write("t.jsonl", r#"{"id":"a","prompt":"Say yes.","checks":[{"type":"exact","value":"Zebra"}]}"#);
     real.run(0);
     let output = real.plan("verify out").exits(0).stdout;
-    insta::assert_snapshot!(output.lines().filter(|line| !line.contains("run hash")).collect::<Vec<_>>().join("\n"));
+    insta::assert_snapshot!(output[output.find("Derived again").unwrap()..]);
     assert_each_is_named(&real, &[&OF_BENCH[..], &OF_REQUESTS, &OF_TASKS].concat());
 }
 
 #[test]
 fn an_edit_of_a_run_of_the_first_release_is_named() {
     for (run, forgeries) in [("bench", &OF_BENCH[..]), ("synthetic", &OF_REQUESTS), ("tasks", &OF_TASKS)] {
-        let sandbox = Sandbox::new();
-        sandbox.tool(&format!("tar -xzf {}/tests/corpus/format-1/runs/{run}.tar.gz", crate::support::ROOT));
-        sandbox.tool(&format!("mv {run} out"));
+        let sandbox = stored_run(run);
         sandbox.plan("verify out").exits(0).says("another version of plan");
         assert_each_is_named(&sandbox, forgeries);
+    }
+}
+
+#[test]
+fn no_stored_run_is_accused_when_its_graph_cannot_be_compiled_again() {
+    for run in ["bench", "command", "failures", "gate", "real", "running", "servers", "synthetic", "tasks"] {
+        let sandbox = stored_run(run);
+        sandbox.remove_attachment(&sandbox.records("start")[0]["files"]["manifest"]);
+        sandbox.plan("verify out").exits(3).says("the graph's phases and settings, from the stored plan");
     }
 }
 
@@ -132,7 +150,7 @@ fn a_stored_plan_or_manifest_that_is_not_the_graphs_is_named() {
         let sandbox = Sandbox::with_stand_in("phase \"p\" { threads 1 }");
         sandbox.run(0);
         let other = sandbox.attachment(&sandbox.records("start")[0]["files"][role]).replace(from, to);
-        let digest = json!(crate::support::sha256(&other));
+        let digest = json!(sha256(&other));
         sandbox.write(&Sandbox::attachment_path(&digest), other);
         sandbox.forge(|records| records[0]["files"][role] = digest);
         sandbox.plan("verify out").exits(1).says("record 0");
@@ -167,5 +185,5 @@ fn the_rules_have_a_new_version_whenever_a_plan_compiles_to_another_graph() {
     let graph: Value = serde_json::from_str(&sandbox.attachment(&start["files"]["graph"])).unwrap();
     let configs: Vec<&Value> = graph["cases"].as_array().unwrap().iter().map(|case| &case["config"]).collect();
     let version = format!("rules_{}", start["runner"]["rules"]);
-    insta::assert_snapshot!(version, format!("{:#}", json!(configs)));
+    insta::assert_snapshot!(version, configs.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
 }

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::served::{delta, finish, scripted, usage};
+use crate::served::{scripted, word_counter};
 use crate::support::{ROOT, Sandbox, figure};
 
 const BENCH_HEADER: &str = "| model | size | backend | threads | test | t/s |\n| --- | --: | --- | --: | --: | --: |\n";
@@ -25,7 +25,8 @@ fn means(cases: &[Value], metric: &str) -> Vec<f64> {
 fn tables_in_a_thread_are_read_apart_and_the_rest_is_named() {
     let sandbox = Sandbox::new();
     let quoted: String = bench_table("a", "800.00", "25.00").lines().map(|line| format!("> {line}\n")).collect();
-    let with_speedup = "| threads | test | t/s | Speedup |\n|-|-|-|-|\n| 4 | tg8 | 7.00 | 1.25 |\n| 4 | best | 9.00 | 2 |\n";
+    let with_speedup =
+        "| threads | test | t/s | Speedup |\n|-|-|-|-|\n| 4 | tg8 | 7.00 | 1.25 |\n| 4 | best | 9.00 | 2 |\n";
     let thread = format!(
         "gpu: 0 = Some GPU | uma: 1\n{}| a | 1 GiB |\n\nWith the patch:\n{quoted}\n| who | when |\n|-|-|\n| me | now |\n\n{with_speedup}",
         bench_table("a", "900.00", "40.00")
@@ -45,7 +46,11 @@ fn results_read_the_same_in_a_fence_a_log_or_a_record_of_a_harness() {
     sandbox.write("saved", &json);
     sandbox.import("saved").exits(0);
     let clean = means(&sandbox.cases("out"), "prefill_tok_s");
-    for saved in [format!("Mine:\n```json\n{json}```\n"), format!("\x1b[1mloading\x1b[0m\n{json}done\n"), format!("{{\"runs\": {json}}}")] {
+    for saved in [
+        format!("Mine:\n```json\n{json}```\n"),
+        format!("\x1b[1mloading\x1b[0m\n{json}done\n"),
+        format!("{{\"runs\": {json}}}"),
+    ] {
         sandbox.write("saved", &saved);
         sandbox.import("saved").exits(0);
         assert_eq!(means(&sandbox.cases("out"), "prefill_tok_s"), clean, "{saved}");
@@ -77,7 +82,7 @@ fn several_files_make_one_run_and_are_pooled_only_for_one_build_and_machine() {
     sandbox.fits_schema();
     sandbox.plan("extract out back").exits(0);
     assert_eq!(sandbox.read("back/pr/r.md"), sandbox.read("pr/r.md"));
-    sandbox.forge_text(r#""file":"pr/r.md""#, r#""file":"main/r.md""#);
+    sandbox.forge_text(r#""file":"pr/r.md""#, r#""file":"other/r.md""#);
     sandbox.plan("verify out").exits(1).says("not the claim that the map gives");
 
     // The restored map reads the files as the built-in one does.
@@ -91,7 +96,9 @@ fn several_files_make_one_run_and_are_pooled_only_for_one_build_and_machine() {
 #[test]
 fn figures_that_cannot_be_true_together_are_contradictions() {
     let sandbox = Sandbox::new();
-    for (metric, factor, complaint) in [("e2e_ttft", 0.1, "at least ttfr"), ("tg_throughput", 10.0, "at most peak_throughput")] {
+    for (metric, factor, complaint) in
+        [("e2e_ttft", 0.1, "at least ttfr"), ("tg_throughput", 10.0, "at most peak_throughput")]
+    {
         let mut report: Value = serde_json::from_str(&fixture("llama-benchy.json")).unwrap();
         let scale = |number: &mut Value| *number = (number.as_f64().unwrap() * factor).into();
         for benchmark in report["benchmarks"].as_array_mut().unwrap() {
@@ -123,8 +130,8 @@ fn an_ordinary_table_is_read_by_a_users_map_and_a_map_that_misses_columns_is_nam
     sandbox.plan("verify out").says("left-out: a row with no metric").says("measured in May");
 
     sandbox.write("saved", "Model,tps\na,12.5\nb,125\n");
-    sandbox.import("saved --map map.jq").exits(0).says("the setting `model` is null in every row");
-    sandbox.plan("verify out").exits(0).says("the setting `model` is null in every row");
+    sandbox.import("saved --map map.jq").exits(0).says("no row has a value for `model`");
+    sandbox.plan("verify out").exits(0).says("no row has a value for `model`");
     sandbox.write("saved", "model,tps\na,12.5\nTotal,12.5\n");
     sandbox.import("saved --map map.jq").exits(0).says("the row `Total` became a case");
 }
@@ -139,7 +146,8 @@ fn a_published_table_is_tried_with_the_plan_that_extract_writes() {
     sandbox.plan("run try/same-work.kdl --set engine=../bin --set model=../m.bin --out mine").exits(0);
     for sides in ["theirs mine", "mine theirs"] {
         let diff = sandbox.plan(&format!("diff {sides} --format json")).exits(3).json();
-        let ratios: Vec<bool> = diff["cases"].as_array().unwrap().iter().map(|case| case["metrics"][0]["ratio"].is_f64()).collect();
+        let ratios: Vec<bool> =
+            diff["cases"].as_array().unwrap().iter().map(|case| case["metrics"][0]["ratio"].is_f64()).collect();
         assert_eq!(ratios, [true, true], "{diff}");
     }
 
@@ -151,21 +159,16 @@ fn a_published_table_is_tried_with_the_plan_that_extract_writes() {
 
 #[test]
 fn a_published_load_test_is_tried_on_a_running_server() {
-    let server = scripted(|request, reply| {
-        let words = request.body["messages"][0]["content"].as_str().unwrap().split_whitespace().count();
-        let tokens = request.body["max_tokens"].as_u64().unwrap();
-        reply.begin_stream();
-        for _ in 0..tokens {
-            reply.event(delta("content", " word"));
-        }
-        finish(reply, "length", usage(words, tokens));
-    });
+    let server = scripted(word_counter);
     let sandbox = Sandbox::new();
-    sandbox.plan(&format!("import {ROOT}/tests/fixtures/import/tools/guidellm.json --out theirs")).exits(0);
+    sandbox.plan(&format!("import {ROOT}/tests/fixtures/import/tools/sglang.jsonl --out theirs")).exits(0);
     sandbox.plan("extract theirs try").exits(0);
+    assert!(sandbox.read("try/same-work.kdl").contains("concurrency 2"));
     sandbox.plan(&format!("run try/same-work.kdl --set url={}/v1 --out mine", server.url)).exits(0);
     let diff = sandbox.plan("diff theirs mine --metric ttft_ms --format json").exits(3).json();
     let timing = &diff["cases"][0]["metrics"][0];
     assert!(timing["ratio"].is_f64(), "{diff}");
-    assert!((timing["old"].as_f64().unwrap() / figure(&sandbox.cases("theirs")[0], "ttft_ms", "mean") - 1.0).abs() < 1e-4);
+    assert!(
+        (timing["old"].as_f64().unwrap() / figure(&sandbox.cases("theirs")[0], "ttft_ms", "mean") - 1.0).abs() < 1e-4
+    );
 }

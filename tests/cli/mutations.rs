@@ -15,14 +15,13 @@ use crate::support::{ROOT, Sandbox};
 const EVERY_KIND_OF_PHASE: &str = r#"
 campaign "all" { note "A note." }
 var "length" "8"
-defaults { engine "new"; telemetry-interval "100ms" }
-phase "bench" { workload "bench"; threads 1 2 3; skip threads=3; prompt-tokens "${length}"; gen-tokens 2; placement "first" }
+phase "bench" { workload "bench"; engine "new"; threads 1 2 3; skip threads=3; prompt-tokens "${length}"; gen-tokens 2; placement "first" }
 phase "best" { best-of "bench" metric="decode_tok_s" }
-phase "arrivals" { workload "synthetic"; prompt-tokens 16; gen-tokens 4; rate 20; concurrency 2; slots 2 }
-phase "tasks" { workload "tasks"; suite "t.jsonl"; max-tokens 4; repetitions 1 }
-phase "tool" { workload "command"; command "echo" "score 1.5"; metric "score" regex="score ([0-9.]+)"; repetitions 1 }
+phase "arrivals" { workload "synthetic"; engine "new"; prompt-tokens 16; gen-tokens 4; rate 20; concurrency 2; slots 2 }
+phase "tasks" { workload "tasks"; engine "new"; suite "t.jsonl"; max-tokens 4; repetitions 1 }
+phase "tool" { workload "command"; engine "new"; command "echo" "score 1.5"; metric "score" regex="score ([0-9.]+)"; repetitions 1 }
 phase "question" {
-    workload "synthetic"; prompt-tokens 8; gen-tokens 2; ubatch 256 512
+    workload "synthetic"; engine "new"; prompt-tokens 8; gen-tokens 2; ubatch 256 512
     compare "ubatch" baseline=512; tolerance "90%"; budget "2s"
 }
 "#;
@@ -89,8 +88,8 @@ fn is_named(sandbox: &Sandbox, records: Vec<Value>) -> bool {
     outcome.code == Some(1) || outcome.stdout.contains("missing: ") || outcome.stderr.contains("upgrade plan")
 }
 
-/// Returns the fields of the run in `out` that can be changed unnoticed in some record.
-fn unnoticed_fields(sandbox: &Sandbox) -> BTreeSet<String> {
+/// Returns the fields of the run in `out` that are not `trusted`, and can be changed unnoticed in some record.
+fn unnoticed_fields(sandbox: &Sandbox, trusted: &[String]) -> BTreeSet<String> {
     let sealed = sandbox.all_records();
     let unsealed: Vec<Value> = sealed.iter().filter(|record| !is_conclusion(record)).cloned().collect();
     assert!(!is_named(sandbox, sealed.clone()) && !is_named(sandbox, unsealed.clone()));
@@ -98,14 +97,16 @@ fn unnoticed_fields(sandbox: &Sandbox) -> BTreeSet<String> {
     let mut tried = BTreeSet::new();
     let mut unnoticed = BTreeSet::new();
     for (records, of_conclusions) in [(&unsealed, false), (&sealed, true)] {
-        for (position, record) in records.iter().enumerate().filter(|(_, record)| is_conclusion(record) == of_conclusions) {
+        for (position, record) in
+            records.iter().enumerate().filter(|(_, record)| is_conclusion(record) == of_conclusions)
+        {
             let mut fields = Vec::new();
             collect_fields(record, record["type"].as_str().unwrap(), "", &mut fields);
             // A field is tried again in each record of another shape, such as a launch of another workload.
             let roles = record["files"].as_object().map(|files| Vec::from_iter(files.keys()));
             let shape = json!([roles, record["warmup"], record["request"]["task"].is_null()]).to_string();
             for (name, pointer) in fields {
-                if !tried.insert((name.clone(), shape.clone())) {
+                if is_listed(trusted, &name) || !tried.insert((name.clone(), shape.clone())) {
                     continue;
                 }
                 let mut changed = records.clone();
@@ -132,6 +133,10 @@ fn documented_as_trusted() -> Vec<String> {
     fields
 }
 
+fn is_listed(trusted: &[String], field: &str) -> bool {
+    trusted.iter().any(|listed| covers(listed, field))
+}
+
 fn covers(listed: &str, field: &str) -> bool {
     let mut steps = field.split('.');
     listed.split('.').all(|listed_step| steps.next().is_some_and(|step| listed_step == "*" || step == listed_step))
@@ -141,6 +146,7 @@ fn covers(listed: &str, field: &str) -> bool {
 fn each_field_of_a_real_run_is_checked_or_documented_as_trusted() {
     let real = Real::new(EVERY_KIND_OF_PHASE);
     real.write("t.jsonl", TASKS);
+    real.plan("check p.kdl").exits(0);
     let mut stopped = real.start_silently("run p.kdl --out out --label pr=7");
     real.await_text("out/records.jsonl", r#""type":"launch-end""#);
     kill(Pid::from_raw(stopped.id() as i32), Signal::SIGTERM).unwrap();
@@ -148,40 +154,20 @@ fn each_field_of_a_real_run_is_checked_or_documented_as_trusted() {
     real.plan("run p.kdl --out out --label pr=7 --resume");
     real.plan("verify out").exits(0);
 
-    let types: BTreeSet<String> = real.all_records().iter().map(|record| record["type"].as_str().unwrap().into()).collect();
+    let types: BTreeSet<String> =
+        real.all_records().iter().map(|record| record["type"].as_str().unwrap().into()).collect();
     let expected = "checkpoint commit decision integrity interrupt launch-end launch-start resume sample seal selection \
                     skip start summary";
     assert_eq!(Vec::from_iter(types).join(" "), expected);
 
-    let mut unnoticed = unnoticed_fields(&real);
-    real.import(&format!("{ROOT}/tests/fixtures/import/tools/llama-bench.json")).exits(0);
-    unnoticed.extend(unnoticed_import_fields(&real));
-    let trusted = documented_as_trusted();
-    unnoticed.retain(|field| !trusted.iter().any(|listed| covers(listed, field)));
-    assert_eq!(unnoticed, BTreeSet::new());
+    assert_eq!(unnoticed_fields(&real, &documented_as_trusted()), BTreeSet::new());
 }
 
-/// As `unnoticed_fields`, for an import. Its rows are compared as text, so they are changed as text.
-fn unnoticed_import_fields(sandbox: &Sandbox) -> BTreeSet<String> {
-    let chain = sandbox.read("out/records.jsonl");
-    let records = sandbox.all_records();
-    let mut unnoticed = BTreeSet::new();
-    for record in [&records[0], &records[1], records.last().unwrap()] {
-        let mut fields = Vec::new();
-        collect_fields(record, record["type"].as_str().unwrap(), "", &mut fields);
-        for (name, pointer) in fields {
-            let (key, value) = (name.rsplit('.').next().unwrap(), record.pointer(&pointer).unwrap());
-            let start = if pointer.ends_with(key) { format!("\"{key}\":") } else { String::new() };
-            let written = format!("{start}{value}");
-            // Another number's spelling may differ from the file's, and is then changed where it starts.
-            let from = if chain.contains(&written) { written } else { start.clone() };
-            let to = if from == start { format!("{start}1") } else { format!("{start}{}", nudged(value)) };
-            sandbox.write("out/records.jsonl", &chain);
-            sandbox.forge_text(&from, &to);
-            if sandbox.plan("verify out").code == Some(0) {
-                unnoticed.insert(name);
-            }
-        }
-    }
-    unnoticed
+#[test]
+fn each_field_of_an_import_is_checked_or_documented_as_trusted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.csv", "threads,tps\n4,12.5\n");
+    sandbox.write("map.jq", ".[] | {metrics: {decode_tok_s: .tps}, settings: {threads}}");
+    sandbox.import("r.csv --map map.jq").exits(0);
+    assert_eq!(unnoticed_fields(&sandbox, &documented_as_trusted()), BTreeSet::new());
 }

@@ -42,7 +42,7 @@ fn a_rerun_shows_its_commands_and_runs_only_when_trusted() {
     sandbox.write("m.bin", "WEIGHTS");
     sandbox.plan("rerun out --trust").exits(1).says("m.bin");
     sandbox.tool("rm m.bin");
-    sandbox.plan("rerun out --trust").exits(2).says("plan extract");
+    sandbox.plan("rerun out --trust").exits(2).says("--model m=FILE");
 }
 
 #[test]
@@ -123,12 +123,15 @@ fn a_machine_without_the_runs_cpus_is_refused() {
     let sandbox = Sandbox::with_stand_in("phase \"p\" { launches 1 }");
     sandbox.run(0);
 
-    // Forge a run that was bound to CPU number 4000.
+    // Forge a run that was bound to CPU number 4000, by a compiler whose graph cannot be derived again.
     let graph_digest = &start_record(&sandbox, "out")["files"]["graph"];
     let mut graph: Value = serde_json::from_str(&sandbox.attachment(graph_digest)).unwrap();
     graph["cases"][0]["config"]["binding"]["cpus"] = json!("4000");
     let digest = json!(sha256(graph.to_string()));
     sandbox.write(&Sandbox::attachment_path(&digest), graph.to_string());
-    sandbox.forge(|records| records[0]["files"]["graph"] = digest);
+    sandbox.forge(|records| {
+        records[0]["files"]["graph"] = digest;
+        records[0]["runner"]["rules"] = json!(1000);
+    });
     sandbox.plan("rerun out --trust").exits(2).says("a case is bound to 4000").says("plan extract");
 }

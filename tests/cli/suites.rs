@@ -55,7 +55,8 @@ fn a_suite_reads_the_same_however_it_was_saved() {
 #[test]
 fn markdown_digits_and_parts_of_messages_are_read_as_written() {
     let plain = pin_of("t.jsonl", r#"{"id":"a","prompt":"\"1|2\"\nor?","checks":[{"type":"exact","value":"2.50"}]}"#);
-    let parts = r#"[{"role":"user","name":"me","content":[{"type":"text","text":"\"1|2\""},{"type":"text","text":"or?"}]}]"#;
+    let parts =
+        r#"[{"role":"user","name":"me","content":[{"type":"text","text":"\"1|2\""},{"type":"text","text":"or?"}]}]"#;
     let written = format!(r#"{{"id":"a","messages":{parts},"checks":[{{"type":"exact","value":2.50}}]}}"#);
     assert_eq!(pin_of("t.jsonl", &written), plain);
     with_suite("t.jsonl", &written).plan("check p.kdl").says("`messages[].name` in 1 task");

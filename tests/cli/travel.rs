@@ -18,7 +18,8 @@ fn reader_with_run() -> Sandbox {
 
     let reader = Sandbox::new();
     reader.tool(&format!("cp -r {home}/out theirs"));
-    reader.tool(&format!("mkdir -p downloads/build && cp -r {home}/bin downloads/build/programs"));
+    reader.tool("mkdir -p downloads/build");
+    reader.tool(&format!("cp -r {home}/bin downloads/build/programs"));
     reader.tool(&format!("cp {home}/m.bin downloads/m.bin"));
     reader
 }
@@ -26,9 +27,13 @@ fn reader_with_run() -> Sandbox {
 #[test]
 fn a_rerun_finds_the_pinned_files_below_the_current_folder() {
     let reader = reader_with_run();
-    reader.plan("rerun theirs --trust --exact-only --out out").exits(0).says("found model `m` by its digest").says("pass: ");
-    let graph_of = |run: &str| reader.read(&format!("{run}/records.jsonl")).split("\"graph\":").nth(1).unwrap()[..66].to_owned();
-    assert_eq!(graph_of("out"), graph_of("theirs"));
+    reader
+        .plan("rerun theirs --trust --exact-only --out out")
+        .exits(0)
+        .says("found model `m` by its digest")
+        .says("pass: ");
+    let files = reader.records("start")[0]["files"].to_string();
+    assert!(reader.read("theirs/records.jsonl").contains(&files), "the plan, the pins and the graph are the same");
     assert_eq!(reader.cases("out")[0]["status"], "ok");
 }
 

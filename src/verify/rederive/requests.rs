@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use super::launch::{StatedShare, place_of};
 use crate::campaign::RecordFault;
 use crate::format::{FIRST_ANALYSIS, RequestSample, Sample, SampleStatus, Work};
-use crate::workload::{LoadShape, RequestPlace, Seeds, ServedSpec, Spec, Turn};
+use crate::workload::{LoadShape, RequestPlace, ScheduledTurn, Seeds, ServedSpec, Spec};
 
 /// Machines may round the logarithms behind Poisson arrivals differently.
 const SCHEDULE_TOLERANCE_NS: u64 = 1000;
@@ -125,7 +125,7 @@ fn check_schedule(
     let (graph, analysis) = (&share.ledger.graph, share.ledger.start.analysis);
     // Arrivals are the same for every variant of a case's prompts.
     let seeds = Seeds::new(graph.seed, &share.case.config.settings, 0);
-    let turn = Turn { analysis, block: share.start.block, first_round: share.rounds.start };
+    let turn = ScheduledTurn { analysis, block: share.start.block, first_round: share.rounds.start };
     let offsets = served.load.schedule(requests.len(), &seeds, turn);
     let first_due_ns = requests.first().and_then(|(_, request)| request.scheduled_ns).unwrap_or(0);
     for (position, &(place, request)) in requests.iter().enumerate() {

@@ -47,7 +47,9 @@ fn find_unwritten_value(case: &Case, phase: &Phase, layers: &[&Layer]) -> Option
     });
     for (setting, value) in case.key.settings.known().chain(counts) {
         let mut axes = layers.iter().filter_map(|layer| layer.axes.get(&setting));
-        if is_kept_as_written(setting) && !axes.any(|axis| axis.values.contains(value)) {
+        // The compiler fills in `placement auto`.
+        let is_filled_in = setting == Setting::Placement && value.as_text() == Some("auto");
+        if is_kept_as_written(setting) && !is_filled_in && !axes.any(|axis| axis.values.contains(value)) {
             return Some(format!("`{}` has {setting} {value}, which the plan does not set", case.name));
         }
     }
