@@ -67,6 +67,7 @@ impl FileRow {
 ///
 /// If the file is a table, its header is the first row that has several cells, one of which is the title `key`.
 pub fn read<'a>(content: &'a str, path: &Path, key: &str) -> NumberedRows<'a> {
+    let content = without_code_fence(content);
     let named_as_json = path.extension().is_some_and(|ending| ending == "jsonl" || ending == "json");
     let json_sequence = JsonSequenceRows { rest: content, line: 1 };
     match content.trim_start().chars().next() {
@@ -75,6 +76,12 @@ pub fn read<'a>(content: &'a str, path: &Path, key: &str) -> NumberedRows<'a> {
         Some(_) if named_as_json => Box::new(json_sequence),
         Some(_) => Box::new(table_rows_with_column(content, key).into_iter()),
     }
+}
+
+/// Returns what a Markdown code fence holds, if that is the whole file. Its first line stays, as a blank one.
+fn without_code_fence(content: &str) -> &str {
+    let fenced = content.strip_prefix("```").and_then(|rest| rest.trim_end().strip_suffix("```"));
+    fenced.map_or(content, |inside| inside.trim_start_matches(char::is_alphanumeric))
 }
 
 /// Words the error that follows the last of `MAX_BAD_ROWS` bad rows, if the file goes on at `line`.

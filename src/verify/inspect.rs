@@ -106,7 +106,7 @@ impl Inspector {
                 let message = "it is missing or cut short: the run has a run-hash, so it was sealed";
                 return Err(Fault::in_record(self.chain.end.seq, message).into());
             }
-            return Ok(());
+            return self.check_claims_against_original();
         };
         if stated_hash.is_some_and(|stated| stated != format!("{run_hash}\n").as_bytes()) {
             let message = format!("the file run-hash does not hold the seal's hash, {run_hash}, and a newline");
@@ -237,7 +237,9 @@ impl Inspector {
                 return Ok(());
             }
         };
-        for position in 0..expected.len().max(claims.digests.len()) {
+        // Only a sealed run must have all the claims.
+        let owed = if run.run_hash.is_some() { expected.len() } else { 0 };
+        for position in 0..owed.max(claims.digests.len()) {
             if expected.get(position) != claims.digests.get(position) {
                 // The claims follow the start record.
                 let seq = position as u64 + 1;

@@ -382,7 +382,7 @@ fn verify_rejects_forged_checkpoints() {
     let forgeries: [(Forgery, &str); 9] = [
         (|records| first(records, "checkpoint")["outcome"]["samples"] = json!(9), "should have 9 samples, but has 10"),
         (|records| first(records, "sample")["request"]["index"] = json!(1), "where request 0 of round 0 is due"),
-        (|records| first(records, "sample")["request"]["first_token_ns"] = json!(1), "chunk times do not agree"),
+        (|records| first(records, "sample")["request"]["chunks"] = json!(99), "chunk times do not agree"),
         (|records| first(records, "checkpoint")["attempt"] = json!(1), "not under way"),
         (
             |records| {

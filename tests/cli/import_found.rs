@@ -36,7 +36,7 @@ fn tables_in_a_thread_are_read_apart_and_the_rest_is_named() {
     let cases = sandbox.cases("out");
     assert_eq!(means(&cases, "prefill_tok_s"), [900.0, 800.0]);
     assert_eq!(means(&cases, "decode_tok_s"), [40.0, 25.0, 7.0]);
-    assert_eq!(cases[4]["settings"].get("Speedup"), None);
+    assert_eq!(cases[4]["settings"].get("speedup"), None);
 }
 
 #[test]

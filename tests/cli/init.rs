@@ -34,10 +34,11 @@ fn the_engine_on_path_and_the_model_in_the_folder_are_found_and_the_topology_is_
 fn a_wrong_model_or_engine_is_named_and_nothing_is_written() {
     let sandbox = Sandbox::with_stand_in("");
     sandbox.write("m.gguf", GGUF);
+    sandbox.tool("mkdir empty");
     for (arguments, cause) in [
         ("models/absent.gguf", "there is no file"),
         ("m.bin", "is not a GGUF model"),
-        ("m.gguf --engine .", "holds no engine"),
+        ("m.gguf --engine empty", "holds no engine"),
         ("m.gguf --engine bin --template concurrency", "needs the engine's server"),
         ("some/repo", "some/repo"),
         ("http://me:key@127.0.0.1:9", "holds credentials"),

@@ -238,6 +238,7 @@ fn a_run_resumes_from_its_stored_graph_although_the_plan_now_compiles_to_another
     sandbox.write(&Sandbox::attachment_path(&digest), older_graph);
     sandbox.forge(|records| {
         records[0]["files"]["graph"] = digest;
+        records[0]["runner"]["rules"] = json!(null);
         let first_end = records.iter().position(|record| record["type"] == "launch-end").unwrap();
         records.truncate(first_end + 1);
     });

@@ -540,7 +540,10 @@ fn verify_holds_samples_to_their_chunk_times_and_copes_without_them() {
     let sandbox = sandbox(&server, SYNTHETIC);
     sandbox.run(0);
     let chain = sandbox.read("out/records.jsonl");
-    sandbox.forge(|records| first(records, "sample")["request"]["first_token_ns"] = json!(1));
+    sandbox.forge(|records| {
+        let request = &mut first(records, "sample")["request"];
+        request["first_token_ns"] = request["sent_ns"].clone();
+    });
     sandbox.plan("verify out").exits(1).says("chunk times do not agree");
 
     // The true records are put back. A forgery that changes nothing restores the run hash too.

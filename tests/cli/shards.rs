@@ -72,7 +72,13 @@ fn a_missing_repeated_foreign_or_swapped_shard_is_noticed() {
     // Put shard 2 back. Then forge shard 4, so that it chose its winner by scores that shard 2 did not measure.
     sandbox.tool("cp -r aside all/shard-2");
     sandbox.tool("cp -r all/shard-4 out");
-    sandbox.forge(|records| records[0]["subset"]["shard"]["scores"]["sweep/slow/model=n"]["decode_tok_s"] = 1.0.into());
+    sandbox.forge(|records| {
+        records[0]["subset"]["shard"]["scores"]["sweep/slow/model=n"]["decode_tok_s"] = 1.0.into();
+        let rankings = records.iter_mut().filter_map(|record| record.get_mut("ranking")?.as_array_mut());
+        for ranked in rankings.flatten().filter(|ranked| ranked["name"] == "sweep/slow/model=n") {
+            ranked["score"] = 1.0.into();
+        }
+    });
     sandbox.tool("sh -c 'rm -r all/shard-4 && mv out all/shard-4'");
     sandbox.plan("verify all").exits(1).says("by other scores");
 

@@ -37,7 +37,7 @@ fn a_signature_names_its_signer_and_checks_without_plan() {
 #[test]
 fn a_wholly_consistent_rewrite_is_caught_by_the_signature() {
     let sandbox = signed_run();
-    sandbox.forge(|records| records[0]["notes"] = json!(["added later"]));
+    sandbox.forge(|records| records[0]["labels"] = json!({"added": "later"}));
     sandbox.plan("verify out").exits(0);
     sandbox.plan("verify out --signers signers").exits(1).says("not a signature of this run");
 

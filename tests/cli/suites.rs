@@ -34,7 +34,8 @@ fn a_suite_reads_the_same_however_it_was_saved() {
 
     let a_spelled_otherwise = json!({"id": 1, "prompt-file": "long.txt", "facts": {"sum": ["4"]}, "source": "mine"});
     let csv = "id,prompt,contains:sum\n1,\"Two\nlines, é\",4\nb,\"Say \"\"hi\"\"\",\n";
-    let saved: [(&str, Vec<u8>); 8] = [
+    let saved: [(&str, Vec<u8>); 9] = [
+        ("t.jsonl", format!("```json\n{a}\n{b}\n```\n").into()),
         // A byte order mark, Windows line ends and stray white space are ignored.
         ("t.jsonl", format!("\u{feff}\r\n{a}\r\n\r\n  {b}").into()),
         // JSON may be pretty-printed, with or without an array around the tasks.

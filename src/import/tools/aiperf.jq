@@ -133,7 +133,7 @@ def from_records:
 # CSV has the summary's figures in two tables, under titles such as `Time to First Token (ms)`.
 def summary_of_tables:
   [.[] | sound_rows.cells | select(.Metric) | . as $cells
-    | first(.Metric | capture("^(?<title>.*?)( [(](?<unit>[^()]*)[)])?$"))
+    | first(.Metric | gsub("\u00a0"; " ") | capture("^(?<title>.*?)( [(](?<unit>[^()]*)[)])?$"))
     | {key: (.title | ascii_downcase | gsub(" "; "_")), value: ({unit} + ($cells | del(.Metric) | rename({Value: "avg"}) | map_values(figure) | present))}]
   | if length > (map(.key) | unique | length) then error("AIPerf: the file joins several summaries; import each from its own file") else . end
   | from_entries | rename({total_input_sequence_length: "total_isl", total_output_sequence_length: "total_osl"}) + {csv: true};

@@ -5,7 +5,7 @@ def from_table:
   ([.table.before[] | select(contains("n_kv_max = "))] | last // ""
     | [scan("([a-z_]+) = (-?[0-9]+)") | {key: .[0], value: (.[1] | tonumber)}] | from_entries) as $parameters
   | sound_rows
-  | {line, place: "\(.part)", record: ($parameters + (.cells | map_values(figure) | rename({
+  | {line, place: "\(.part)", record: ($parameters + (.cells | rename({
       PP: "pp", TG: "tg", B: "pl", N_KV: "n_kv", "T_PP s": "t_pp", "S_PP t/s": "speed_pp", "T_TG s": "t_tg",
       "S_TG t/s": "speed_tg", "T s": "t", "S t/s": "speed"})))};
 
@@ -13,7 +13,7 @@ def engine_settings: {
   "kv-size": .n_kv_max, batch: .n_batch, ubatch: .n_ubatch, threads: .n_threads,
   "threads-batch": (if .n_threads_batch == .n_threads then null else .n_threads_batch end),
   "gpu-layers": (if .n_gpu_layers == -1 then "all" else .n_gpu_layers end),
-  "flash-attention": {"-1": "auto", "0": "off", "1": "on"}[.flash_attn | tostring],
+  "flash-attention": {"-1": "auto", "0": "off", "1": "on"}[.flash_attn | whole | tostring],
   "separate-decode": (if .is_tg_separate == 1 then true else null end)};
 
 # Both tools divide in single precision.
@@ -52,7 +52,7 @@ def sweep: {
     ($step.record | [.pp, .tg, .pl, .n_kv] | tojson) as $key
     | if .start == null or .seen[$key] then {start: $step.place, seen: {($key): true}} else .seen[$key] = true end;
     $step + {place: (if $step.kind == "JSON" then .start else $step.place end)})
-| .place as $place | .line as $line | .record
+| .place as $place | .line as $line | .record | map_values(figure)
 | if all(.pp, .tg, .n_kv, .speed_pp // .speed_tg, (select($tool == "llama-batched-bench") | .pl); type == "number")
   then (if .pl then batched else sweep end) | .settings |= present
     | . + {apart: {line: $place}, unchecked: ["the file names neither the model nor the build"]}

@@ -18,7 +18,7 @@ def tool_of_table:
        or has_all(["test", "est_ppt (ms)"]) or has_all(["test", "peak t/s"]) then "llama-benchy"
     elif has_all(["test", "t/s"]) then "llama-bench"
     elif has_all(["PP", "TG", "N_KV", "S_PP t/s", "S_TG t/s"]) then (if has("B") then "llama-batched-bench" else "llama-sweep-bench" end)
-    elif has_all(["Metric", "avg", "min", "max"]) and (has("Endpoint") | not) or keys == ["Metric", "Value"] then "AIPerf"
+    elif has_all(["Metric", "avg", "min", "max"]) and (has("Endpoint") | not) or has_all(["Metric", "Value"]) then "AIPerf"
     elif tool_of_fields == "llama-bench" then "llama-bench"
     else null end;
 
@@ -31,8 +31,17 @@ def json_pieces:
     else [objects[] | if type == "array" then .[] else . end | {tool: tool_of_fields, record: ., nested: true} | select(.tool)]
       | if . == [] then $piece else $piece + .[] end end;
 
+# Editors change the case of titles. The tools write all in lower case but these.
+def usual_title:
+  ascii_downcase as $title
+  | first("PP", "TG", "B", "N_KV", "T_PP s", "S_PP t/s", "T_TG s", "S_TG t/s", "T s", "S t/s", "Metric", "Value", "Endpoint"
+          | select(ascii_downcase == $title)) // $title;
+def with_usual_titles:
+  ([.titles[] | {key: ., value: usual_title} | select(.key != .value)] | from_entries) as $names
+  | if $names == {} then . else .titles |= map($names[.] // .) | .rows |= map(if .cells then .cells |= rename($names) else . end) end;
+
 def table_piece:
-  {kind: (if .csv then "CSV" else "Markdown" end), line, table: (.csv // .markdown)} | select(.table.rows != [])
+  {kind: (if .csv then "CSV" else "Markdown" end), line, table: (.csv // .markdown | with_usual_titles)} | select(.table.rows != [])
   | .tool = (.table | tool_of_table)
   # Its titles alone are too common to show that AIPerf wrote it.
   | if .tool == "AIPerf" and (any(sound_rows.cells.Metric | strings; test("^(Request (Count|Latency)|Time to First Token)")) | not)

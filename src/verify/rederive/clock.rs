@@ -19,9 +19,10 @@ impl RunClock {
     /// Moves on to the start of a launch, which comes after its cooldown.
     pub fn start_launch(&mut self, start: &LaunchStart) -> Result<(), RecordFault> {
         let waited_ns = start.cooldown.as_ref().map_or(0, |cooldown| cooldown.waited_ns);
-        let passed_ns = start.start_ns.saturating_sub(self.latest_ns.unwrap_or(0));
+        // A process may start its clock after its first cooldown.
+        let passed_ns = self.latest_ns.map(|latest_ns| start.start_ns.saturating_sub(latest_ns));
         self.advance(start.start_ns)?;
-        if waited_ns > passed_ns {
+        if passed_ns.is_some_and(|passed_ns| waited_ns > passed_ns) {
             return Err("its cooldown is longer than the time since the record before it".to_owned());
         }
         Ok(())
