@@ -95,8 +95,8 @@ impl Finder<'_> {
 
         match self.json.values_at(index) {
             Some(Ok((values, next_index))) => {
-                for value in values {
-                    self.pieces.push(Piece { line: index + 1, content: Content::Json(value) });
+                for (line, value) in values {
+                    self.pieces.push(Piece { line, content: Content::Json(value) });
                 }
                 return next_index;
             }
@@ -126,8 +126,8 @@ impl Finder<'_> {
     }
 }
 
-/// The JSON values that start on one line, and the index of the first line after them.
-type ValuesAndNextLine = (Vec<Box<RawValue>>, usize);
+/// JSON values with no line end between them, each with its first line, and the index of the first line after them.
+type ValuesAndNextLine = (Vec<(usize, Box<RawValue>)>, usize);
 
 /// A file as the JSON parser should see it: with the same lines, of which those of a log are blank.
 struct JsonView {
@@ -167,7 +167,7 @@ impl JsonView {
         while !rest.starts_with('\n') {
             match first_value(rest) {
                 Ok((value, after_value)) => {
-                    values.push(value);
+                    values.push((self.index_of_line_at(rest) + 1, value));
                     rest = after_value.trim_start_matches([' ', '\t', ',']);
                 }
                 Err(cause) => {

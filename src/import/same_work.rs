@@ -37,7 +37,7 @@ pub fn plan_settings(settings: &Settings, stated_work: &Settings) -> Option<Sett
     planned.set_default(Setting::Depth, SettingValue::Int(0));
 
     let states = |setting| planned.get(setting).is_some();
-    let states_lengths = [Setting::PromptTokens, Setting::GenTokens].map(states);
+    let states_lengths = [Setting::PromptTokens, Setting::GenTokens].map(|length| planned.int_or_zero(length) > 0);
     let states_load = states(Setting::Concurrency) || states(Setting::Rate);
     match workload {
         Workload::Bench if states_lengths.contains(&true) => {

@@ -172,3 +172,52 @@ fn a_published_load_test_is_tried_on_a_running_server() {
         (timing["old"].as_f64().unwrap() / figure(&sandbox.cases("theirs")[0], "ttft_ms", "mean") - 1.0).abs() < 1e-4
     );
 }
+
+#[test]
+fn results_that_may_be_of_different_runs_are_not_averaged() {
+    let sandbox = Sandbox::new();
+    let vllm = fixture("vllm-bench.json").trim().to_owned();
+    let with_limit = |watts: u32| vllm.replacen('{', &format!("{{\"power_limit\": {watts}, "), 1);
+    let sweep = fixture("sweep-bench.md");
+    for (saved, case_count) in [
+        (format!("{{\"baseline\": {vllm}, \"candidate\": {vllm}}}"), 2),
+        (format!("{}\n{}\n", with_limit(300), with_limit(150)), 2),
+        ((bench_table("a", "9.00", "4.00") + "\nbuild: 0123abcd (1)\n").repeat(2), 4),
+        (format!("{sweep}{}\n", sweep.lines().last().unwrap()), 3),
+        (fixture("llama-benchy.json").repeat(2), 8),
+    ] {
+        sandbox.write("saved", &saved);
+        sandbox.import("saved").exits(0);
+        assert_eq!(sandbox.cases("out").len(), case_count, "{saved}");
+    }
+}
+
+#[test]
+fn a_printed_summary_takes_no_option_from_another_command() {
+    let sandbox = Sandbox::new();
+    let summary = fixture("vllm-bench.txt").replace("Maximum request concurrency:             4\n", "");
+    sandbox.write(
+        "saved",
+        format!("vllm bench serve --model a --max-concurrency 1\nvllm bench serve --model b\n{summary}"),
+    );
+    sandbox.import("saved").exits(0);
+    assert_eq!(sandbox.cases("out")[0]["settings"].get("concurrency"), None);
+    sandbox.write("saved", format!("vllm bench serve --model b\nMaximum request concurrency: 4\n{summary}"));
+    sandbox.import("saved").exits(0);
+    let settings = &sandbox.cases("out")[0]["settings"];
+    assert_eq!((&settings["model"], &settings["concurrency"]), (&"b".into(), &4.into()));
+}
+
+#[test]
+fn each_imported_row_finds_its_own_case_among_those_that_also_do_its_work() {
+    let sandbox = Sandbox::with_stand_in("");
+    let with_attention = "| model | size | backend | threads | fa | test | t/s |\n|-|-|-|-|-|-|-|\n| a | 1 GiB | CPU | 1 | 1 | tg10 | 5.00 |\n";
+    let both_tests = "| a | 1 GiB | CPU | 1 | pp100+tg10 | 7.00 ± 0.10 |\n";
+    sandbox.write("r.md", format!("{}{both_tests}\n{with_attention}", bench_table("a", "9.00", "4.00")));
+    sandbox.plan("import r.md --out theirs").exits(0);
+    sandbox.plan("extract theirs try").exits(0);
+    sandbox.plan("run try/same-work.kdl --set engine=../bin --set model=../m.bin --out mine").exits(0);
+    let diff = sandbox.plan("diff theirs mine --format json").exits(3).json();
+    let partners: Vec<&Value> = diff["cases"].as_array().unwrap().iter().map(|case| &case["name"]).collect();
+    assert_eq!(partners, ["tried/1", "tried/2", "tried/3", "tried/4"]);
+}

@@ -26,11 +26,18 @@ impl ImportedWork {
         let mut candidates = Vec::new();
         for &case in measured {
             let differences = differences_from_plan(&planned, case);
-            if !differences.iter().any(|difference| self.must_be_equal(&difference.name)) {
-                candidates.push((differences.len(), case));
+            let actual = &case.key.0.settings;
+            // An import leaves out a switch that is off, so the case that sets it is another row's partner.
+            let is_set_for_another = |name: &String| planned.by_name(name).is_none() && is_switched_on(actual, name);
+            if !differences.iter().any(|difference| self.must_be_equal(&difference.name))
+                && !self.varying.iter().any(is_set_for_another)
+            {
+                let lengths = [Setting::PromptTokens, Setting::GenTokens];
+                let has_further_test = lengths.iter().any(|&length| planned.int(length) != actual.int(length));
+                candidates.push(((differences.len(), has_further_test), case));
             }
         }
-        candidates.sort_by_key(|(count, _)| *count);
+        candidates.sort_by_key(|(distance, _)| *distance);
         match candidates[..] {
             [(best, _), (second, _), ..] if best == second => None,
             [(_, case), ..] => Some(case),
@@ -43,8 +50,19 @@ impl ImportedWork {
     }
 }
 
+fn is_switched_on(settings: &Settings, name: &str) -> bool {
+    settings.by_name(name).is_some_and(|value| !["0", "off", "false"].contains(&value.to_string().as_str()))
+}
+
 fn planned_settings(imported: &GoldenCase) -> Option<Settings> {
     same_work::plan_settings(&imported.key.0.settings, &imported.work)
+}
+
+/// Lists the settings of an imported case that a plan for its work leaves out, each as `NAME=VALUE`.
+pub fn untried_settings(imported: &GoldenCase) -> Vec<String> {
+    let planned = planned_settings(imported).unwrap_or_default();
+    let untried = imported.key.0.settings.iter().filter(|(name, _)| planned.by_name(name).is_none());
+    untried.map(|(name, value)| format!("{name}={value}")).collect()
 }
 
 /// A setting with its value on each of two sides, where it is set.

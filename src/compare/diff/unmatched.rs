@@ -69,4 +69,18 @@ pub fn note_matching_by_work(pairs: &Pairs<'_>, notes: &mut Vec<String>) {
         }
     }
     notes.extend(described);
+    notes.extend(describe_partners(pairs));
+}
+
+/// Names the imported case behind each pair, with the settings of its own that a plan cannot have.
+fn describe_partners(pairs: &Pairs<'_>) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for pair in pairs.matched() {
+        let (imported, measured) =
+            if pairs.old.imported.is_some() { (pair.old, pair.new) } else { (pair.new, pair.old) };
+        let untried = same_work::untried_settings(imported).join(", ");
+        let rest = if untried.is_empty() { untried } else { format!(", which also has {untried}") };
+        sentences.push(format!("{} is matched with {}{rest}.", measured.name, imported.name));
+    }
+    sentences
 }

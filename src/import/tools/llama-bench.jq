@@ -15,7 +15,7 @@ def from_table:
     // error("`\(.test)` is not a test such as pp512, tg128 or pp512+tg128")) as $test
   | (first(.["t/s"] | strings | capture("^(?<mean>[0-9]+[.][0-9]+|[0-9]+)( *(±|Â±|[+]/?-) *(?<sd>[0-9.]+))?$"))
     // error("`\(.["t/s"])` is not a rate such as 12.34 ± 0.05")) as $rate
-  | ($test.at == "pp" or any(keys[]; ik_columns[.] != null)) as $ik
+  | ($test.at == "pp" or any(.type_k, .type_v; . == "q6_0" or . == "q8_KV") or any(keys[]; ik_columns[.] != null)) as $ik
   | del(.test, .["t/s"])
   | rename(ik_columns + {
       model: "model_type", size: "model_size", params: "model_n_params", backend: "backends", ngl: "n_gpu_layers",
@@ -103,11 +103,11 @@ def measured:
       else {rates: [{of: $name, stated: .avg_ts, work: $tokens, time: ((.avg_ns | number) + 1), scale: 1e9, is: "at-least"}],
             unchecked: ["CSV has no samples, so a rate that is too high cannot be detected"]} end;
 
-# A table's build is on the first line below it. Without one, nothing shows that two tables are of one build.
+# A table's build is on the first line below it. No table states its machine, so two are never pooled.
 def tests_in_table:
   (first(.table.after[] | select(. != "")) // "" | first(capture("^build: (?<commit>\\S+) [(]").commit) // null) as $build
   | [sound_rows | . as $row
-      | try (.cells | from_table + {build_commit: $build, place: (if $build then null else "\($row.part)" end)})
+      | try (.cells | from_table + {build_commit: $build, place: "\($row.part)"})
         catch {unread: "line \($row.line): \(.)"}]
   | any(.[]; .ik) as $ik | .[] | .ik = $ik;
 
@@ -125,7 +125,9 @@ def rows:
         + ({build: .build_commit, backend: backend, host: hardware} | with_entries(select($varies[.key] and .value != null)))),
       pins: {engine: .build_commit},
       hardware: hardware,
-      apart: {line: .place, backend: backend, "model-file": full_model},
+      # A field that was taken for a figure may have been a setting after all.
+      apart: {line: .place, backend: backend, "model-file": full_model,
+              "other-fields": (further_fields | with_entries(select(is_added_figure)) | if . == {} then null else tojson[:200] end)},
       notes: [(backend | select(.) | "backend: \(.)"), ([further_fields | to_entries[] | select(is_added_figure) | .key] | not_imported)],
       # Its tables leave out the layers of a build that has no GPU.
       work: (if backend == "CPU" then {"gpu-layers": 0} else null end),

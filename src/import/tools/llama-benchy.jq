@@ -107,5 +107,5 @@ def from_table:
   | if $run.line then .settings.line = $run.line else . end;
 
 .[] | .line as $line
-| if .record then .record | from_report
+| if .record then .place as $place | .record | from_report + {apart: {line: $place}}
   else [sound_rows.cells] | from_table + {apart: {table: $line}} end

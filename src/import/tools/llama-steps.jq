@@ -5,7 +5,7 @@ def from_table:
   ([.table.before[] | select(contains("n_kv_max = "))] | last // ""
     | [scan("([a-z_]+) = (-?[0-9]+)") | {key: .[0], value: (.[1] | tonumber)}] | from_entries) as $parameters
   | sound_rows
-  | {line, place: "\(.part)", record: ($parameters + (.cells | rename({
+  | {line, part, place: "\(.line)", record: ($parameters + (.cells | rename({
       PP: "pp", TG: "tg", B: "pl", N_KV: "n_kv", "T_PP s": "t_pp", "S_PP t/s": "speed_pp", "T_TG s": "t_tg",
       "S_TG t/s": "speed_tg", "T s": "t", "S t/s": "speed"})))};
 
@@ -41,17 +41,18 @@ def batched:
        | . + {of: "the overall rate", margin: 0.000001}]};
 
 def sweep: {
-  settings: (engine_settings + {workload: "bench", "prompt-tokens": .pp, "gen-tokens": .tg, depth: .n_kv}),
+  settings: (engine_settings + {workload: "bench", engine: "ik_llama.cpp", "prompt-tokens": .pp, "gen-tokens": .tg, depth: .n_kv}),
   metrics: {prefill_tok_s: .speed_pp, decode_tok_s: .speed_tg},
   rates: [rate("prefill_tok_s"; .speed_pp; .pp; .t_pp), rate("decode_tok_s"; .speed_tg; .tg; .t_tg)]};
 
 .[0].tool as $tool
 | [.[] | if .table then from_table else . end]
-# JSON lines have no header to show where another run begins, but each run has a step only once.
+# Where no header or text shows that another run begins, a repeated step does.
 | foreach .[] as $step ({seen: {}};
     ($step.record | [.pp, .tg, .pl, .n_kv] | tojson) as $key
-    | if .start == null or .seen[$key] then {start: $step.place, seen: {($key): true}} else .seen[$key] = true end;
-    $step + {place: (if $step.kind == "JSON" then .start else $step.place end)})
+    | if .start == null or .seen[$key] or .part != ($step.part // $step.field)
+      then {start: $step.place, part: ($step.part // $step.field), seen: {($key): true}} else .seen[$key] = true end;
+    $step + {place: .start})
 | .place as $place | .line as $line | .record | map_values(figure)
 | if all(.pp, .tg, .n_kv, .speed_pp // .speed_tg, (select($tool == "llama-batched-bench") | .pl); type == "number")
   then (if .pl then batched else sweep end) | .settings |= present

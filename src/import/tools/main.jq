@@ -28,8 +28,11 @@ def json_pieces:
   | {kind: "JSON", line: $line, place: (if $number == 1 then "\($line)" else "\($line), record \($number)" end)} as $piece
   | tool_of_fields as $tool
   | if $tool then $piece + {tool: $tool, record: .}
-    else [objects[] | if type == "array" then .[] else . end | {tool: tool_of_fields, record: ., nested: true} | select(.tool)]
-      | if . == [] then $piece else $piece + .[] end end;
+    else [objects | to_entries[] | .key as $field | .value | if type == "array" then to_entries[] else {key: 0, value: .} end
+           | select(.value | type == "object") | {tool: (.value | tool_of_fields), record: .value, nested: true, field: $field, index: .key}]
+      | if any(.[]; .tool) | not then $piece
+        # An array is one run of llama-bench and its kin, and several runs of any other tool.
+        else .[] | $piece + . + {place: "\($piece.place), \(.field)\(if .index > 0 and (.tool // "" | test("^llama-.*bench$") | not) then " \(.index + 1)" else "" end)"} end end;
 
 # Editors change the case of titles. The tools write all in lower case but these.
 def usual_title:
@@ -58,7 +61,9 @@ def printed_pieces:
   | [$lines[(if $number == 0 then 0 else $starts[$number - 1] end):$start][].text] as $before
   | {kind: "text", line: $lines[$start].line, before: $before,
      fields: ([$following[:$length][].text | capture("^(?<key>[A-Za-z][^:]*): +(?<value>\\S.*)$")] | from_entries),
-     arguments: ([$before[] | select(contains("Namespace(") or contains("Args(") or (contains(" --") and contains("bench")))] | reverse),
+     # Of several commands, any may be this summary's. The client's own list of arguments comes right before its run.
+     arguments: ([$before[] | select(contains("Namespace(") or contains("Args("))][-1:]
+       | if . != [] then . else [$before[] | select(contains(" --") and test("bench[ _]serv|benchmark_serving"))] | if length == 1 then . else [] end end),
      cut_short: ($length == null and ($ollama | not))}
   | .tool = (if $ollama then (if .fields | has("eval rate") then "ollama run" else null end)
              elif .fields | has("Successful requests") | not then null

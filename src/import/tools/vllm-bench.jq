@@ -13,10 +13,11 @@ def per_request($total): .completed as $count | $total | per($count);
 def from_printed:
   printed_result as $printed
   | ([.before[] | select(startswith("Traffic request rate: ")) | ltrimstr("Traffic request rate: ")] | last // null) as $announced_rate
+  | ([.before[] | select(startswith("Maximum request concurrency: ")) | ltrimstr("Maximum request concurrency: ")] | last // null) as $cap
   | ($announced_rate // option("request_rate")) as $rate
   | (option("burstiness") | figure) as $burstiness
   | {model_id: option("model"), backend: option("backend"), num_prompts: (option("num_prompts") | figure),
-     max_concurrency: (option("max_concurrency") | figure)}
+     max_concurrency: ($cap // option("max_concurrency") | figure)}
     + $printed.result + ({request_rate: ($rate | figure), burstiness: $burstiness} | present)
   | .printed = {unread: $printed.unread, states_load: ($rate != null or .request_rate != null or .failed != null)};
 def may_be_paced: paced or .printed.states_load == false;
@@ -115,7 +116,9 @@ def row($settings):
   };
 
 # Only its own file of appended results shows that they are of one series.
-map((if .record and (.nested | not) then null else .place // "\(.line)" end) as $place | (.record // from_printed)
+# A field that is taken for a figure by its name may have been a setting after all.
+def has_unknown_figure: any(other; is_figure and (.key | test(figure_key) | not));
+map((if .record and (.nested | not) and (.record | has_unknown_figure | not) then null else .place // "\(.line)" end) as $place | (.record // from_printed)
     | if all(.completed, .duration, .request_throughput; type == "number") then .
       else error("vllm bench: \(tojson | .[:80]) is not a result with `completed`, `duration` and `request_throughput`; remove it from the file") end
     | {result: ., settings: settings, output: per_request(.total_output_tokens), place: $place})
