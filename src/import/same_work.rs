@@ -50,6 +50,12 @@ pub fn plan_settings(settings: &Settings, stated_work: &Settings) -> Option<Sett
     }
 }
 
+/// Lists the `settings` of an imported case that the `planned` ones leave out, each as `NAME=VALUE`.
+pub fn untried_settings(settings: &Settings, planned: &Settings) -> Vec<String> {
+    let untried = settings.iter().filter(|(name, _)| planned.by_name(name).is_none());
+    untried.map(|(name, value)| format!("{name}={value}")).collect()
+}
+
 /// Turns a model's description, such as `llama 8B Q4_0`, into a name that a plan can declare.
 fn declarable_name(description: &str) -> String {
     let words = description.split(|character: char| !character.is_ascii_alphanumeric() && !"._".contains(character));

@@ -130,10 +130,12 @@ pub(super) fn read_csv_rows(content: &str) -> Result<Option<CsvTable>, String> {
     let mut table = Vec::new();
     for (line_number, row) in numbered_rows {
         match row {
-            Ok(FileRow::Cells(cells)) => table.push(trim_and_check_titles(line_number, cells)?),
+            Ok(FileRow::Cells(cells)) => {
+                table.push(trim_and_check_titles(cells).map_err(|cause| on_line(line_number, &cause))?)
+            }
             // `rows::table` gives only cells, so this does not occur.
             Ok(FileRow::Json { .. }) => table.push(TitledCells::new()),
-            Err(cause) => return Err(format!("line {line_number}: {cause}")),
+            Err(cause) => return Err(on_line(line_number, &cause)),
         }
     }
     numbers::normalise(&mut table, separator)?;
@@ -156,12 +158,16 @@ fn read_markdown(content: &str) -> Result<MapInput, String> {
         } else if let Some(header) = &latest_header
             && line.contains('|')
         {
-            table.push(header.read_row(line_number, line)?);
+            table.push(header.read_row(line).map_err(|cause| on_line(line_number, &cause))?);
         } else if !line.trim().is_empty() {
             lines_around.push(line.trim().to_owned());
         }
     }
     Ok(MapInput { json: to_json_objects(table), lines_around })
+}
+
+pub(super) fn on_line(line_number: usize, cause: &str) -> String {
+    format!("line {line_number}: {cause}")
 }
 
 /// Writes a table as a JSON array with one object for each row, whose keys are titles and whose values are text.

@@ -84,7 +84,7 @@ impl MarkdownTable {
                 Some(previous) if previous.line + 1 == line => previous.part,
                 _ => line,
             };
-            let content = match header.read_row(line, lines[index]) {
+            let content = match header.read_row(lines[index]).map_err(|cause| source::on_line(line, &cause)) {
                 Ok(cells) => RowContent::Cells(without_emphasis(cells)),
                 Err(cause) if line == lines.len() => RowContent::CutShort(cause),
                 Err(cause) => RowContent::Damage(cause.replace("; is the file cut short?", "")),

@@ -90,12 +90,7 @@ impl Declarations {
 
 fn case_text(number: usize, case: &CaseResult, planned: &Settings) -> String {
     let mut lines = Vec::new();
-    let mut not_set = Vec::new();
-    for (name, value) in case.settings.iter() {
-        if planned.by_name(name).is_none() {
-            not_set.push(format!("{name}={value}"));
-        }
-    }
+    let not_set = same_work::untried_settings(&case.settings, planned);
     if !not_set.is_empty() {
         // The file may be a stranger's, whose text must stay within the comment.
         lines.push(format!("// The file also states {}", not_set.join(", ").escape_debug()));

@@ -24,15 +24,15 @@ impl MarkdownHeader {
         Self { titles: split_markdown_cells(line), has_closing_bar: has_closing_bar(line) }
     }
 
-    /// Reads a row under this header, and returns its filled cells with their titles.
-    pub fn read_row(&self, line_number: usize, line: &str) -> Result<TitledCells, String> {
+    /// Reads a row under this header, and returns its filled cells with their titles. The error names no line.
+    pub fn read_row(&self, line: &str) -> Result<TitledCells, String> {
         if self.has_closing_bar && !has_closing_bar(line) {
-            return Err(format!("line {line_number}: it lacks its closing `|`; is the file cut short?"));
+            return Err("it lacks its closing `|`; is the file cut short?".to_owned());
         }
         let cells = split_markdown_cells(line);
         if cells.len() != self.titles.len() {
             let column_count = self.titles.len();
-            return Err(format!("line {line_number}: it has {} cells, and the header {column_count}", cells.len()));
+            return Err(format!("it has {} cells, and the header {column_count}", cells.len()));
         }
 
         let mut filled_cells = TitledCells::new();
@@ -41,7 +41,7 @@ impl MarkdownHeader {
                 filled_cells.push((title.clone(), cell));
             }
         }
-        trim_and_check_titles(line_number, filled_cells)
+        trim_and_check_titles(filled_cells)
     }
 }
 
@@ -65,14 +65,14 @@ fn split_markdown_cells(line: &str) -> Vec<String> {
 }
 
 /// Trims the white space from a row's titles and cells. Fails if two of the cells then have the same title.
-pub fn trim_and_check_titles(line_number: usize, cells: TitledCells) -> Result<TitledCells, String> {
+pub fn trim_and_check_titles(cells: TitledCells) -> Result<TitledCells, String> {
     let mut seen_titles = BTreeSet::new();
     let mut trimmed = TitledCells::with_capacity(cells.len());
     for (title, cell) in &cells {
         let title = title.trim();
         let is_new = seen_titles.insert(title);
         if !is_new {
-            return Err(format!("line {line_number}: two columns have the title `{title}`; rename one"));
+            return Err(format!("two columns have the title `{title}`; rename one"));
         }
         trimmed.push((title.to_owned(), cell.trim().to_owned()));
     }

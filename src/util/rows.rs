@@ -200,8 +200,7 @@ fn markdown_rows_with_column(content: &str, key: &str) -> Option<Vec<NumberedRow
         if lines.next_if(|(_, next)| is_markdown_rule(next)).is_some() {
             header = names_key(line).then(|| MarkdownHeader::parse(line));
         } else if let Some(header) = header.as_ref().filter(|_| line.contains('|')) {
-            let row = header.read_row(number, line).map_err(|cause| cause.replace(&format!("line {number}: "), ""));
-            rows.push((number, row.map(FileRow::Cells)));
+            rows.push((number, header.read_row(line).map(FileRow::Cells)));
         }
     }
     Some(rows)

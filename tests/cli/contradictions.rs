@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::chain::first;
+use crate::support::chain::{first, is_conclusion};
 use crate::support::real::Real;
 use crate::support::{ROOT, Sandbox, sha256};
 
@@ -31,7 +31,7 @@ fn scale(number: &mut Value, factor: f64) {
 #[track_caller]
 fn assert_each_is_named(sandbox: &Sandbox, forgeries: &[(&str, Forgery)]) {
     let mut honest = sandbox.all_records();
-    honest.retain(|record| record["type"] != "summary" && record["type"] != "seal");
+    honest.retain(|record| !is_conclusion(record));
     let verify = |records: Vec<Value>| {
         sandbox.write_records(records);
         std::fs::remove_file(sandbox.path("out/run-hash")).unwrap();

@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use crate::support::chain::is_conclusion;
 use crate::support::real::Real;
 use crate::support::{ROOT, Sandbox};
 
@@ -31,10 +32,6 @@ const TASKS: &str = r#"{"id":"a","prompt":"Say yes.","checks":[{"type":"contains
 
 /// The fields that the chain itself consists of, which other tests damage.
 const CHAIN_FIELDS: [&str; 4] = ["seq", "prev", "hash", "type"];
-
-fn is_conclusion(record: &Value) -> bool {
-    record["type"] == "summary" || record["type"] == "seal"
-}
 
 /// Collects each value that can be changed, as its name without array positions and its JSON pointer.
 fn collect_fields(value: &Value, name: &str, pointer: &str, fields: &mut Vec<(String, String)>) {

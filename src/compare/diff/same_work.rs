@@ -60,9 +60,7 @@ fn planned_settings(imported: &GoldenCase) -> Option<Settings> {
 
 /// Lists the settings of an imported case that a plan for its work leaves out, each as `NAME=VALUE`.
 pub fn untried_settings(imported: &GoldenCase) -> Vec<String> {
-    let planned = planned_settings(imported).unwrap_or_default();
-    let untried = imported.key.0.settings.iter().filter(|(name, _)| planned.by_name(name).is_none());
-    untried.map(|(name, value)| format!("{name}={value}")).collect()
+    same_work::untried_settings(&imported.key.0.settings, &planned_settings(imported).unwrap_or_default())
 }
 
 /// A setting with its value on each of two sides, where it is set.

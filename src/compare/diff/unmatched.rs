@@ -15,10 +15,7 @@ pub fn explain_unmatched(pairs: &Pairs<'_>) -> Vec<String> {
         return Vec::new();
     }
     // A case that has a partner by its key is no candidate, since it would only show that the other is missing.
-    let mut candidates = pairs.added.clone();
-    if pairs.is_by_work() {
-        candidates = pairs.new.cases.iter().collect();
-    }
+    let candidates = if pairs.is_by_work() { pairs.new.cases.iter().collect() } else { pairs.added.clone() };
     let unmatched = pairs.all.iter().filter(|pair| pair.new.is_none());
     unmatched.take(MAX_EXPLAINED).filter_map(|pair| explain(pairs, pair.old, &candidates)).collect()
 }
@@ -31,9 +28,7 @@ fn explain(pairs: &Pairs<'_>, old: &GoldenCase, candidates: &[&GoldenCase]) -> O
         };
         compared.push((&new.name, differences));
     }
-    let fewest = compared.iter().map(|(_, differences)| differences.len()).min()?;
-    compared.retain(|(_, differences)| differences.len() == fewest);
-    let (nearest, differences) = &compared[0];
+    let (nearest, differences) = compared.iter().min_by_key(|(_, differences)| differences.len())?;
     let reason = if !differences.is_empty() {
         format!("differs in {}", same_work::describe(differences))
     } else if pairs.is_by_work() {

@@ -73,6 +73,11 @@ fn body_of_line(line: &str) -> String {
     line[start..line.len() - LINE_ENDING_LENGTH].to_owned()
 }
 
+/// Whether the record only sums up others. A run without these is one that was stopped.
+pub fn is_conclusion(record: &Value) -> bool {
+    record["type"] == "summary" || record["type"] == "seal"
+}
+
 /// Returns the first record of a type, so that a forgery can change it.
 pub fn first<'a>(records: &'a mut [Value], kind: &str) -> &'a mut Value {
     records.iter_mut().find(|record| record["type"] == kind).unwrap()
