@@ -52,8 +52,14 @@ fn read_plan(text: &str) {
     let mut diagnostics = Diagnostics::default();
     let host = language::parse_host(HOST_FILE, &mut diagnostics).expect("the host is valid");
     if let Some(plan) = language::parse(text, &BTreeMap::new(), &mut diagnostics) {
-        let sources =
-            Sources { plan: &plan, suites: &BTreeMap::new(), pins: &Pins::default(), host: &host, skip_unfit: false };
+        let sources = Sources {
+            plan: &plan,
+            suites: &BTreeMap::new(),
+            traces: &BTreeMap::new(),
+            pins: &Pins::default(),
+            host: &host,
+            skip_unfit: false,
+        };
         compile::compile(sources, &mut diagnostics);
     }
     let colour = false;

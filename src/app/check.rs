@@ -130,6 +130,6 @@ fn input_path(input: &InputName, pins: &Pins, store: &InputStore<'_>) -> Option<
             // A local model that is absent still has the path that the plan gives it.
             Err(_) => store.declared_path(name),
         },
-        InputName::Suite(_) => None,
+        InputName::Suite(_) | InputName::Trace(_) => None,
     }
 }

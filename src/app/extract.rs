@@ -170,7 +170,7 @@ fn list_project_files(plan: &Plan, start: &RunStart, file_stem: &str) -> Vec<Pro
         }
     }
     for role in start.files.keys() {
-        if let Some(path) = role.strip_prefix("suite:") {
+        if let Some(path) = role.strip_prefix("suite:").or(role.strip_prefix("trace:")) {
             project_files.push(ProjectFile { path: path.to_owned(), role: role.clone() });
         }
     }

@@ -177,7 +177,14 @@ impl<'a> Project<'a> {
     /// With `skip_unfit`, a case that the host cannot place is marked as skipped instead of being an error.
     pub fn compile(&self, pins: &Pins, host: &Host, skip_unfit: bool) -> Result<CompiledProject> {
         let mut diagnostics = self.diagnostics.clone();
-        let sources = Sources { plan: &self.plan, suites: &self.inputs.suites, pins, host, skip_unfit };
+        let sources = Sources {
+            plan: &self.plan,
+            suites: &self.inputs.suites,
+            traces: &self.inputs.traces,
+            pins,
+            host,
+            skip_unfit,
+        };
         let graph = compile::compile(sources, &mut diagnostics);
         if diagnostics.errors() > 0 {
             return Err(self.file.show_errors(&diagnostics, self.user));

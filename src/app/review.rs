@@ -121,7 +121,7 @@ fn ask_for_labels(
         let has_new_prompt = position == 0 || ungraded[position - 1].answer.messages != answer.messages;
         if has_new_prompt {
             for message in &answer.messages {
-                user.present(&format!("--- {}\n{}", message.role, message.content));
+                user.present(&format!("--- {}\n{}", message.role, message.text()));
             }
         }
         user.present(&format!("--- answer\n{}\n", answer.text));

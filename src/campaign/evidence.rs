@@ -32,7 +32,9 @@ impl<'a> Evidence<'a> {
 
     /// Reads the sensors' readings, which are empty if the record cites none, or the file is missing.
     pub fn read_telemetry(&mut self, files: &CitedFiles) -> Result<Vec<u8>, RecordFault> {
-        let content = self.read(files, "telemetry", &[Metric::PeakRssBytes, Metric::JoulesPerToken])?;
+        let mut needed_by = Metric::ALL.to_vec();
+        needed_by.retain(|metric| metric.is_of_launch() && *metric != Metric::LoadS);
+        let content = self.read(files, "telemetry", &needed_by)?;
         Ok(content.unwrap_or_default())
     }
 

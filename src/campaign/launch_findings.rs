@@ -47,9 +47,11 @@ fn compare_with_plan(config: &CaseConfig, observed: &Observed) -> (Vec<Mismatch>
         // Any context will do if the plan set none, and a server that was already running may have a larger one than
         // the plan set. The observed context then counts as the asked one, so that it gives no mismatch.
         let plan_set_context = config.exact_context;
-        let was_already_running = config.remote.is_some();
+        // So may one that chooses its own slots, which then share their context.
+        let may_be_larger =
+            config.remote.is_some() || (config.workload.is_served() && asked.get(Setting::Slots).is_none());
         let is_large_enough = observed_context >= asked.int_or_zero(Setting::Context);
-        if !plan_set_context || (was_already_running && is_large_enough) {
+        if !plan_set_context || (may_be_larger && is_large_enough) {
             asked.set(Setting::Context, SettingValue::Int(observed_context));
         }
     }

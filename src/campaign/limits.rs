@@ -59,7 +59,7 @@ fn of_case(config: &CaseConfig) -> Vec<(&'static str, &'static str)> {
         limits.push(("single-launch", "A case with one launch has no error bar."));
     }
     match config.workload {
-        Workload::Synthetic => limits.push((
+        Workload::Synthetic | Workload::Trace => limits.push((
             "synthetic",
             "Synthetic prompts are generated prose: their first token is not a chat answer's, \
              and drafts are accepted at another rate than on real text.",

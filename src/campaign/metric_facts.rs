@@ -8,7 +8,8 @@ use crate::metrics::{JudgedRequirement, Tally};
 /// Whether all samples did the same work under the same conditions, so that a spread among them is a disturbance.
 pub fn samples_should_be_alike(config: &CaseConfig) -> bool {
     let concurrency = config.settings.int(Setting::Concurrency).unwrap_or(1);
-    config.workload != Workload::Tasks && concurrency <= 1 && config.settings.get(Setting::Rate).is_none()
+    let is_one_at_a_time = concurrency <= 1 && !config.settings.schedules_requests() && config.searched.is_none();
+    config.workload != Workload::Tasks && is_one_at_a_time && !config.settings.varies_lengths()
 }
 
 /// Whether more or less of a metric is better, if that is known. A metric that the plan declares wins over a newer

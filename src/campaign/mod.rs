@@ -5,6 +5,7 @@
 //! ask for. So a run cannot write a record that would not verify, and no figure exists that the records do not give.
 
 mod best_of;
+mod capacity;
 mod comparison;
 mod evidence;
 mod launch_findings;
@@ -20,9 +21,11 @@ mod replay;
 mod results;
 mod schedule;
 mod step;
+mod stream_progress;
 mod summary;
 mod unused_hardware;
 
+pub use capacity::{CapacityStanding, LevelStanding, VisitSummary};
 pub use comparison::{JudgedGate, RivalStanding, Standing};
 pub use evidence::RecordFault;
 pub use launch_findings::{add_launch_findings, exit_warning};

@@ -3,9 +3,13 @@
 //! A `RecordFault` says why a record cannot be right. The "it" of its message is that record.
 
 use super::evidence::{ChunkLines, RecordFault};
-use crate::format::{Case, CaseOutcome, Checkpoint, Commit, LaunchId, LaunchStart, Sample, Settings};
-use crate::metrics::{LaunchData, Timeline};
-use crate::workload::{RequestPlace, ServedSpec, Spec};
+use super::stream_progress::StreamProgress;
+use crate::format::{Case, CaseOutcome, Checkpoint, Commit, LaunchId, LaunchStart, Sample};
+use crate::metrics::{LaunchData, SampleTotals, Timeline};
+use crate::workload::{Portion, ServedSpec, Spec};
+
+/// A stream keeps this many warnings with one code, since each installment may word its own differently.
+const MOST_WARNINGS_OF_A_KIND: usize = 5;
 
 pub struct OpenCase {
     name: String,
@@ -13,40 +17,68 @@ pub struct OpenCase {
     launch: LaunchId,
     attempt: u32,
     block: u32,
+    /// The analysis version by which samples are read, if that is older than the run's own.
+    older_analysis: Option<u32>,
     /// How many measured requests count from interrupted attempts at this launch. This attempt leaves those out.
     already_measured: u64,
     /// How many measured rounds have been committed.
     pub rounds: u64,
     /// Whether another launch has been open beside this one.
     pub took_turns: bool,
-    /// The samples that count.
-    samples: Vec<Sample>,
+    /// The sum of the samples that count, those of interrupted attempts included.
+    pub totals: SampleTotals,
     uncommitted: Vec<Sample>,
-    /// The nanoseconds between the chunks of the measured requests among `samples`.
-    gaps_ns: Vec<u64>,
+    /// Which requests of a stream count.
+    stream: Option<StreamProgress>,
+    /// Whether this attempt has had an installment.
+    pub has_installments: bool,
     /// The first failure, and all mismatches and warnings, of what has been committed.
     pub outcome: CaseOutcome,
     /// What makes the uncommitted samples count if the attempt never ends.
     pub checkpoint: Option<Box<Checkpoint>>,
 }
 
+/// The analysis version that a run was written with, and the one by which it is being read.
+#[derive(Clone, Copy)]
+pub struct AnalysisVersions {
+    pub written: u32,
+    pub read: u32,
+}
+
 impl OpenCase {
-    pub fn new(case: &Case, workload: Spec, start: &LaunchStart, already_measured: u64) -> Self {
+    /// Begins an attempt, which goes on from what counts of the `earlier` ones.
+    pub fn new(
+        case: &Case,
+        workload: Spec,
+        start: &LaunchStart,
+        analysis: AnalysisVersions,
+        earlier: Option<&Self>,
+    ) -> Self {
+        let portion =
+            earlier.and_then(Self::portion).or(workload.stream().map(|stream| Portion::new(0, stream.amount)));
+        let totals = earlier.map(|earlier| earlier.totals.clone());
         Self {
             name: case.name.clone(),
             workload,
             launch: start.launch,
             attempt: start.attempt,
             block: start.block,
-            already_measured,
+            older_analysis: (analysis.read < analysis.written).then_some(analysis.read),
+            already_measured: earlier.map_or(0, |earlier| earlier.totals.measured),
             rounds: 0,
             took_turns: false,
-            samples: Vec::new(),
+            totals: totals.unwrap_or_else(|| SampleTotals::new(case.config.settings.clone(), analysis.read)),
             uncommitted: Vec::new(),
-            gaps_ns: Vec::new(),
-            outcome: CaseOutcome::new(case.id),
+            stream: portion.map(StreamProgress::new),
+            has_installments: false,
+            outcome: earlier.map_or(CaseOutcome::new(case.id), |earlier| earlier.outcome.clone()),
             checkpoint: None,
         }
+    }
+
+    /// What a stream has to send in this launch, and how much of that counts already.
+    pub fn portion(&self) -> Option<Portion> {
+        Some(Portion { time_taken: self.totals.over_time.length(), ..self.stream.as_ref()?.portion.clone() })
     }
 
     pub fn workload(&self) -> &Spec {
@@ -73,19 +105,55 @@ impl OpenCase {
     /// its waiting samples that is not a warm-up.
     pub fn commit(&mut self, commit: &Commit, chunks: Option<&mut ChunkLines>) -> Result<(), RecordFault> {
         let Commit { rounds, outcome, .. } = commit;
-        if rounds.start != self.rounds || rounds.is_empty() {
-            let (name, next_round) = (&self.name, self.rounds);
-            return Err(format!("it does not commit the next rounds of `{name}`, which begin at {next_round}"));
+        self.advance_rounds(commit)?;
+        if self.stream.is_some() {
+            self.count_waiting_samples(outcome, chunks)?;
+            return if outcome.failure.is_none() { self.check_stream_is_whole() } else { Ok(()) };
         }
         if let Some(stray) = self.uncommitted.iter().find(|sample| !sample.warmup && !rounds.contains(&sample.round)) {
             return Err(format!("it does not cover the sample of round {} that comes before it", stray.round));
         }
-        self.check_sample_count(outcome.samples)?;
         if outcome.failure.is_none() {
             self.check_sample_count(self.workload.sample_count(rounds))?;
         }
-        self.rounds = rounds.end;
         self.count_waiting_samples(outcome, chunks)
+    }
+
+    fn advance_rounds(&mut self, Commit { rounds, outcome, .. }: &Commit) -> Result<(), RecordFault> {
+        if rounds.start != self.rounds || rounds.is_empty() {
+            let (name, next_round) = (&self.name, self.rounds);
+            return Err(format!("it does not commit the next rounds of `{name}`, which begin at {next_round}"));
+        }
+        self.rounds = rounds.end;
+        self.check_sample_count(outcome.samples)
+    }
+
+    /// Hands over the samples of a capacity search's visit, which count towards their level and not towards the case.
+    /// `outcome` is what of the commit's does count towards the case.
+    pub fn take_visit(&mut self, commit: &Commit, outcome: &CaseOutcome) -> Result<Vec<Sample>, RecordFault> {
+        self.advance_rounds(commit)?;
+        self.add_outcome(outcome);
+        Ok(std::mem::take(&mut self.uncommitted))
+    }
+
+    /// Makes the waiting samples of a stream count.
+    pub fn add_installment(
+        &mut self,
+        outcome: &CaseOutcome,
+        chunks: Option<&mut ChunkLines>,
+    ) -> Result<(), RecordFault> {
+        if self.stream.is_none() || self.checkpoint.is_some() || outcome.failure.is_some() {
+            return Err(format!("it is an installment of `{}`, which is no stream that is under way", self.name));
+        }
+        self.check_sample_count(outcome.samples)?;
+        self.has_installments = true;
+        self.count_waiting_samples(outcome, chunks)
+    }
+
+    fn check_stream_is_whole(&self) -> Result<(), RecordFault> {
+        let (Some(stream), Some(served)) = (&self.stream, self.workload.served()) else { return Ok(()) };
+        let checked = stream.check_is_whole(served, self.totals.over_time.length());
+        checked.map_err(|fault| format!("launch {} of `{}` is not whole: {fault}", self.launch, self.name))
     }
 
     /// Makes all samples count. They must be as many as the outcome says and, unless the case failed, all that are due.
@@ -95,6 +163,10 @@ impl OpenCase {
         chunks: Option<&mut ChunkLines>,
     ) -> Result<(), RecordFault> {
         self.check_sample_count(outcome.samples)?;
+        if self.stream.is_some() {
+            self.end_kept_open_launch(outcome)?;
+            return if outcome.failure.is_none() { self.check_stream_is_whole() } else { Ok(()) };
+        }
         if outcome.failure.is_none() {
             self.check_sample_count(self.samples_due())?;
             if let Some(served) = self.workload.served()
@@ -120,7 +192,7 @@ impl OpenCase {
     }
 
     /// Holds the checkpoint, in case the attempt never ends. The waiting samples must be the warm-up and then the next
-    /// requests that are due: all of them, or a multiple of the case's `concurrency`.
+    /// requests that are due: all of them, or a multiple of the case's `concurrency`. A stream must be whole.
     pub fn add_checkpoint(&mut self, checkpoint: Box<Checkpoint>) -> Result<(), RecordFault> {
         let name = &self.name;
         let Some(served) = self.workload.served() else {
@@ -134,7 +206,13 @@ impl OpenCase {
         }
         let found = checkpoint.outcome.samples;
         self.check_sample_count(found)?;
-        let measured = found.saturating_sub(warmup_requests(served));
+        if self.stream.is_some() {
+            self.check_sample_count(0)?;
+            self.check_stream_is_whole()?;
+            self.checkpoint = Some(checkpoint);
+            return Ok(());
+        }
+        let measured = found.saturating_sub(served.warmup_requests());
         let is_usable_part = measured > 0 && measured.is_multiple_of(served.concurrency);
         if found > self.samples_due() || (found < self.samples_due() && !is_usable_part) {
             self.check_sample_count(self.samples_due())?;
@@ -154,47 +232,23 @@ impl OpenCase {
 
     /// Whether the case has a checkpoint that leaves no request to be sent.
     pub fn has_final_checkpoint(&self) -> bool {
-        self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.outcome.samples == self.samples_due())
-    }
-
-    /// Puts what counts from the earlier attempts at the launch before what this attempt gave.
-    pub fn continue_from(&mut self, mut earlier: Self) {
-        earlier.add_outcome(&self.outcome);
-        earlier.samples.append(&mut self.samples);
-        earlier.gaps_ns.append(&mut self.gaps_ns);
-        self.outcome = earlier.outcome;
-        self.samples = earlier.samples;
-        self.gaps_ns = earlier.gaps_ns;
-    }
-
-    /// How many of the samples that count are not warm-ups.
-    pub fn measured_count(&self) -> u64 {
-        self.samples.iter().filter(|sample| !sample.warmup).count() as u64
-    }
-
-    /// Changes the samples that count, and the mismatches, to what a run of an older analysis version would have
-    /// recorded.
-    pub fn revert_to_analysis(&mut self, analysis: u32) {
-        for sample in &mut self.samples {
-            *sample = sample.as_of_analysis(analysis);
-        }
-        self.outcome.mismatches.retain(|mismatch| mismatch.since_analysis.is_none_or(|since| since <= analysis));
+        self.checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| self.stream.is_some() || checkpoint.outcome.samples == self.samples_due())
     }
 
     /// The data from which the case's metrics are computed, as far as it is known without a `launch-end`.
-    pub fn data_so_far<'a>(&'a self, analysis: u32, settings: &'a Settings, timeline: &'a Timeline) -> LaunchData<'a> {
+    pub fn data_so_far<'a>(&'a self, timeline: &'a Timeline) -> LaunchData<'a> {
         let checkpoint = self.checkpoint.as_deref();
         LaunchData {
-            analysis,
             block: self.block,
             attempt: self.attempt,
             was_interrupted: true,
             took_turns: self.took_turns,
             outcome: &self.outcome,
             timeline,
-            settings,
-            samples: &self.samples,
-            gaps_ns: &self.gaps_ns,
+            totals: &self.totals,
+            is_stream: self.stream.is_some(),
             observed: checkpoint.map(|checkpoint| &checkpoint.observed),
             load_ns: checkpoint.and_then(|checkpoint| checkpoint.load_ns),
             peak_rss_bytes: None,
@@ -217,12 +271,11 @@ impl OpenCase {
 
     /// Fails unless the waiting samples are the warm-up, and then the requests that follow those already measured.
     fn check_places(&self, served: &ServedSpec) -> Result<(), RecordFault> {
-        let warmups = warmup_requests(served);
-        let per_round = served.requests_per_round.max(1);
+        let warmups = served.warmup_requests();
         for (position, sample) in (0..).zip(&self.uncommitted) {
             let warmup = position < warmups;
             let number = if warmup { position } else { position - warmups + self.already_measured };
-            let due = RequestPlace { warmup, round: number / per_round, index: number % per_round };
+            let due = served.place_of(warmup, number);
             let is_due = sample.warmup == due.warmup
                 && sample.round == due.round
                 && sample.request().is_some_and(|request| request.index == due.index);
@@ -243,34 +296,41 @@ impl OpenCase {
         outcome: &CaseOutcome,
         chunks: Option<&mut ChunkLines>,
     ) -> Result<(), RecordFault> {
-        if let Some(chunks) = chunks {
-            move_to_end(&mut self.gaps_ns, chunks.take_gaps(&self.uncommitted)?);
+        let gaps_ns = chunks.map(|chunks| chunks.take_gaps(&self.uncommitted)).transpose()?;
+        let mut samples = std::mem::take(&mut self.uncommitted);
+        if let Some(analysis) = self.older_analysis {
+            samples = samples.iter().map(|sample| sample.as_of_analysis(analysis)).collect();
         }
-        move_to_end(&mut self.samples, std::mem::take(&mut self.uncommitted));
+        self.totals.add(&samples, &gaps_ns.unwrap_or_default());
+        if let (Some(stream), Some(served)) = (&mut self.stream, self.workload.served()) {
+            stream.take(&samples, served)?;
+            self.totals.compact();
+        }
         self.add_outcome(outcome);
         Ok(())
     }
 
     /// Adds the outcome's count of samples, mismatches and warnings to the case's. Only the first failure is kept.
     fn add_outcome(&mut self, outcome: &CaseOutcome) {
-        self.outcome.samples += outcome.samples;
-        if self.outcome.failure.is_none() {
-            self.outcome.failure = outcome.failure.clone();
+        let own = &mut self.outcome;
+        own.samples += outcome.samples;
+        if own.failure.is_none() {
+            own.failure = outcome.failure.clone();
         }
-        self.outcome.mismatches.extend_from_slice(&outcome.mismatches);
-        self.outcome.warnings.extend_from_slice(&outcome.warnings);
-    }
-}
-
-fn warmup_requests(served: &ServedSpec) -> u64 {
-    served.warmup_rounds.saturating_mul(served.requests_per_round)
-}
-
-/// Appends `more` to `list`. A launch may have a million samples, so they are not copied into an empty list.
-fn move_to_end<T>(list: &mut Vec<T>, mut more: Vec<T>) {
-    if list.is_empty() {
-        *list = more;
-    } else {
-        list.append(&mut more);
+        for mismatch in &outcome.mismatches {
+            let is_too_new = mismatch.since_analysis.zip(self.older_analysis).is_some_and(|(since, read)| since > read);
+            // Each installment of a stream may have another instance of the same mismatch.
+            let is_repeated =
+                self.stream.is_some() && own.mismatches.iter().any(|known| known.setting == mismatch.setting);
+            if !is_too_new && !is_repeated {
+                own.mismatches.push(mismatch.clone());
+            }
+        }
+        for warning in &outcome.warnings {
+            let namesakes = own.warnings.iter().filter(|known| known.code == warning.code).count();
+            if !own.warnings.contains(warning) && (self.stream.is_none() || namesakes < MOST_WARNINGS_OF_A_KIND) {
+                own.warnings.push(warning.clone());
+            }
+        }
     }
 }

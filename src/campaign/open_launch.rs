@@ -4,11 +4,13 @@ use super::LaunchSpec;
 use super::evidence::{ChunkLines, RecordFault};
 use super::open_case::OpenCase;
 use crate::format::{CaseId, CaseOutcome, Commit};
+use crate::metrics::Timeline;
 
 /// When the samples of a launch come to count.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum LaunchMode {
-    /// All at once, at its `launch-end`. If it is interrupted before that, those with a `checkpoint` count.
+    /// All at once, at its `launch-end`. If it is interrupted before that, those with a `checkpoint` or an
+    /// `installment` count.
     Whole,
     /// A few rounds at a time, at each `commit`.
     KeptOpen,
@@ -19,8 +21,10 @@ pub struct OpenLaunch {
     pub attempt: u32,
     pub mode: LaunchMode,
     pub start_ns: u64,
-    /// The time of the latest commit, or `None` before the first.
+    /// The time of the latest commit or installment, or `None` before the first.
     pub committed_ns: Option<u64>,
+    /// The telemetry that has come with installments.
+    pub timeline: Timeline,
     /// The cases are in the order of `spec.cases`.
     pub cases: Vec<OpenCase>,
 }

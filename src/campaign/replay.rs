@@ -108,6 +108,7 @@ impl Campaign {
                 self.check_commit(&commit)?;
                 self.ledger.enter_commit(&commit, read_attachment)
             }
+            Record::Installment(installment) => self.ledger.enter_installment(&installment, read_attachment),
             Record::Checkpoint(checkpoint) => self.ledger.enter_checkpoint(checkpoint),
             Record::LaunchEnd(end) => {
                 self.check_launch_end(end.launch)?;
@@ -144,7 +145,15 @@ impl Campaign {
             Step::Launch(launch) | Step::Start(launch) => {
                 format!("launch {} of `{}`", launch.id, self.ledger.case_name(launch.cases[0]))
             }
-            Step::Measure { launch, case, rounds } => {
+            Step::Measure { case, visit: Some(visit), .. } => {
+                let requests = visit.numbers.end - visit.numbers.start;
+                format!(
+                    "sending {requests} requests of `{}` at the level {}",
+                    self.ledger.case_name(*case),
+                    visit.value
+                )
+            }
+            Step::Measure { launch, case, rounds, visit: None } => {
                 format!("measuring rounds {rounds:?} of `{}` on launch {launch}", self.ledger.case_name(*case))
             }
             Step::Stop(launch) => format!("stopping launch {launch}"),
@@ -181,8 +190,9 @@ impl Campaign {
     fn check_commit(&self, commit: &Commit) -> Result<(), RecordFault> {
         let action = format!("commits rounds {:?} on launch {}", commit.rounds, commit.launch);
         match self.due_step(&action)? {
-            Step::Measure { launch, case, rounds }
-                if launch == commit.launch && case == commit.outcome.case && rounds == commit.rounds =>
+            Step::Measure { launch, case, rounds, visit }
+                if (launch, case) == (commit.launch, commit.outcome.case)
+                    && (&rounds, &visit) == (&commit.rounds, &commit.visit) =>
             {
                 Ok(())
             }

@@ -52,14 +52,18 @@ pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy, wanted_figures: &BTree
         }
         warnings.extend(metrics::spread_warnings(&figures.metrics, samples_should_be_alike(&case.config)));
         if ledger.analysis > FIRST_ANALYSIS {
-            warnings.extend(cache_hit_warning(&case.config, &figures));
+            // Within a conversation, finding the earlier turns cached is the point.
+            if tally.slices.by_turn().is_empty() {
+                warnings.extend(cache_hit_warning(&case.config, &figures));
+            }
             warnings.extend(few_requests_warning(&case.config, &figures));
         }
         warnings.extend(unused_hardware::warnings(&ledger.start.host, &case.config, &planned.tally.observed()));
         let mut result = build_case_result(ledger, case, planned, &tally, figures, warnings);
         add_batch_figures(&mut result, &tally, case.config.gates.other_figures().chain(wanted_figures));
         // A case that has yet to finish may still come to meet its requirements.
-        if result.status != Status::Skipped && !unfinished.contains(&case.id) {
+        // Those of a capacity search have been judged at each level.
+        if result.status != Status::Skipped && !unfinished.contains(&case.id) && planned.search.is_none() {
             add_requirements(&mut result, ledger, case, &tally);
         }
         results.push(result);
@@ -124,9 +128,16 @@ fn few_requests_warning(config: &CaseConfig, figures: &Figures) -> Option<Warnin
         return None;
     }
     let unsure = if requests < REQUESTS_FOR_P95 { "p95 and p99" } else { "p99" };
+    let amounts = [Setting::Duration, Setting::Requests];
+    let remedy = match amounts.into_iter().find(|amount| config.settings.get(*amount).is_some()) {
+        _ if config.searched.is_some() => "set `requests`".to_owned(),
+        Some(amount) => format!("raise `{amount}`"),
+        None if config.workload == Workload::Trace => "raise `launches`".to_owned(),
+        None => "raise `repetitions`".to_owned(),
+    };
     let message = format!(
         "{requests} requests are too few for {unsure}: p95 takes {REQUESTS_FOR_P95} and p99 takes \
-         {REQUESTS_FOR_P99}, so raise `repetitions`"
+         {REQUESTS_FOR_P99}, so {remedy}"
     );
     Some(Warning::new("few-requests", message))
 }
@@ -152,13 +163,17 @@ fn build_case_result(
         metrics.insert(name, stat.into());
     }
     let winner = planned.winner.and_then(|id| ledger.case(id));
+    let settings = match planned.search.as_ref().and_then(|search| search.shown_value()) {
+        Some(value) => case.config.at_level(value).settings,
+        None => case.config.settings.clone(),
+    };
     CaseResult {
         name: case.name.clone(),
         id: case.id,
         phase: case.key.phase.clone(),
         status: figures.status,
         key: case.key.clone(),
-        settings: case.config.settings.clone(),
+        settings,
         observed: ReportedObservation::Observed(Box::new(tally.observed())),
         launches: tally.launches(),
         retries: tally.retries,
@@ -171,6 +186,9 @@ fn build_case_result(
         notes: case.config.notes.clone(),
         origin,
         metrics,
+        by_turn: tally.slices.by_turn(),
+        by_prompt_length: tally.slices.by_length(),
+        over_time: tally.over_time.clone(),
         batch_figures: BTreeMap::new(),
         requirements: Vec::new(),
         imported: false,

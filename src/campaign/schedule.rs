@@ -1,10 +1,11 @@
 //! The policy of a plan: the graph's launches one at a time and in order, and each question when its phase has its
 //! turn.
 
+use super::capacity::CapacityPolicy;
 use super::comparison::ComparisonPolicy;
 use super::policy::Policy;
 use super::{Decision, LaunchSpec, Ledger, Step, best_of};
-use crate::format::{LaunchId, StepAction};
+use crate::format::{LaunchId, QuestionKind, StepAction};
 
 pub struct Schedule {
     /// The graph's launches in the order of their ids, each with only the cases of the run's subset.
@@ -17,7 +18,7 @@ struct ScheduledQuestion {
     phase: String,
     /// How many of the graph's launches come before it.
     launches_before: LaunchId,
-    policy: ComparisonPolicy,
+    policy: Box<dyn Policy>,
 }
 
 impl Schedule {
@@ -45,7 +46,7 @@ impl Schedule {
         let first_free_id = launches.last().map_or(0, |last| last.id.saturating_add(1));
         let mut questions = Vec::new();
         for (phase, launches_before) in asked {
-            if let Some(policy) = ComparisonPolicy::new(ledger, phase, first_free_id) {
+            if let Some(policy) = policy_of_question(ledger, phase, first_free_id) {
                 questions.push(ScheduledQuestion { phase: phase.clone(), launches_before, policy });
             }
         }
@@ -64,13 +65,21 @@ impl Schedule {
     }
 
     /// Returns the first unanswered question, unless a launch of the graph comes before it.
-    fn due_question(&self, ledger: &Ledger) -> Option<&ComparisonPolicy> {
+    fn due_question(&self, ledger: &Ledger) -> Option<&dyn Policy> {
         let question = self.questions.iter().find(|question| !ledger.is_answered(&question.phase))?;
         let has_begun = ledger.progress(&question.phase).is_some();
         let is_due =
             has_begun || self.pending_launches(ledger).next().is_none_or(|next| next.id >= question.launches_before);
-        is_due.then_some(&question.policy)
+        is_due.then_some(question.policy.as_ref())
     }
+}
+
+/// Returns `None` if the run's subset has no case of the phase.
+fn policy_of_question(ledger: &Ledger, phase: &str, first_free_id: LaunchId) -> Option<Box<dyn Policy>> {
+    Some(match ledger.graph.question(phase)?.kind {
+        QuestionKind::Compare(_) => Box::new(ComparisonPolicy::new(ledger, phase, first_free_id)?),
+        QuestionKind::Capacity(_) => Box::new(CapacityPolicy::new(ledger, phase, first_free_id)?),
+    })
 }
 
 /// Copies the launch without the cases that are skipped, or that an interrupted attempt finished. Returns `None` if no

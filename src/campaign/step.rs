@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::format::{Answer, CaseId, LaunchId, Selection};
+use crate::format::{Answer, CaseId, LaunchId, LevelVisit, Selection};
 
 /// One fresh engine process, and the cases that are measured on it.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,8 +22,9 @@ pub enum Step {
     Launch(LaunchSpec),
     /// Starts a server and keeps it open, perhaps beside others. It ends in `launch-start`.
     Start(LaunchSpec),
-    /// Measures the next rounds of a case on a launch that is kept open. It ends in `commit`.
-    Measure { launch: LaunchId, case: CaseId, rounds: Range<u64> },
+    /// Measures the next rounds of a case on a launch that is kept open. It ends in `commit`. A capacity search
+    /// says in `visit` what its one round sends.
+    Measure { launch: LaunchId, case: CaseId, rounds: Range<u64>, visit: Option<LevelVisit> },
     /// Stops a launch that was kept open. It ends in `launch-end`.
     Stop(LaunchId),
     /// Writes down a conclusion that later steps depend on.

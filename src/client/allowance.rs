@@ -44,6 +44,8 @@ impl LaunchMemory {
 pub struct MemoryAllowance {
     max_tokens: u64,
     launch: Arc<LaunchMemory>,
+    /// Whether an answer is written down soon after its end, and so counts only while it is arriving.
+    is_written_soon: bool,
 }
 
 /// One answer's part of the launch's totals.
@@ -56,7 +58,11 @@ pub struct AnswerShare<'a> {
 impl MemoryAllowance {
     /// `max_tokens` is the most tokens that a request of the case asks for.
     pub fn new(max_tokens: u64, launch: Arc<LaunchMemory>) -> Self {
-        Self { max_tokens, launch }
+        Self { max_tokens, launch, is_written_soon: false }
+    }
+
+    pub fn written_soon(self) -> Self {
+        Self { is_written_soon: true, ..self }
     }
 
     pub fn new_share(&self) -> AnswerShare<'_> {
@@ -73,7 +79,7 @@ impl AnswerShare<'_> {
     /// Notes what the answer now holds: its content, and the bytes of an unfinished event. Fails if a limit is broken.
     pub fn grow_to(&mut self, answer_bytes: usize, event_bytes: usize) -> Result<(), String> {
         self.set_held_bytes(answer_bytes, event_bytes);
-        let MemoryAllowance { max_tokens, launch } = self.allowance;
+        let MemoryAllowance { max_tokens, launch, .. } = self.allowance;
         if self.allowance.excess_of(answer_bytes) > MAX_EXCESS_OF_ONE_ANSWER {
             return Err(format!("the answer is over 4 MiB larger than its limit of {max_tokens} tokens allows"));
         }
@@ -97,6 +103,15 @@ impl AnswerShare<'_> {
         let excess = self.allowance.excess_of(answer_bytes) + event_bytes.saturating_sub(USUAL_EVENT_BYTES);
         replace_part(&launch.excess, &mut self.excess, excess);
         replace_part(&launch.held, &mut self.held, answer_bytes + event_bytes);
+    }
+}
+
+impl Drop for AnswerShare<'_> {
+    fn drop(&mut self) {
+        // An answer that is larger than usual stays counted, so that a few seconds of such answers cannot fill memory.
+        if self.allowance.is_written_soon && self.excess == 0 {
+            self.set_held_bytes(0, 0);
+        }
     }
 }
 

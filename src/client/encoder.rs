@@ -6,10 +6,11 @@ use serde_json::{Map, Value};
 use super::Client;
 use super::exchange::EncodedRequest;
 use super::refused_fields::FieldChange;
-use crate::engine::{Prompt, RequestSpec, Server};
+use crate::engine::{ChatOptions, Prompt, RequestSpec, Server};
 use crate::format::{CaseId, Settings};
 use crate::util::{Sha256, text};
 use crate::workload::Seeds;
+use crate::workload::suite::Task;
 
 /// The number of possible sampling seeds. Engines keep one in a signed 32-bit integer.
 const SAMPLING_SEEDS: usize = 1 << 31;
@@ -46,6 +47,7 @@ pub enum AnswerLength {
 }
 
 /// Builds the requests of one case.
+#[derive(Clone)]
 pub struct RequestEncoder {
     pub endpoint: Endpoint,
     pub case: CaseId,
@@ -57,28 +59,49 @@ pub struct RequestEncoder {
     pub field_changes: Vec<FieldChange>,
 }
 
+/// Where a request is to go within the server, and what it has besides its prompt.
+#[derive(Clone, Copy, Default)]
+pub struct RequestExtras<'a> {
+    /// The server's slot that must take the request, if that matters.
+    pub slot: Option<u64>,
+    pub chat: ChatOptions<'a>,
+    /// For a conversation, how often its suite has been sent before. One pass must not find another's in the cache.
+    pub pass: Option<u64>,
+}
+
+impl<'a> RequestExtras<'a> {
+    pub fn of_task(task: &'a Task) -> Self {
+        let chat = ChatOptions { tools: &task.tools, tool_choice: task.tool_choice.as_ref(), starts_afresh: false };
+        Self { chat, ..Self::default() }
+    }
+
+    pub fn in_slot(slot: Option<u64>) -> Self {
+        Self { slot, ..Self::default() }
+    }
+}
+
 impl RequestEncoder {
     /// Builds the route and the JSON body of one request for a streamed answer.
     ///
     /// `label` tells this request from the case's others, and gives it a sampling seed of its own. Unless the case
     /// allows caching, it also gets a cache salt of its own.
     /// A server that takes a salt shares cached prompts only between requests that have the same one.
-    /// `slot` is the server's slot that must take the request, if that matters.
     pub fn encode(
         &self,
         prompt: Prompt<'_>,
         length: AnswerLength,
-        slot: Option<u64>,
+        extras: RequestExtras<'_>,
         label: &impl Serialize,
     ) -> EncodedRequest {
         let (max_tokens, exact) = match length {
             AnswerLength::Exactly(tokens) => (tokens, true),
             AnswerLength::AtMost(tokens) => (tokens, false),
         };
-        let salt = if self.settings.caches_prompts() {
-            Sha256::of_json(&(&self.endpoint.nonce, self.case)).to_string()
-        } else {
-            Sha256::of_json(&(&self.endpoint.nonce, self.case, label)).to_string()
+        let (nonce, case) = (&self.endpoint.nonce, self.case);
+        let salt = match extras.pass {
+            _ if !self.settings.caches_prompts() => Sha256::of_json(&(nonce, case, label)),
+            Some(pass) => Sha256::of_json(&(nonce, case, pass)),
+            None => Sha256::of_json(&(nonce, case)),
         };
         let seed = self.seeds.random_for(&("sampling", label)).below(SAMPLING_SEEDS) as u32;
         let mut call = self.endpoint.server.generation_call(&RequestSpec {
@@ -88,8 +111,9 @@ impl RequestEncoder {
             max_tokens,
             exact,
             seed,
-            salt: &salt,
-            slot,
+            salt: &salt.to_string(),
+            slot: extras.slot,
+            chat: extras.chat,
         });
         if let Value::Object(body) = &mut call.body {
             for change in &self.field_changes {

@@ -44,17 +44,36 @@ pub struct TimedSender {
     pub may_be_far_away: bool,
     pub allowance: MemoryAllowance,
     pub refusals: RefusalWatch,
+    /// The time on the run's clock by which every request must have ended, if there is one.
+    pub deadline_ns: Option<u64>,
 }
 
 impl TimedSender {
-    /// Whether no further request should be sent, because the client was aborted or the requests need a change.
+    /// Whether no further request should be sent, because the client was aborted, the requests need a change, or the
+    /// deadline has passed.
     pub fn must_stop(&self) -> bool {
-        self.client.abort.is_raised() || self.refusals.needs_change()
+        self.client.abort.is_raised() || self.refusals.needs_change() || self.until_deadline().is_zero()
+    }
+
+    fn until_deadline(&self) -> Duration {
+        let left_ns = self.deadline_ns.map(|deadline_ns| deadline_ns.saturating_sub(clock::now_ns()));
+        left_ns.map_or(Duration::MAX, Duration::from_nanos)
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.timeout.min(self.until_deadline())
+    }
+
+    /// Sleeps, but wakes early if the client is aborted or the deadline passes.
+    pub async fn pause(&self, length: Duration) {
+        // The wait can only end by an abort or by its limit, both of which count as errors.
+        let never_ready = std::future::pending::<Result<(), RequestError>>();
+        let _ = self.client.abort.run_within(length.min(self.until_deadline()), never_ready).await;
     }
 
     /// Opens a connection for one request. This is a step of its own, so that it is no part of the request's time.
     pub async fn connect(&self) -> Result<Connection, RequestError> {
-        self.client.abort.run_within(self.timeout, self.client.connect()).await
+        self.client.abort.run_within(self.time_limit(), self.client.connect()).await
     }
 
     /// Sends the request and reads its answer. A failure, even one to connect, is part of the result.
@@ -67,7 +86,7 @@ impl TimedSender {
             Ok(connection) => {
                 let stamps = connection.stamps.clone();
                 let streaming = self.stream_answer(connection, request, &mut transcript, &mut share);
-                let result = self.client.abort.run_within(self.timeout, streaming).await;
+                let result = self.client.abort.run_within(self.time_limit(), streaming).await;
                 // The moment at which the first byte was written to the socket is the more exact time of sending.
                 if let Some(written_ns) = stamps.first_write_ns() {
                     transcript.stated.sent_ns = written_ns;

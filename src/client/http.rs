@@ -135,6 +135,19 @@ impl Client {
         self.abort.run_within(GET_TIMEOUT, self.fetch_json(route, None)).await
     }
 
+    /// Makes a GET that is not measured, and returns the text of its response. An abort does not end it.
+    pub async fn get_text(&self, route: &str) -> Result<String, RequestError> {
+        let fetching = async {
+            let mut connection = self.connect().await?;
+            let response = connection.send(self.build_request(route, None)?).await?;
+            let too_large =
+                || format!("its answer is larger than {}", text::human_size(UNMEASURED_ANSWER_LIMIT as u64));
+            let content = connection::read_body(response, UNMEASURED_ANSWER_LIMIT).await?.ok_or_else(too_large)?;
+            Ok(String::from_utf8_lossy(&content).into_owned())
+        };
+        AbortSignal::default().run_within(GET_TIMEOUT, fetching).await
+    }
+
     /// Makes a POST that is not measured, and returns the JSON of its response. The error's text names the route.
     pub async fn post(&self, call: &ApiCall, timeout: Duration) -> Result<Value, String> {
         let body = Bytes::from(text::to_json(&call.body));

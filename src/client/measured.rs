@@ -21,17 +21,18 @@ pub struct RequestOrigin<'a> {
     pub case: CaseId,
     pub place: RequestPlace,
     pub task: Option<&'a Task>,
+    pub turn: Option<u32>,
 }
 
 impl MeasuredRequest {
     /// Reads a closed transcript as a run of this analysis version does. `recount` is a tokenizer's count of its text,
     /// if one was made.
     pub fn read(transcript: &Transcript, recount: Option<u64>, origin: RequestOrigin<'_>, analysis: u32) -> Self {
-        let first = Self::with_checks(reading::read_as_first_analysis(transcript, recount), origin);
+        let first = Self::with_checks(reading::read_as_first_analysis(transcript, recount), transcript, origin);
         if analysis == FIRST_ANALYSIS {
             return first;
         }
-        let mut current = Self::with_checks(reading::read(transcript, recount), origin);
+        let mut current = Self::with_checks(reading::read(transcript, recount), transcript, origin);
         let text_differs = first.text.answer != current.text.answer;
         if text_differs || first.sample.reading() != current.sample.reading() {
             current.sample.analysis_1 = Some(Box::new(first.sample.reading()));
@@ -43,16 +44,18 @@ impl MeasuredRequest {
     }
 
     /// Labels a response with its origin, and applies its task's checks to it.
-    fn with_checks(response: ReadResponse, origin: RequestOrigin<'_>) -> Self {
+    fn with_checks(response: ReadResponse, transcript: &Transcript, origin: RequestOrigin<'_>) -> Self {
         let ReadResponse { mut sample, reasoning, answer, offsets_ns } = response;
-        let RequestOrigin { case, place: RequestPlace { warmup, round, index }, task } = origin;
+        let RequestOrigin { case, place: RequestPlace { warmup, round, index }, task, turn } = origin;
         sample.index = index;
+        sample.turn = turn;
+        sample.task = task.map(|task| task.id.clone());
+        let tool_calls = transcript.whole_tool_calls();
+        let text =
+            AnswerText { case, round, index, warmup, task: sample.task.clone(), turn, reasoning, answer, tool_calls };
         if let Some(task) = task {
-            let whole_answer = if sample.error.is_none() { Some(answer.as_str()) } else { None };
-            sample.task = Some(task.id.clone());
-            sample.checks = task.check(whole_answer);
+            sample.checks = task.check(&text, sample.error.is_some());
         }
-        let text = AnswerText { case, round, index, warmup, task: sample.task.clone(), reasoning, answer };
         let chunk_times = ChunkTimes { case, round, index, warmup, offsets_ns };
         Self { sample, text, chunk_times, first_analysis_text: None }
     }

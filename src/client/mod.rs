@@ -1,12 +1,13 @@
 //! The client that sends a workload's requests to a server and times their answers.
 //!
-//! Prompts are built before a clock starts, and nothing is written to disk while one runs. A request is sent once:
-//! whatever goes wrong with it is its result.
+//! The thread that times requests does nothing else: prompts are built beforehand or on another thread, and so are
+//! records. A request is sent once: whatever goes wrong with it is its result.
 
 mod abort;
 mod access;
 mod allowance;
 mod connection;
+mod conversation;
 mod encoder;
 mod error;
 mod exchange;
@@ -21,10 +22,14 @@ mod session;
 mod setup;
 mod slots;
 mod stamped;
+mod stream;
+mod stream_prompts;
+mod stream_reader;
 mod synthetic;
 mod task_prompts;
 mod token_curve;
 mod tokens;
+mod tool_use;
 mod transcript;
 
 pub use access::ServerAccess;
@@ -35,4 +40,5 @@ pub use framing::Framer;
 pub use http::Client;
 pub use measured::MeasuredRequest;
 pub use session::{CaseCircumstances, CaseSession, MeasuredRounds, ServedCase};
+pub use stream::{StreamOrder, VisitLimits};
 pub use tokens::Tokenizer;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Endpoint;
 use super::load::SentRequest;
 use crate::format::Warning;
+use crate::workload::StreamSpec;
 
 /// Above this share of a core, the client may be what limits the figures.
 const BUSY_SHARE: f64 = 0.8;
@@ -32,6 +33,8 @@ pub struct ClientObservations {
     /// The time that lanes spent in requests, and between them.
     lane_busy_ns: u64,
     lane_idle_ns: u64,
+    /// When each lane's latest request ended.
+    free_since_by_lane: HashMap<usize, u64>,
     had_refusal: bool,
     /// The name under which the model was asked for.
     asked_model: String,
@@ -44,27 +47,36 @@ impl ClientObservations {
         Self { asked_model: asked_model.to_owned(), ..Self::default() }
     }
 
-    /// Takes in a burst that took `wall_ns`, and `cpu_ns` of the client's CPU. Its first `warmups` requests are not
-    /// measured.
-    pub fn add_burst(&mut self, sent: &[SentRequest], warmups: usize, cpu_ns: u64, wall_ns: u64) {
+    /// Takes in a stretch of sending that took `wall_ns`, and `cpu_ns` of the timing thread's CPU.
+    pub fn add_time(&mut self, cpu_ns: u64, wall_ns: u64) {
         self.busiest_share = self.busiest_share.max(cpu_ns as f64 / wall_ns.max(SHORTEST_BUSY_NS) as f64);
-        let mut free_since_by_lane = HashMap::new();
-        for request in sent.iter().filter(|request| request.position >= warmups) {
-            let transcript = &request.exchange.transcript;
-            let times = &transcript.stated;
-            if let Some(due_ns) = times.scheduled_ns {
-                self.sent_late |= times.sent_ns.saturating_sub(due_ns) > LATE_NS;
+    }
+
+    /// Notes that the lanes are meant to wait before their next requests, as they are between two waves.
+    pub fn add_pause(&mut self) {
+        self.free_since_by_lane.clear();
+    }
+
+    /// Takes in a measured request. Those of one lane must come in their order.
+    pub fn add_request(&mut self, request: &SentRequest, stream: Option<&StreamSpec>) {
+        let transcript = &request.exchange.transcript;
+        let times = &transcript.stated;
+        // Under a cap, requests are meant to wait in the client.
+        if let Some(due_ns) =
+            times.scheduled_ns.filter(|_| stream.is_none_or(|stream| stream.max_concurrency.is_none()))
+        {
+            self.sent_late |= times.sent_ns.saturating_sub(due_ns) > LATE_NS;
+        }
+        if let Some(lane) = request.lane {
+            self.lane_busy_ns += times.end_ns.saturating_sub(times.sent_ns);
+            let has_thought = request.turn > Some(1) && stream.is_some_and(|stream| !stream.think_time.is_zero());
+            if let Some(free_since_ns) = self.free_since_by_lane.insert(lane, times.end_ns).filter(|_| !has_thought) {
+                self.lane_idle_ns += times.sent_ns.saturating_sub(free_since_ns);
             }
-            if let Some(lane) = request.lane {
-                self.lane_busy_ns += times.end_ns.saturating_sub(times.sent_ns);
-                if let Some(free_since_ns) = free_since_by_lane.insert(lane, times.end_ns) {
-                    self.lane_idle_ns += times.sent_ns.saturating_sub(free_since_ns);
-                }
-            }
-            self.had_refusal |= transcript.is_refusal;
-            for name in &transcript.models {
-                self.note_model(name);
-            }
+        }
+        self.had_refusal |= transcript.is_refusal;
+        for name in &transcript.models {
+            self.note_model(name);
         }
     }
 

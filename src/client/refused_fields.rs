@@ -161,6 +161,12 @@ impl RefusalWatch {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).needed.is_some()
     }
 
+    /// Rules out any further change, unless one is needed already. Returns whether none is.
+    pub fn settle(&self) -> bool {
+        self.note(None);
+        !self.needs_change()
+    }
+
     /// Returns the change that is needed, if any, and watches for the next.
     pub fn take_change(&self) -> Option<FieldChange> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).needed.take()

@@ -1,7 +1,7 @@
 //! Measuring the rounds of one case against a server that is ready.
 //!
 //! A request's *place* is its round, its index in that round, and whether it is part of the warm-up. The *setup* calls
-//! are those that prepare the server and are not measured.
+//! are those that prepare the server and are not measured. `stream` has the other way of measuring, as a stream.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,14 +20,16 @@ use super::slots::ServerSlots;
 use super::synthetic::{Calibration, ProseWriter, SyntheticPrompts};
 use super::task_prompts::TaskPrompts;
 use super::tokens::TokenCounter;
+use super::tool_use::ToolUse;
 use super::{Endpoint, Tokenizer, reading};
 use crate::engine::CacheControl;
 use crate::format::{CaseId, CaseOutcome, FIRST_ANALYSIS, Mismatch, Setting, Settings, SetupCall, Warning};
 use crate::process::{self, clock};
-use crate::workload::suite::Suite;
+use crate::workload::suite::{Suite, Task};
+use crate::workload::trace::{Trace, TraceRequest};
 use crate::workload::{
-    AnsweredRequest, CacheGuard, LoadShape, RequestFindings, RequestPlace, ScheduledTurn, Seeds, ServedSpec,
-    ServerFacts, Spec, found_task_cached,
+    AnsweredRequest, CacheGuard, Composer, Lengths, LoadShape, Outliner, RequestFindings, RequestPlace, ScheduledTurn,
+    Seeds, ServedSpec, ServerFacts, Spec, found_task_cached,
 };
 
 /// A case whose workload sends requests, with all that they are made from.
@@ -40,6 +42,7 @@ pub struct ServedCase<'a> {
     pub seeds: Seeds,
     /// The plan's suites, by path.
     pub suites: &'a BTreeMap<String, Suite>,
+    pub traces: &'a BTreeMap<String, Trace>,
     pub tokenizer: Option<&'a Tokenizer>,
     pub circumstances: CaseCircumstances,
 }
@@ -66,20 +69,30 @@ pub struct MeasuredRounds {
     pub setup_calls: Vec<SetupCall>,
 }
 
+impl MeasuredRounds {
+    pub fn new(case: CaseId) -> Self {
+        Self { outcome: CaseOutcome::new(case), requests: Vec::new(), setup_calls: Vec::new() }
+    }
+}
+
 /// One case on one launch. It can be asked for further rounds as long as the launch is open.
 pub struct CaseSession<'a> {
-    spec: Spec,
-    served: ServedSpec,
-    circumstances: CaseCircumstances,
+    pub(super) spec: Spec,
+    pub(super) served: ServedSpec,
+    pub(super) circumstances: CaseCircumstances,
     guard: CacheGuard,
-    encoder: RequestEncoder,
-    counter: TokenCounter<'a>,
-    sender: TimedSender,
-    setup: SetupLog,
-    /// This is filled in before the first round of a synthetic case.
-    synthetic: Option<SyntheticPrompts>,
+    pub(super) encoder: RequestEncoder,
+    pub(super) counter: TokenCounter<'a>,
+    pub(super) sender: TimedSender,
+    /// These are filled in before the first round of a case that needs them.
+    pub(super) calibration: Option<Calibration>,
+    pub(super) synthetic: Option<SyntheticPrompts>,
+    pub(super) composer: Option<Composer>,
     /// This is `None` unless the case has a suite.
-    tasks: Option<TaskPrompts<'a>>,
+    pub(super) tasks: Option<TaskPrompts<'a>>,
+    pub(super) tool_use: ToolUse<'a>,
+    /// The requests of the case's trace, if it has one.
+    pub(super) recorded: &'a [TraceRequest],
 }
 
 /// Requests that are sent with no pause between them, such as one wave, or all rounds under a `rate`.
@@ -92,7 +105,7 @@ struct Burst {
 impl<'a> CaseSession<'a> {
     /// Sets up the case's encoder, sender and token counter. Returns `None` if its workload sends no requests.
     pub async fn open(endpoint: Endpoint, case: ServedCase<'a>) -> Option<Self> {
-        let ServedCase { id, spec, settings, extra_body, seeds, suites, tokenizer, circumstances } = case;
+        let ServedCase { id, spec, settings, extra_body, seeds, suites, traces, tokenizer, circumstances } = case;
         let served = spec.served()?.clone();
         let guard = match endpoint.server.prompt_cache_control(&settings) {
             _ if served.allows_prompt_cache => CacheGuard::None,
@@ -104,9 +117,13 @@ impl<'a> CaseSession<'a> {
         if let Spec::Tasks(spec) = &spec
             && let Some(suite) = suites.get(&spec.suite)
         {
-            let warms_up_on_prose = circumstances.analysis > FIRST_ANALYSIS && !guard.protects_every_task(&served);
+            let would_stay_cached = circumstances.analysis > FIRST_ANALYSIS && !guard.protects_every_task(&served);
+            let warms_up_on_prose = would_stay_cached || served.stream.is_some();
             tasks = Some(TaskPrompts::new(spec, suite, warms_up_on_prose));
         }
+
+        let recorded = spec.recorded(traces);
+        let most_tokens = max_answer_tokens(&spec, tasks.as_ref(), recorded, &extra_body);
 
         let was_running = endpoint.was_already_running();
         let sender = TimedSender {
@@ -114,13 +131,40 @@ impl<'a> CaseSession<'a> {
             server: endpoint.server,
             timeout: served.request_timeout,
             may_be_far_away: was_running,
-            allowance: MemoryAllowance::new(max_answer_tokens(&spec, &extra_body), endpoint.client.memory.clone()),
+            allowance: MemoryAllowance::new(most_tokens, endpoint.client.memory.clone()),
             refusals: RefusalWatch::new(if was_running { FieldChange::all_for(&extra_body) } else { Vec::new() }),
+            deadline_ns: None,
         };
         let counter = TokenCounter::choose(tokenizer, &endpoint).await;
         let encoder = RequestEncoder { endpoint, case: id, settings, extra_body, seeds, field_changes: Vec::new() };
-        let setup = SetupLog::new(id);
-        Some(Self { spec, served, circumstances, guard, encoder, counter, sender, setup, synthetic: None, tasks })
+        let (calibration, synthetic, composer, tool_use) = Default::default();
+        Some(Self {
+            spec,
+            served,
+            circumstances,
+            guard,
+            encoder,
+            counter,
+            sender,
+            calibration,
+            synthetic,
+            composer,
+            tasks,
+            tool_use,
+            recorded,
+        })
+    }
+
+    /// Turns to another level of a capacity search. What has been learned of the server stays.
+    pub fn change_level(&mut self, spec: Spec, settings: Settings, seeds: Seeds) {
+        let Some(served) = spec.served() else { return };
+        self.served = served.clone();
+        if let (Some(tasks), Spec::Tasks(spec)) = (&mut self.tasks, &spec) {
+            tasks.spec = spec.clone();
+        }
+        self.spec = spec;
+        self.encoder.settings = settings;
+        self.encoder.seeds = seeds;
     }
 
     /// Sends these rounds, after the warm-up if they are the first. It leaves out as many of the measured requests as
@@ -130,29 +174,38 @@ impl<'a> CaseSession<'a> {
         let warmups = places.partition_point(|place| place.warmup);
         places.drain(warmups..places.len().min(warmups + already_measured as usize));
 
-        let outcome = CaseOutcome::new(self.encoder.case);
-        let mut measured = MeasuredRounds { outcome, requests: Vec::new(), setup_calls: Vec::new() };
+        let mut measured = MeasuredRounds::new(self.encoder.case);
+        let mut setup = SetupLog::new(self.encoder.case);
         loop {
-            let sent = self.send_all(&places, rounds.start, &mut measured).await;
-            if let Some(change) = self.sender.refusals.take_change() {
-                self.change_requests(change, &mut measured);
-                continue;
+            let sent = self.send_all(&places, rounds.start, &mut setup, &mut measured).await;
+            match self.sender.refusals.take_change() {
+                Some(change) => self.change_requests(change, &mut setup, &mut measured),
+                None => return self.conclude(sent, setup, measured).await,
             }
-            if let Err(error) = sent {
-                measured.outcome.failure = Some(error.into_failure(&self.encoder.endpoint.listed_models));
-            }
-            measured.setup_calls = std::mem::take(&mut self.setup.calls);
-            return measured;
         }
     }
 
+    /// Completes what has been measured with the check of its tools, its failure and its setup calls.
+    pub(super) async fn conclude(
+        &mut self,
+        sent: Result<(), CaseError>,
+        mut setup: SetupLog,
+        mut measured: MeasuredRounds,
+    ) -> MeasuredRounds {
+        match sent {
+            Ok(()) => self.tool_use.check(&self.encoder, &self.sender, &mut setup, &mut measured.outcome).await,
+            Err(error) => measured.outcome.failure = Some(error.into_failure(&self.encoder.endpoint.listed_models)),
+        }
+        MeasuredRounds { setup_calls: setup.calls, ..measured }
+    }
+
     /// Changes all further requests as a refusal has called for, and notes that in the outcome.
-    fn change_requests(&mut self, change: FieldChange, measured: &mut MeasuredRounds) {
+    pub(super) fn change_requests(&mut self, change: FieldChange, setup: &mut SetupLog, measured: &mut MeasuredRounds) {
         self.encoder.field_changes.push(change);
         // The priming requests have been encoded already, so they are made again.
-        self.synthetic = None;
+        (self.calibration, self.synthetic) = (None, None);
         for failed in measured.requests.drain(..) {
-            self.setup.add_sample("finding the fields that the server takes", failed.sample);
+            setup.add_sample("finding the fields that the server takes", failed.sample);
         }
         let outcome = &mut measured.outcome;
         outcome.warnings.push(Warning::new("field-refused", change.describe()));
@@ -174,30 +227,31 @@ impl<'a> CaseSession<'a> {
         &mut self,
         places: &[RequestPlace],
         first_round: u64,
+        setup: &mut SetupLog,
         measured: &mut MeasuredRounds,
     ) -> Result<(), CaseError> {
-        self.prepare_synthetic(&mut measured.outcome.warnings).await?;
+        self.prepare_prose(setup, &mut measured.outcome.warnings).await?;
         let bursts = self.encode_bursts(places).await?;
         // Give the heap that encoding took back to the kernel, since the engine may share this machine's memory.
         process::return_memory();
-        // A case that may use the cache must not be faster for coming after a case with the same tasks.
-        let may_find_tasks = self.tasks.is_some() && self.served.allows_prompt_cache;
-        if may_find_tasks && self.circumstances.follows_another_case && first_round == 0 {
-            self.slots().fill_with_other_text().await?;
-        }
+        self.forget_earlier_case(first_round, setup).await?;
 
         let mut observations = ClientObservations::new(&self.encoder.endpoint.model);
         let mut cut_short_by = None;
         let mut first_error = None;
         for Burst { places, requests } in bursts {
-            if let Err(error) = self.prepare_cache().await {
+            if let Err(error) = self.prepare_cache(setup).await {
                 cut_short_by = Some(error);
                 break;
             }
             let (began_ns, cpu_before_ns) = (clock::now_ns(), clock::thread_cpu_ns());
             let sent = self.send_burst(requests, first_round).await;
             let (wall_ns, cpu_ns) = (clock::now_ns() - began_ns, clock::thread_cpu_ns() - cpu_before_ns);
-            observations.add_burst(&sent, places.partition_point(|place| place.warmup), cpu_ns, wall_ns);
+            observations.add_time(cpu_ns, wall_ns);
+            observations.add_pause();
+            for request in sent.iter().filter(|request| !places[request.position].warmup) {
+                observations.add_request(request, None);
+            }
 
             first_error = first_error.or(sent.first().and_then(|request| request.exchange.error.clone()));
             self.add_requests(&places, sent, &mut measured.requests).await;
@@ -210,7 +264,13 @@ impl<'a> CaseSession<'a> {
             }
         }
         // The requests that were answered before the case was cut short count, so they are checked too.
-        self.check_against_plan(measured).await;
+        for request in &measured.requests {
+            if let Some(tasks) = &mut self.tasks {
+                tasks.count_tokens_at(request.place(), &self.counter).await;
+                self.tool_use.note(request, tasks.task_sent_at(request.place()));
+            }
+        }
+        self.check_against_plan(measured);
         measured.outcome.warnings.extend(observations.warnings(&self.encoder.endpoint));
         let all_failed = measured.requests.iter().all(|request| request.sample.error.is_some());
         match (cut_short_by, first_error) {
@@ -220,13 +280,35 @@ impl<'a> CaseSession<'a> {
         }
     }
 
-    /// For a synthetic case, measures how many tokens the server puts around a prompt, and writes the prefixes of the
-    /// prompts. This is done only once.
-    async fn prepare_synthetic(&mut self, warnings: &mut Vec<Warning>) -> Result<(), CaseError> {
-        if let (Spec::Synthetic(spec), None) = (&self.spec, &self.synthetic) {
-            let writer = ProseWriter { encoder: &self.encoder, counter: &self.counter };
-            let calibration = Calibration::measure(spec, writer, &self.sender, &mut self.setup, warnings).await?;
+    /// For a case with generated prompts, measures how many tokens the server puts around a prompt, and writes any
+    /// prefixes of the prompts. This is done only once.
+    pub(super) async fn prepare_prose(
+        &mut self,
+        setup: &mut SetupLog,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<(), CaseError> {
+        let api = match &self.spec {
+            Spec::Synthetic(spec) if self.calibration.is_none() => spec.api,
+            Spec::Trace(spec) if self.calibration.is_none() => spec.api,
+            _ => return Ok(()),
+        };
+        let writer = ProseWriter { encoder: &self.encoder, counter: &self.counter };
+        let calibration = Calibration::measure(api, writer, &self.sender, setup, warnings).await?;
+        if let Spec::Synthetic(spec) = &self.spec {
             self.synthetic = Some(SyntheticPrompts::prepare(spec, calibration, writer).await?);
+        }
+        if self.served.stream.is_some() && self.composer.is_none() {
+            self.composer = Some(self.counter.make_composer().await?);
+        }
+        self.calibration = Some(calibration);
+        Ok(())
+    }
+
+    /// A case that may use the cache must not be faster for coming after a case with the same tasks.
+    pub(super) async fn forget_earlier_case(&self, first_round: u64, setup: &mut SetupLog) -> Result<(), CaseError> {
+        let may_find_tasks = self.tasks.is_some() && self.served.allows_prompt_cache;
+        if may_find_tasks && self.circumstances.follows_another_case && first_round == 0 {
+            self.slots(setup).fill_with_other_text().await?;
         }
         Ok(())
     }
@@ -267,62 +349,78 @@ impl<'a> CaseSession<'a> {
 
     /// Puts a case's `depth` in the server's cache. Or, if the plan forbids a cache and a request cannot turn it off,
     /// overwrites what every slot holds.
-    async fn prepare_cache(&mut self) -> Result<(), CaseError> {
+    pub(super) async fn prepare_cache(&self, setup: &mut SetupLog) -> Result<(), CaseError> {
         if let Some(prompts) = &self.synthetic
             && !prompts.priming.is_empty()
         {
-            self.setup.send(&self.sender, "priming", prompts.priming.clone()).await?;
+            setup.send(&self.sender, "priming", prompts.priming.clone()).await?;
         } else if self.guard == CacheGuard::Overwritten {
-            self.slots().overwrite().await?;
+            self.slots(setup).overwrite().await?;
         }
         Ok(())
     }
 
-    fn slots(&mut self) -> ServerSlots<'_> {
+    fn slots<'s>(&'s self, setup: &'s mut SetupLog) -> ServerSlots<'s> {
         // The slots of a server that was already running are unknown, so none of them is touched.
         let count = self.served.slots.unwrap_or(0);
-        ServerSlots { count, encoder: &self.encoder, sender: &self.sender, setup: &mut self.setup }
+        ServerSlots { count, encoder: &self.encoder, sender: &self.sender, setup }
     }
 
-    /// Sends the requests in the case's load shape. `first_round` goes into the seed of Poisson arrivals.
+    /// Sends the requests in the case's load shape.
     async fn send_burst(&self, requests: Vec<EncodedRequest>, first_round: u64) -> Vec<SentRequest> {
-        let CaseCircumstances { analysis, block, .. } = self.circumstances;
-        match self.served.load.schedule(
-            requests.len(),
-            &self.encoder.seeds,
-            ScheduledTurn { analysis, block, first_round },
-        ) {
-            Some(offsets) => load::send_scheduled(&self.sender, requests, &offsets).await,
-            None => load::send_pooled(&self.sender, requests, self.served.concurrency as usize).await,
-        }
+        let offsets = self.served.load.schedule(requests.len(), &self.encoder.seeds, self.turn(first_round));
+        load::send_all(&self.sender, requests, offsets, self.served.concurrency as usize).await
+    }
+
+    /// What goes into the seed of Poisson arrivals.
+    pub(super) fn turn(&self, first_round: u64) -> ScheduledTurn {
+        ScheduledTurn { analysis: self.circumstances.analysis, block: self.circumstances.block, first_round }
+    }
+
+    pub(super) fn outliner(&self) -> Outliner<'_> {
+        Outliner { spec: &self.spec, seeds: &self.encoder.seeds, recorded: self.recorded }
+    }
+
+    pub(super) fn task_sent_at(&self, place: RequestPlace) -> Option<&'a Task> {
+        self.tasks.as_ref()?.task_sent_at(place)
     }
 
     /// Reads the responses of one burst, and appends them to the `requests` of the bursts before it.
     async fn add_requests(&self, places: &[RequestPlace], sent: Vec<SentRequest>, requests: &mut Vec<MeasuredRequest>) {
-        let analysis = self.circumstances.analysis;
         let paused_ns = self.pause_before(&sent, requests);
-        for SentRequest { position, exchange, .. } in sent {
-            let transcript = exchange.transcript;
+        for sent in sent {
             let mut recount = None;
-            if reading::needs_recount(&transcript) {
+            if reading::needs_recount(&sent.exchange.transcript) {
                 // If the server's tokenizer fails, the count stays unknown, which gets a warning.
-                recount = self.counter.count(&transcript.whole_text()).await.unwrap_or_default();
+                recount = self.counter.count(&sent.exchange.transcript.whole_text()).await.unwrap_or_default();
             }
-            let place = places[position];
-            let task = self.tasks.as_ref().and_then(|tasks| tasks.task_sent_at(place));
-            let origin = RequestOrigin { case: self.encoder.case, place, task };
-            let mut request = MeasuredRequest::read(&transcript, recount, origin, analysis);
-
-            let sample = &mut request.sample;
-            sample.may_be_cached = sample.cached_tokens.is_none()
-                && self.guard.may_be_cached(&self.spec, position, self.prompt_overhead());
-            sample.cached_by_earlier_attempt =
-                self.may_find_earlier_attempt(place) && task.is_some_and(|task| found_task_cached(task, sample));
-            if position == 0 {
-                sample.paused_ns = paused_ns;
+            let mut request = self.read_request(&sent, places[sent.position], sent.position, recount);
+            if sent.position == 0 {
+                request.sample.paused_ns = paused_ns;
             }
             requests.push(request);
         }
+    }
+
+    /// Reads one response. `position` is that of its request since the cache was last prepared.
+    pub(super) fn read_request(
+        &self,
+        sent: &SentRequest,
+        place: RequestPlace,
+        position: usize,
+        recount: Option<u64>,
+    ) -> MeasuredRequest {
+        let task = self.task_sent_at(place);
+        let origin = RequestOrigin { case: self.encoder.case, place, task, turn: sent.turn };
+        let mut request =
+            MeasuredRequest::read(&sent.exchange.transcript, recount, origin, self.circumstances.analysis);
+        let sample = &mut request.sample;
+        sample.may_be_cached =
+            sample.cached_tokens.is_none() && self.guard.may_be_cached(&self.spec, position, self.prompt_overhead());
+        sample.cached_by_earlier_attempt = sent.turn.unwrap_or(1) == 1
+            && self.may_find_earlier_attempt(place)
+            && task.is_some_and(|task| found_task_cached(task, sample));
+        request
     }
 
     /// Whether the task at this place may be cached only because an earlier attempt sent it. A task that the case has
@@ -330,7 +428,7 @@ impl<'a> CaseSession<'a> {
     fn may_find_earlier_attempt(&self, place: RequestPlace) -> bool {
         let Some(tasks) = &self.tasks else { return false };
         let cache_has_survived = self.encoder.endpoint.was_already_running() && self.guard == CacheGuard::None;
-        self.circumstances.follows_another_attempt && cache_has_survived && tasks.is_first_turn(place)
+        self.circumstances.follows_another_attempt && cache_has_survived && tasks.is_first_pass(place)
     }
 
     /// Returns the time between the end of the `earlier` requests and the start of a burst, if the server's slots were
@@ -345,23 +443,24 @@ impl<'a> CaseSession<'a> {
         began_ns.checked_sub(ended_ns).filter(|_| self.circumstances.analysis > FIRST_ANALYSIS)
     }
 
-    /// Returns the tokens that the server puts around a synthetic prompt, or 0 for any other workload.
+    /// Returns the tokens that the server puts around a generated prompt, or 0 for any other.
     fn prompt_overhead(&self) -> u64 {
-        self.synthetic.as_ref().map_or(0, |prompts| prompts.calibration.overhead)
+        self.calibration.map_or(0, |calibration| calibration.overhead)
     }
 
     /// Checks the requests against what the plan asked, and adds any mismatches and warnings to the outcome.
-    async fn check_against_plan(&mut self, measured: &mut MeasuredRounds) {
+    pub(super) fn check_against_plan(&self, measured: &mut MeasuredRounds) {
         let mut answered = Vec::new();
         for request in &measured.requests {
-            let (mut task, mut task_tokens) = (None, None);
-            if let Some(tasks) = &mut self.tasks {
-                task = tasks.task_sent_at(request.place());
-                task_tokens = tasks.count_tokens_at(request.place(), &self.counter).await;
-            }
-            let MeasuredRequest { sample, text, .. } = request;
-            let has_reasoning = text.has_reasoning();
-            answered.push(AnsweredRequest { warmup: text.warmup, request: sample, has_reasoning, task, task_tokens });
+            let task = self.task_sent_at(request.place());
+            answered.push(AnsweredRequest {
+                warmup: request.text.warmup,
+                request: &request.sample,
+                has_reasoning: request.text.has_reasoning(),
+                task,
+                task_tokens: self.tasks.as_ref().zip(task).and_then(|(tasks, task)| tasks.counted_tokens(task)),
+                lengths: self.outliner().lengths(request.place()),
+            });
         }
         let server = ServerFacts {
             prompt_overhead: self.prompt_overhead(),
@@ -373,8 +472,17 @@ impl<'a> CaseSession<'a> {
 }
 
 /// Returns the most tokens that a request asks for, which the plan's `extra-body` may raise.
-fn max_answer_tokens(spec: &Spec, extra_body: &Map<String, Value>) -> u64 {
-    let mut most = spec.max_answer_tokens();
+fn max_answer_tokens(
+    spec: &Spec,
+    tasks: Option<&TaskPrompts<'_>>,
+    recorded: &[TraceRequest],
+    extra_body: &Map<String, Value>,
+) -> u64 {
+    let mut most = match (spec, tasks) {
+        (Spec::Synthetic(spec), _) => Lengths::range(spec.gen_tokens, spec.length_spread)[1],
+        (_, Some(tasks)) => tasks.suite.longest_answer(tasks.spec.max_tokens),
+        _ => recorded.iter().map(|request| request.gen_tokens).max().unwrap_or(0),
+    };
     for field in ["max_tokens", "max_completion_tokens"] {
         most = most.max(extra_body.get(field).and_then(Value::as_u64).unwrap_or(0));
     }

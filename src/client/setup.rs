@@ -69,7 +69,7 @@ impl SetupLog {
         let concurrency = requests.len();
         let mut samples = Vec::new();
         let mut first_error = None;
-        for sent in load::send_pooled(sender, requests, concurrency).await {
+        for sent in load::send_all(sender, requests, None, concurrency).await {
             let sample = reading::read(&sent.exchange.transcript, None).sample;
             self.add_sample(purpose, sample.clone());
             samples.push(sample);

@@ -1,6 +1,6 @@
 //! Making a server that `plan` started forget the prompts in its slots, with calls that are not measured.
 
-use super::encoder::{AnswerLength, RequestEncoder};
+use super::encoder::{AnswerLength, RequestEncoder, RequestExtras};
 use super::exchange::TimedSender;
 use super::setup::{CaseError, SetupLog};
 use crate::engine::{CacheControl, Prompt};
@@ -32,7 +32,12 @@ impl ServerSlots<'_> {
         let length = AnswerLength::AtMost(self.sender.server.tokens_to_take_a_slot(&self.encoder.settings));
         let mut requests = Vec::new();
         for slot in 0..self.count {
-            requests.push(self.encoder.encode(Prompt::Bare(OTHER_TEXT), length, Some(slot), &("clearing", slot)));
+            requests.push(self.encoder.encode(
+                Prompt::Bare(OTHER_TEXT),
+                length,
+                RequestExtras::in_slot(Some(slot)),
+                &("clearing", slot),
+            ));
         }
         self.setup.send(self.sender, "clearing", requests).await?;
         Ok(())

@@ -7,7 +7,7 @@
 
 use serde::Serialize;
 
-use super::encoder::{AnswerLength, RequestEncoder};
+use super::encoder::{AnswerLength, RequestEncoder, RequestExtras};
 use super::exchange::{EncodedRequest, TimedSender};
 use super::setup::{CaseError, SetupLog};
 use super::tokens::{self, SpecialTokens, TokenCounter};
@@ -41,19 +41,20 @@ impl ProseWriter<'_> {
     }
 
     /// Encodes a request for exactly `gen_tokens` tokens. `slot` is the server's slot that must take it, if any.
-    fn encode(
+    pub fn encode(
         self,
         api: PromptApi,
-        pieces: &[String],
+        text: &str,
         gen_tokens: u64,
         slot: Option<u64>,
         label: &impl Serialize,
     ) -> EncodedRequest {
-        let text = tokens::join_pieces(pieces);
-        let length = AnswerLength::Exactly(gen_tokens);
+        let (length, extras) = (AnswerLength::Exactly(gen_tokens), RequestExtras::in_slot(slot));
         match api {
-            PromptApi::Completions => self.encoder.encode(Prompt::Bare(&text), length, slot, label),
-            PromptApi::Chat => self.encoder.encode(Prompt::Chat(&[Message::user(text)]), length, slot, label),
+            PromptApi::Completions => self.encoder.encode(Prompt::Bare(text), length, extras, label),
+            PromptApi::Chat => {
+                self.encoder.encode(Prompt::Chat(&[Message::user(text.to_owned())]), length, extras, label)
+            }
         }
     }
 }
@@ -61,7 +62,7 @@ impl ProseWriter<'_> {
 /// How the server takes a prompt.
 #[derive(Clone, Copy)]
 pub struct Calibration {
-    api: PromptApi,
+    pub api: PromptApi,
     /// The tokens that the server puts around our text, such as those of a chat template.
     pub overhead: u64,
 }
@@ -70,30 +71,29 @@ impl Calibration {
     /// Measures the overhead on a short text. Falls back to the chat route, with a warning, if the plan chose no route
     /// and the server has none for completions.
     pub async fn measure(
-        spec: &SyntheticSpec,
+        planned_api: Option<PromptApi>,
         writer: ProseWriter<'_>,
         sender: &TimedSender,
         setup: &mut SetupLog,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, CaseError> {
-        let mut api = spec.api.unwrap_or(PromptApi::Completions);
-        let pieces = writer.write(&[], &"calibration", CALIBRATION_TOKENS).await?;
+        let mut api = planned_api.unwrap_or(PromptApi::Completions);
+        let text = tokens::join_pieces(&writer.write(&[], &"calibration", CALIBRATION_TOKENS).await?);
         // For a bare prompt the server's tokenizer can tell the overhead, so no request has to generate anything.
         if api == PromptApi::Completions
             && let TokenCounter::Server(endpoint) = writer.counter
         {
-            let text = tokens::join_pieces(&pieces);
             let counted = tokens::count_on_server(endpoint, &text, SpecialTokens::Included).await?;
             return Ok(Self::from_count(api, counted));
         }
         // This makes a second pass only to try the chat route.
         loop {
-            let request = writer.encode(api, &pieces, FEWEST_GEN_TOKENS, None, &"calibration");
-            let may_fall_back = spec.api.is_none() && api == PromptApi::Completions;
+            let request = writer.encode(api, &text, FEWEST_GEN_TOKENS, None, &"calibration");
+            let may_fall_back = planned_api.is_none() && api == PromptApi::Completions;
             match setup.send(sender, CALIBRATION, vec![request]).await {
                 Ok(samples) => {
                     // The warning waits until the chat route has worked, since a wrong model's name gets a 404 too.
-                    if spec.api.is_none() && api == PromptApi::Chat {
+                    if planned_api.is_none() && api == PromptApi::Chat {
                         let message = "the server has no completions route, so prompts went through its chat template";
                         warnings.push(Warning::new("chat-route", message));
                     }
@@ -114,11 +114,12 @@ impl Calibration {
 /// What all prompts of a case are built from.
 pub struct SyntheticPrompts {
     spec: SyntheticSpec,
-    pub calibration: Calibration,
+    calibration: Calibration,
     /// The tokens of our own text in each prompt, which with the overhead make up the asked length.
     text_tokens: u64,
     /// With `depth` there is one prefix for each lane, with `shared-prefix` one for all, and otherwise none.
     prefixes: Vec<Vec<String>>,
+    prefix_tokens: u64,
     /// The requests that put each lane's `depth` in the server's cache before a wave.
     pub priming: Vec<EncodedRequest>,
 }
@@ -148,22 +149,32 @@ impl SyntheticPrompts {
             if spec.depth > 0 {
                 let slot = Some(lane);
                 let gen_tokens = writer.encoder.endpoint.server.tokens_to_take_a_slot(&writer.encoder.settings);
-                priming.push(writer.encode(calibration.api, &prefix, gen_tokens, slot, &("priming", lane)));
+                priming.push(writer.encode(
+                    calibration.api,
+                    &tokens::join_pieces(&prefix),
+                    gen_tokens,
+                    slot,
+                    &("priming", lane),
+                ));
             }
             prefixes.push(prefix);
         }
-        Ok(Self { spec: spec.clone(), calibration, text_tokens, prefixes, priming })
+        Ok(Self { spec: spec.clone(), calibration, text_tokens, prefixes, prefix_tokens, priming })
+    }
+
+    /// Returns the pieces that the prompt at `place` opens with, their tokens, and the slot that has them cached.
+    pub fn prefix_at(&self, place: RequestPlace) -> (&[String], u64, Option<u64>) {
+        // With `depth`, a request's index in its round is its lane. With `shared-prefix`, all take the only prefix.
+        match self.prefixes.get(place.index as usize).or(self.prefixes.first()) {
+            Some(prefix) => (prefix, self.prefix_tokens, (self.spec.depth > 0).then_some(place.index)),
+            None => (&[], 0, None),
+        }
     }
 
     /// Builds the request at `place`: its prefix, if any, continued with prose of its own to the asked length.
     pub async fn request(&self, place: RequestPlace, writer: ProseWriter<'_>) -> Result<EncodedRequest, String> {
-        // With `depth`, a request's index in its round is its lane. With `shared-prefix`, all take the only prefix.
-        let prefix: &[String] = match self.prefixes.get(place.index as usize).or(self.prefixes.first()) {
-            Some(prefix) => prefix,
-            None => &[],
-        };
-        let slot = if self.spec.depth > 0 { Some(place.index) } else { None };
+        let (prefix, _, slot) = self.prefix_at(place);
         let pieces = writer.write(prefix, &place, self.text_tokens).await?;
-        Ok(writer.encode(self.calibration.api, &pieces, self.spec.gen_tokens, slot, &place))
+        Ok(writer.encode(self.calibration.api, &tokens::join_pieces(&pieces), self.spec.gen_tokens, slot, &place))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::encoder::{AnswerLength, RequestEncoder};
+use super::encoder::{AnswerLength, RequestEncoder, RequestExtras};
 use super::exchange::EncodedRequest;
 use super::tokens::{self, TokenCounter};
 use crate::engine::Prompt;
@@ -15,8 +15,8 @@ use crate::workload::{Prose, RequestPlace, SHORTEST_CUT_PROMPT, TasksSpec};
 const WARMUP_QUESTION: &str = "\n\nWhat is this about, in one sentence?";
 
 pub struct TaskPrompts<'a> {
-    spec: TasksSpec,
-    suite: &'a Suite,
+    pub spec: TasksSpec,
+    pub suite: &'a Suite,
     /// Whether the warm-up sends prose in place of the tasks, because the server would keep those in its cache.
     warms_up_on_prose: bool,
     /// The number of tokens in each task that has been counted, by its id.
@@ -34,8 +34,8 @@ impl<'a> TaskPrompts<'a> {
     }
 
     /// Whether no measured request of the case before this place has the same task.
-    pub fn is_first_turn(&self, place: RequestPlace) -> bool {
-        place.round * self.spec.served.requests_per_round + place.index < self.suite.tasks.len() as u64
+    pub fn is_first_pass(&self, place: RequestPlace) -> bool {
+        self.spec.served.number_of(place) < self.suite.tasks.len() as u64
     }
 
     fn task_due_at(&self, place: RequestPlace) -> &'a Task {
@@ -44,23 +44,32 @@ impl<'a> TaskPrompts<'a> {
 
     /// Builds the request at `place`. Prose has about as many words as the task whose turn it is.
     pub fn request(&self, place: RequestPlace, encoder: &RequestEncoder) -> EncodedRequest {
-        let length = AnswerLength::AtMost(self.spec.max_tokens);
+        let length = self.answer_length(self.task_due_at(place));
         if let Some(task) = self.task_sent_at(place) {
-            return encoder.encode(Prompt::Chat(&task.messages), length, None, &place);
+            return encoder.encode(Prompt::Chat(&task.messages), length, RequestExtras::of_task(task), &place);
         }
         let prose = Prose::new(SeededRandom::new(&("warm-up", &encoder.endpoint.nonce, encoder.case, place)));
         let pieces: Vec<String> = prose.take(self.task_due_at(place).words() as usize).collect();
         let message = Message::user(tokens::join_pieces(&pieces) + WARMUP_QUESTION);
-        encoder.encode(Prompt::Chat(&[message]), length, None, &place)
+        encoder.encode(Prompt::Chat(&[message]), length, RequestExtras::default(), &place)
     }
 
-    /// Counts the tokens of the text of the task at this place, once for each task. Returns `None` if nothing can
-    /// count, or if the task is too short to be cut.
-    pub async fn count_tokens_at(&mut self, place: RequestPlace, counter: &TokenCounter<'_>) -> Option<u64> {
-        let task = self.task_sent_at(place)?;
-        if let Some(known) = self.tokens_by_task.get(task.id.as_str()) {
-            return *known;
-        }
+    pub fn answer_length(&self, task: &Task) -> AnswerLength {
+        AnswerLength::AtMost(task.max_tokens.unwrap_or(self.spec.max_tokens))
+    }
+
+    /// Returns what `count_tokens_at` has found for this task, if it has been asked.
+    pub fn counted_tokens(&self, task: &Task) -> Option<u64> {
+        *self.tokens_by_task.get(task.id.as_str())?
+    }
+
+    /// Counts the tokens of the text of the task at this place, once for each task. The count stays unknown if nothing
+    /// can count, or if the task is too short to be cut.
+    pub async fn count_tokens_at(&mut self, place: RequestPlace, counter: &TokenCounter<'_>) {
+        let Some(task) = self.task_sent_at(place).filter(|task| !self.tokens_by_task.contains_key(task.id.as_str()))
+        else {
+            return;
+        };
         let mut tokens = None;
         let text = task.text_in_any_template();
         // No text has more tokens than bytes.
@@ -69,6 +78,5 @@ impl<'a> TaskPrompts<'a> {
             tokens = counter.count(&text).await.unwrap_or_default();
         }
         self.tokens_by_task.insert(&task.id, tokens);
-        tokens
     }
 }

@@ -5,12 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Endpoint;
+use crate::workload::Composer;
 
 /// A busy server may take long to count the tokens of a very long prompt.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How often a text is lengthened or shortened before the search for an exact length is given up.
 const MAX_ADJUSTMENTS: u32 = 200;
+
+/// Most words are one token, which one call can show for this many.
+const WORDS_COUNTED_AT_ONCE: usize = 32;
 
 /// A model's own `tokenizer.json`.
 pub struct Tokenizer(tokenizers::Tokenizer);
@@ -80,6 +84,33 @@ impl<'a> TokenCounter<'a> {
             Self::Server(endpoint) => count_on_server(endpoint, text, SpecialTokens::Excluded).await,
             Self::Unavailable => Ok(None),
         }
+    }
+
+    /// Counts the tokens of the text if that takes no call to the server, which would disturb it while it is measured.
+    pub fn count_locally(&self, text: &str) -> Option<u64> {
+        let Self::Local(tokenizer) = self else { return None };
+        tokenizer.count(text).ok()
+    }
+
+    /// Counts every word that a composer uses. Without a tokenizer, each is taken for one token.
+    pub async fn make_composer(&self) -> Result<Composer, String> {
+        const LEAD: &str = "A";
+        let mut opening_tokens = Vec::new();
+        for opening in Composer::openings() {
+            opening_tokens.push(self.count(opening).await?.unwrap_or(1));
+        }
+        // A word is counted after another, since some tokenizers put a space of their own before a text.
+        let lead_tokens = self.count(LEAD).await?.unwrap_or(0);
+        let mut word_tokens = Vec::new();
+        for words in Composer::words().chunks(WORDS_COUNTED_AT_ONCE) {
+            let together = self.count(&format!("{LEAD} {}", words.join(" "))).await?;
+            let is_one_each = together.is_none_or(|tokens| tokens == lead_tokens + words.len() as u64);
+            for word in words {
+                let alone = if is_one_each { None } else { self.count(&format!("{LEAD} {word}")).await? };
+                word_tokens.push(alone.map_or(1, |tokens| tokens.saturating_sub(lead_tokens)));
+            }
+        }
+        Ok(Composer::new(&opening_tokens, &word_tokens))
     }
 
     /// Adds pieces from `supply` to those of `prefix`, until their text has exactly `target` tokens. A piece is a word

@@ -4,14 +4,17 @@
 //! have been a token without text, or no token at all.
 
 use super::token_curve::{self, TokenArrival};
-use crate::engine::StreamEvent;
-use crate::format::RequestSample;
+use crate::engine::{StreamEvent, ToolCallPiece};
+use crate::format::{RequestSample, ToolCall};
 
 /// This much of a failed request's reasoning, and of its answer, is kept.
 const FAILED_TEXT_BYTES: usize = 4096;
 
 /// This many names of the model are kept of one response.
 const MODEL_NAMES_KEPT: usize = 4;
+
+/// A piece of a call of a tool belongs to one of this many latest calls, or begins a new one.
+const OPEN_TOOL_CALLS: usize = 64;
 
 /// The text and the timing of one response. Events are given to `add`, and `close` ends it.
 #[derive(Debug, Default)]
@@ -22,6 +25,11 @@ pub struct Transcript {
     pub reasoning: String,
     /// The text that came as the answer, which may have reasoning at its start.
     pub answer: String,
+    /// The calls of tools so far, each with the server's index for it.
+    pub tool_calls: Vec<ToolCallPiece>,
+    /// How many bytes of `answer` are the names and arguments of those, and how many their ids have.
+    pub tool_call_bytes: usize,
+    tool_id_bytes: usize,
     /// The events that are known to have carried tokens.
     pub chunks: Vec<TokenArrival>,
     pub blanks: Vec<TokenArrival>,
@@ -48,6 +56,10 @@ impl Transcript {
         // This compares the event with the counts so far, so it comes before they are updated.
         self.note_arrival(&event, time_ns);
 
+        for piece in event.tool_calls {
+            self.add_tool_call(piece);
+        }
+
         // Whatever an event states replaces what earlier events stated.
         let stated = &mut self.stated;
         stated.prompt_tokens = event.prompt_tokens.or(stated.prompt_tokens);
@@ -69,6 +81,31 @@ impl Transcript {
         self.counts_reasoning_apart |= event.counts_reasoning_apart;
         self.is_refusal |= event.is_refusal;
         self.complete |= event.last;
+    }
+
+    fn add_tool_call(&mut self, piece: ToolCallPiece) {
+        let ToolCall { id, name, arguments } = &piece.call;
+        self.tool_call_bytes += name.len() + arguments.len();
+        // Without an index, only a piece that names no tool goes on with an earlier call.
+        let is_same_call =
+            |known: &&mut ToolCallPiece| known.index == piece.index && (piece.index.is_some() || name.is_empty());
+        match self.tool_calls.iter_mut().rev().take(OPEN_TOOL_CALLS).find(is_same_call) {
+            Some(ToolCallPiece { call, .. }) => {
+                // Some servers repeat the whole name with every piece.
+                if call.name != *name {
+                    call.name += name;
+                }
+                call.arguments += arguments;
+            }
+            None => {
+                self.tool_id_bytes += id.len();
+                self.tool_calls.push(piece);
+            }
+        }
+    }
+
+    pub fn whole_tool_calls(&self) -> Vec<ToolCall> {
+        self.tool_calls.iter().map(|piece| piece.call.clone()).collect()
     }
 
     /// Keeps the event's time if it is a chunk or a blank. Other events, such as one that only names a role, have none.
@@ -112,6 +149,7 @@ impl Transcript {
             }
             self.escape_bytes = escape_bytes_in(&self.reasoning) + escape_bytes_in(&self.answer);
             self.blanks = Vec::new();
+            (self.tool_calls, self.tool_call_bytes, self.tool_id_bytes) = (Vec::new(), 0, 0);
         }
         // A transcript is kept until its burst is over, so it gives back its spare capacity.
         self.reasoning.shrink_to_fit();
@@ -136,7 +174,13 @@ impl Transcript {
     pub fn held_bytes(&self) -> usize {
         let arrivals = self.chunks.len() + self.blanks.len();
         let names = self.models.iter().chain(&self.stated.finish_reason).map(String::len).sum::<usize>();
-        self.reasoning.len() + self.answer.len() + self.escape_bytes + names + arrivals * size_of::<TokenArrival>()
+        let calls = self.tool_call_bytes + self.tool_id_bytes + self.tool_calls.len() * size_of::<ToolCallPiece>();
+        self.reasoning.len()
+            + self.answer.len()
+            + self.escape_bytes
+            + names
+            + calls
+            + arrivals * size_of::<TokenArrival>()
     }
 }
 

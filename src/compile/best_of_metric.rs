@@ -48,6 +48,7 @@ pub fn has_metric(config: &CaseConfig, name: &str, suites: &BTreeMap<String, Sui
         return true;
     }
     match Metric::named(name) {
+        Some(Metric::CostPerMillionTokens) => config.settings.get(Setting::CostPerHour).is_some(),
         Some(metric) => workload_has_metric(config.workload, metric),
         None => is_check_of_suite(config, name, suites),
     }
@@ -61,7 +62,7 @@ fn workload_has_metric(workload: Workload, metric: Metric) -> bool {
             Metric::PrefillTokS | Metric::DecodeTokS | Metric::LoadS | Metric::PeakRssBytes | Metric::JoulesPerToken
         ),
         Workload::Command => matches!(metric, Metric::RoundS | Metric::LoadS | Metric::PeakRssBytes),
-        Workload::Synthetic | Workload::Tasks => true,
+        Workload::Synthetic | Workload::Tasks | Workload::Trace => true,
     }
 }
 

@@ -101,7 +101,7 @@ impl<'a> CaseCompiler<'a> {
         let mut needs_by_server: BTreeMap<Sha256, ServerNeeds> = BTreeMap::new();
         for (placed, server_key) in placed_cases.iter().zip(&server_keys) {
             if let Some(key) = server_key {
-                needs_by_server.entry(*key).or_default().include_case(placed.draft.workload, &placed.settings);
+                needs_by_server.entry(*key).or_default().include_case(&placed.draft, &placed.settings, self.sources);
             }
         }
 
@@ -128,13 +128,13 @@ impl<'a> CaseCompiler<'a> {
 
         // The engine is offered the full settings, to see which it refuses. Dropping one can change the defaults that
         // it implied, so the settings are completed again afterwards.
-        let offered_settings = self.defaults.complete(draft.workload, &draft.settings, &draft.inherited);
+        let offered_settings = self.defaults.complete(&draft, self.sources);
         let dropped_defaults = engine.drop_refused_defaults(&mut draft, &offered_settings, &all_extras, diagnostics);
         // Every plan has the placement `auto`, which binds nothing.
         draft.settings.set_default(Setting::Placement, "auto".into());
         // If the placement fails, the draft has been skipped or an error reported, and the case goes on unbound.
         let binding = place_on_host(self.sources, &mut draft, diagnostics).unwrap_or_default();
-        let mut settings = self.defaults.complete(draft.workload, &draft.settings, &draft.inherited);
+        let mut settings = self.defaults.complete(&draft, self.sources);
 
         if let Some(cpus) = &binding.cpus
             && engine.takes_threads(draft.workload, &settings, &all_extras)
@@ -162,7 +162,7 @@ impl<'a> CaseCompiler<'a> {
         let mut commands = CaseCommands::default();
         if placed.draft.skipped.is_none() {
             check_models(self.sources, engine, &placed.draft, &placed.settings, diagnostics);
-            check_workload(&placed.draft, &placed.settings, self.sources.suites, diagnostics);
+            check_workload(&placed.draft, &placed.settings, self.sources, diagnostics);
             commands.launched = build_engine_command(engine, &mut placed, server_needs, diagnostics);
             self.add_custom_command(&mut commands.launched, engine, &placed, diagnostics);
             if placed.draft.workload == Workload::Command {
@@ -172,11 +172,16 @@ impl<'a> CaseCompiler<'a> {
         // A case without a model is given up only now, so that its other errors have been reported too.
         let model = model?;
 
-        let PlacedCase { draft, settings, binding, key_extras, all_extras, dropped_defaults } = placed;
+        let PlacedCase { draft, mut settings, binding, key_extras, all_extras, dropped_defaults } = placed;
+        let searched = draft.phase.capacity.as_ref().map(|search| search.setting);
+        if let Some(setting) = searched {
+            settings.remove(setting);
+        }
         let config = CaseConfig {
             workload: draft.workload,
             kind: engine.declared.kind.clone(),
             settings,
+            searched: searched.map(|setting| setting.name().to_owned()),
             binding,
             exact_context: draft.settings.get(Setting::Context).is_some(),
             command: commands.launched,
@@ -275,7 +280,7 @@ fn build_engine_command(
     let built = match server_needs {
         Some(needs) if engine.adapter.is_started_by_plan() => {
             needs.set_default_size(settings, |setting| engine.can_be_sized_by(setting));
-            engine.build_command(draft.workload, &needs.launch_settings(settings), all_extras)
+            engine.build_command(draft.workload, &needs.launch_settings(settings, engine.adapter.server()), all_extras)
         }
         _ => engine.build_command(draft.workload, settings, all_extras),
     };

@@ -65,13 +65,16 @@ impl<'a> CaseEngine<'a> {
 
     /// Returns how to reach the engine, if it is a server that is already running and the model is a name on it.
     pub fn running_server(&self, model: &ModelSource) -> Option<RunningServer> {
-        let EngineSource::Running { url, api_key_env, ca_file, served_as } = &self.declared.source else { return None };
+        let EngineSource::Running { url, api_key_env, ca_file, served_as, metrics_url } = &self.declared.source else {
+            return None;
+        };
         let ModelSource::Served { name } = model else { return None };
         Some(RunningServer {
             url: url.clone(),
             model: served_as.as_ref().unwrap_or(name).clone(),
             api_key_env: api_key_env.clone(),
             ca_file: ca_file.clone(),
+            metrics_url: metrics_url.clone(),
         })
     }
 

@@ -1,5 +1,7 @@
 //! Filling in the settings that a plan leaves out.
 
+use super::draft::CaseDraft;
+use super::sources::Sources;
 use crate::format::{Setting, SettingValue, Settings, Workload};
 
 /// A margin that keeps a product from being rounded down too far: in floating point, 0.29 × 100 is 28.999….
@@ -26,15 +28,19 @@ impl BuiltInDefaults {
     }
 
     /// Returns a case's full settings. Each value comes from the first of these that has one: the plan, the settings
-    /// that a `best-of` case inherits from its winner, what other settings imply, and the built-in defaults.
+    /// that a `best-of` case inherits from its winner, what its phase, files and other settings imply, and the
+    /// built-in defaults.
     ///
     /// The exception is a `prompt-tokens` that is computed from `fill`, which replaces even the plan's value.
-    pub fn complete(&self, workload: Workload, planned: &Settings, inherited: &Settings) -> Settings {
-        let mut settings = planned.clone();
-        for (setting, value) in inherited.known() {
+    pub fn complete(&self, draft: &CaseDraft<'_>, sources: Sources<'_>) -> Settings {
+        let workload = draft.workload;
+        let mut settings = draft.settings.clone();
+        for (setting, value) in draft.inherited.known() {
             settings.set_default(setting, value.clone());
         }
+        add_defaults_of_search(draft, &mut settings);
         add_implied_defaults(workload, &mut settings);
+        add_defaults_of_files(sources, &mut settings);
         for (setting, value) in &self.0 {
             if setting.applies_to(workload) {
                 settings.set_default(*setting, value.clone());
@@ -45,9 +51,37 @@ impl BuiltInDefaults {
     }
 }
 
+/// Gives a capacity search's case the highest load that it may try, so that it is checked and sized for that.
+fn add_defaults_of_search(draft: &CaseDraft<'_>, settings: &mut Settings) {
+    let Some(search) = &draft.phase.capacity else { return };
+    settings.set(search.setting, search.to.into());
+    if search.setting == Setting::Concurrency {
+        settings.set_default(Setting::Load, "closed".into());
+    }
+    for minimum in [Setting::Launches, Setting::Repetitions] {
+        settings.set_default(minimum, SettingValue::Int(1));
+    }
+}
+
+/// Adds the defaults that follow from what the case's suite or trace holds.
+fn add_defaults_of_files(sources: Sources<'_>, settings: &mut Settings) {
+    let suite = settings.text(Setting::Suite).and_then(|path| sources.suites.get(path));
+    let trace = settings.text(Setting::Trace).and_then(|path| sources.traces.get(path));
+    if suite.is_some_and(|suite| suite.has_conversations()) || trace.is_some_and(|trace| trace.has_prefix_ids()) {
+        settings.set_default(Setting::PromptCache, "auto".into());
+    }
+    if trace.is_some_and(|trace| trace.has_times()) {
+        settings.set_default(Setting::Load, "recorded".into());
+    }
+}
+
 /// Adds the defaults that follow from the workload or from other settings.
 pub fn add_implied_defaults(workload: Workload, settings: &mut Settings) {
     if workload == Workload::Command {
+        settings.set_default(Setting::Repetitions, SettingValue::Int(1));
+    }
+    if workload == Workload::Trace {
+        settings.set_default(Setting::Warmup, SettingValue::Int(0));
         settings.set_default(Setting::Repetitions, SettingValue::Int(1));
     }
     if settings.get(Setting::Rate).is_some() {

@@ -70,6 +70,15 @@ fn cross_axes<'p>(
 
 /// Returns the settings that this kind of phase has no use for. It warns of those that a question's phase is given.
 fn settings_without_use(phase: &Phase, layers: LayerStack<'_>, diagnostics: &mut Diagnostics) -> &'static [Setting] {
+    if phase.capacity.is_some() {
+        for setting in [Setting::Retries, Setting::Duration] {
+            if let Some(axis) = layers.axis(setting) {
+                let message = format!("phase `{}` ignores `{setting}`: its search goes on within `budget`", phase.name);
+                diagnostics.push(Diagnostic::warning("ignored-setting", axis.span, message));
+            }
+        }
+        return &[Setting::Retries, Setting::Duration];
+    }
     if phase.compare.is_none() {
         return &[Setting::Budget];
     }
@@ -259,7 +268,7 @@ pub fn warn_of_unused_defaults(plan: &Plan, diagnostics: &mut Diagnostics) {
         if !is_used {
             let message = format!("the default `{setting}` applies to no workload of this plan");
             diagnostics.push(Diagnostic::warning("ignored-default", axis.span, message));
-        } else if *setting == Setting::Budget && plan.phases.iter().all(|phase| phase.compare.is_none()) {
+        } else if *setting == Setting::Budget && !plan.phases.iter().any(Phase::asks_a_question) {
             let message = "the default `budget` applies to no phase, since none asks a question";
             diagnostics.push(Diagnostic::warning("ignored-default", axis.span, message));
         }

@@ -28,7 +28,7 @@ pub fn compile(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> Graph {
     if diagnostics.errors() == 0 {
         gate_checks::check_gates(&cases, sources.suites, diagnostics);
         gate_checks::check_requirements(&cases, sources.suites, diagnostics);
-        questions = question::compile_questions(plan, &cases, diagnostics);
+        questions = question::compile_questions(sources, &cases, diagnostics);
     }
     if plan.phases.is_empty() && diagnostics.errors() == 0 {
         let error = Diagnostic::error(None, "the plan has no phase, so there is nothing to measure");

@@ -69,7 +69,7 @@ pub fn describe_declaration(plan: &Plan, input: &InputName) -> String {
             Some(model) => describe_model(&model.source),
             None => String::new(),
         },
-        InputName::Suite(path) => path.clone(),
+        InputName::Suite(path) | InputName::Trace(path) => path.clone(),
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod best_of;
 mod best_of_metric;
+mod capacity;
 mod case;
 mod case_engine;
 mod command;
@@ -27,8 +28,11 @@ mod schedule;
 mod server_needs;
 mod sources;
 mod split;
+mod traffic_checks;
 mod workload_checks;
 
+#[cfg(test)]
+pub use capacity::levels_between;
 pub use graph::compile;
 pub use graph_change::describe_graph_change;
 pub use only::choose_cases;

@@ -1,28 +1,38 @@
-//! Compiling a phase's `compare` line: which cases are held against which, and which launches make up a block.
+//! Compiling each phase's question. For a `compare` line, that is which cases are held against which, and which
+//! launches make up a block.
 //!
 //! A *contest* is a baseline's case and its rivals. A *lineup* is the launches of the contests that share any launch.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::capacity::compile_search;
 use super::joined_groups::JoinedGroups;
 use super::schedule::launch_key;
+use super::sources::Sources;
 use crate::format::{
     Case, CaseId, Comparison, Contest, Lineup, Question, QuestionKind, Setting, SettingValue, Workload,
 };
-use crate::language::{CompareLine, Diagnostic, Diagnostics, Phase, Plan};
+use crate::language::{CompareLine, Diagnostic, Diagnostics, Phase};
 use crate::util::{Sha256, grouped, text};
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
 
 /// Returns the question of each phase that asks one. `cases` are all the cases of a plan without errors.
-pub fn compile_questions(plan: &Plan, cases: &[Case], diagnostics: &mut Diagnostics) -> Vec<Question> {
+pub fn compile_questions(sources: Sources<'_>, cases: &[Case], diagnostics: &mut Diagnostics) -> Vec<Question> {
     let mut questions = Vec::new();
-    for phase in &plan.phases {
-        let Some(line) = &phase.compare else { continue };
+    for phase in sources.plan.phases.iter().filter(|phase| phase.asks_a_question()) {
         let phase_cases: Vec<&Case> = cases.iter().filter(|case| case.key.phase == phase.name).collect();
+        // All cases of a phase have the same budget.
+        let budget = phase_cases.first().and_then(|case| case.config.settings.duration(Setting::Budget));
+        let budget_ms = budget.unwrap_or(DEFAULT_BUDGET).as_millis() as u64;
+        let mut ask = |kind| questions.push(Question { phase: phase.name.clone(), budget_ms, kind });
+        if let Some(line) = &phase.capacity {
+            ask(QuestionKind::Capacity(compile_search(line, &phase_cases, sources)));
+        }
+        let Some(line) = &phase.compare else { continue };
         match compile_comparison(phase, line, &phase_cases) {
-            Ok(question) => questions.push(question),
+            Ok(comparison) => ask(QuestionKind::Compare(comparison)),
             Err(error) => diagnostics.push(error),
         }
         let has_servers = phase_cases.iter().any(|case| case.config.workload.is_served());
@@ -35,25 +45,18 @@ pub fn compile_questions(plan: &Plan, cases: &[Case], diagnostics: &mut Diagnost
     questions
 }
 
-fn compile_comparison(phase: &Phase, line: &CompareLine, cases: &[&Case]) -> Result<Question, Diagnostic> {
+fn compile_comparison(phase: &Phase, line: &CompareLine, cases: &[&Case]) -> Result<Comparison, Diagnostic> {
     check_axis(phase, line, cases)?;
     let mut contests = Vec::new();
     for alike in grouped(cases.iter().copied(), |case| key_without(case, line.setting)) {
         contests.push(make_contest(line, &alike)?);
     }
-    // The axis has values, so the phase has cases. They all have the same budget.
-    let budget = cases[0].config.settings.duration(Setting::Budget).unwrap_or(DEFAULT_BUDGET);
-    let comparison = Comparison {
+    Ok(Comparison {
         setting: line.setting.name().to_owned(),
         baseline: line.baseline.clone(),
         together: line.together,
         lineups: make_lineups(cases, &contests),
         contests,
-    };
-    Ok(Question {
-        phase: phase.name.clone(),
-        budget_ms: budget.as_millis() as u64,
-        kind: QuestionKind::Compare(comparison),
     })
 }
 

@@ -4,14 +4,17 @@
 use std::collections::BTreeMap;
 
 use super::draft::CaseDraft;
-use super::server_needs::tokens_per_request;
+use super::server_needs::{length_range, tokens_per_request};
+use super::sources::Sources;
+use super::traffic_checks::check_traffic;
 use crate::format::{Case, Setting, Settings, Workload};
 use crate::language::{Diagnostic, Diagnostics};
 use crate::util::text;
+use crate::workload::ServedSpec;
 use crate::workload::suite::{IgnoredFields, Suite, Task};
 
-/// The most requests, and the most tokens in them, that one case may send in one launch. They are all held in memory
-/// until the launch ends.
+/// The most requests, and the most tokens in them, that a case that is no stream may send in one launch. They are all
+/// held in memory until the launch ends.
 const MAX_REQUESTS: u64 = 1_000_000;
 const MAX_TOKENS_SENT: u64 = 1_000_000_000;
 
@@ -19,12 +22,7 @@ const MAX_TOKENS_SENT: u64 = 1_000_000_000;
 const BYTES_PER_TOKEN: u64 = 4;
 
 /// Reports each conflict among a case's settings. `settings` are those of the draft, with all defaults filled in.
-pub fn check_workload(
-    draft: &CaseDraft<'_>,
-    settings: &Settings,
-    suites: &BTreeMap<String, Suite>,
-    diagnostics: &mut Diagnostics,
-) {
+pub fn check_workload(draft: &CaseDraft<'_>, settings: &Settings, sources: Sources<'_>, diagnostics: &mut Diagnostics) {
     // A line of the plan that had an error is missing from the settings, which would cause false conflicts.
     if draft.layers.has_errors() {
         return;
@@ -33,9 +31,11 @@ pub fn check_workload(
     match draft.workload {
         Workload::Bench => checker.check_bench(),
         Workload::Synthetic => checker.check_synthetic(),
-        Workload::Tasks => checker.check_tasks(suites),
+        Workload::Tasks => checker.check_tasks(sources.suites),
+        Workload::Trace => checker.check_load_and_rate(),
         Workload::Command => {}
     }
+    check_traffic(&mut checker, sources);
     let uses_a_server = draft.workload.is_served() || settings.flag(Setting::Serve) == Some(true);
     if uses_a_server {
         checker.check_speculative_decoding();
@@ -67,18 +67,22 @@ pub fn warn_of_small_default_server(
     }
 }
 
+fn words_of_all_turns(task: &Task) -> u64 {
+    task.said_by(Some(task.turn_count())).map(|message| message.text().split_whitespace().count() as u64).sum()
+}
+
 /// One case under examination, and the list to which its errors go.
-struct WorkloadChecker<'a> {
+pub struct WorkloadChecker<'a> {
     /// The case as the plan describes it, without defaults.
-    draft: &'a CaseDraft<'a>,
+    pub draft: &'a CaseDraft<'a>,
     /// The case's settings, with all defaults filled in.
-    settings: &'a Settings,
-    diagnostics: &'a mut Diagnostics,
+    pub settings: &'a Settings,
+    pub diagnostics: &'a mut Diagnostics,
 }
 
 impl WorkloadChecker<'_> {
     /// Adds an error that points at the place where the plan sets `setting`.
-    fn report(&mut self, setting: Setting, message: impl Into<String>, help: &str) {
+    pub fn report(&mut self, setting: Setting, message: impl Into<String>, help: &str) {
         self.diagnostics.push(Diagnostic::error(self.draft.span(setting), message).help(help));
     }
 
@@ -102,8 +106,8 @@ impl WorkloadChecker<'_> {
 
     /// Reports the first problem with the lengths of a synthetic request, if there is one.
     fn check_token_counts(&mut self) {
-        let prompt = self.settings.int_or_zero(Setting::PromptTokens);
-        let generated = self.settings.int_or_zero(Setting::GenTokens);
+        let [shortest_prompt, prompt] = length_range(self.settings, Setting::PromptTokens);
+        let [_, generated] = length_range(self.settings, Setting::GenTokens);
         let depth = self.settings.int_or_zero(Setting::Depth);
         let shared_prefix = self.settings.int_or_zero(Setting::SharedPrefix);
         let context = self.settings.int(Setting::Context);
@@ -129,7 +133,7 @@ impl WorkloadChecker<'_> {
                  cannot fit a context of {context}"
             );
             self.report(Setting::Context, message, "raise `context`, or `skip` those cases");
-        } else if shared_prefix >= prompt {
+        } else if shared_prefix >= shortest_prompt {
             let message = "the shared prefix is part of the prompt, so it must be shorter";
             self.report(Setting::SharedPrefix, message, "raise `prompt-tokens`");
         }
@@ -176,10 +180,10 @@ impl WorkloadChecker<'_> {
     /// Reports the first task that will be sent and is certain not to fit the plan's `context`, with its answer.
     fn check_tasks_fit_context(&mut self, suite: &Suite) {
         let Some(context) = self.settings.int(Setting::Context) else { return };
-        let answer_tokens = self.settings.int_or_zero(Setting::MaxTokens);
         for task in self.tasks_sent(suite) {
+            let answer_tokens = task.max_tokens.unwrap_or(self.settings.int_or_zero(Setting::MaxTokens));
             // No tokenizer joins words, so a task has at least as many tokens as it has words.
-            let least_tokens = task.words();
+            let least_tokens = words_of_all_turns(task);
             if least_tokens + answer_tokens > context {
                 let message = format!(
                     "task `{}`, of at least {least_tokens} tokens, and {answer_tokens} for its answer \
@@ -194,6 +198,12 @@ impl WorkloadChecker<'_> {
 
     /// Returns the tasks that a launch sends, which may be only the first of the suite.
     fn tasks_sent<'s>(&self, suite: &'s Suite) -> &'s [Task] {
+        if self.draft.phase.capacity.is_some() || self.settings.get(Setting::Duration).is_some() {
+            return &suite.tasks;
+        }
+        if let Some(requests) = self.settings.int(Setting::Requests) {
+            return &suite.tasks[..suite.tasks.len().min(requests as usize)];
+        }
         let Some(tasks_per_round) = self.settings.int(Setting::TasksPerRound) else { return &suite.tasks };
         // Warm-up and measured rounds both start at the first task, so the longer of the two reaches the furthest.
         let rounds = self.settings.int_or_zero(Setting::Warmup).max(self.settings.int_or_zero(Setting::Repetitions));
@@ -206,22 +216,23 @@ impl WorkloadChecker<'_> {
     /// with one that is large enough might not start.
     fn warn_of_long_task(&mut self, suite: &Suite) {
         let Some(context) = self.settings.int(Setting::Context) else { return };
-        let answer_tokens = self.settings.int_or_zero(Setting::MaxTokens);
-        let mut longest_id = None;
-        let mut most_tokens = context.saturating_sub(answer_tokens);
+        let mut longest = None;
+        let mut most_needed = context;
         for task in self.tasks_sent(suite) {
-            let bytes: u64 = task.messages.iter().map(|message| message.content.len() as u64).sum();
+            let answer_tokens = task.max_tokens.unwrap_or(self.settings.int_or_zero(Setting::MaxTokens));
+            let reply_tokens = answer_tokens * task.turns.len() as u64;
+            let bytes: u64 = task.said_by(Some(task.turn_count())).map(|message| message.text().len() as u64).sum();
             // A task has no more words than bytes, so those of a short one need not be counted.
-            if bytes <= most_tokens {
+            if bytes + reply_tokens + answer_tokens <= most_needed {
                 continue;
             }
-            let tokens = task.words().max(bytes / BYTES_PER_TOKEN);
-            if tokens > most_tokens {
-                longest_id = Some(&task.id);
-                most_tokens = tokens;
+            let tokens = words_of_all_turns(task).max(bytes / BYTES_PER_TOKEN) + reply_tokens;
+            if tokens + answer_tokens > most_needed {
+                longest = Some((&task.id, tokens, answer_tokens));
+                most_needed = tokens + answer_tokens;
             }
         }
-        let Some(id) = longest_id else { return };
+        let Some((id, most_tokens, answer_tokens)) = longest else { return };
         let message = format!(
             "task `{id}`, of about {most_tokens} tokens, and {answer_tokens} for its answer \
              will not fit the default context of {context}"
@@ -258,6 +269,9 @@ impl WorkloadChecker<'_> {
     /// Reports a case that would send more than `MAX_REQUESTS` or `MAX_TOKENS_SENT` in one launch. The tasks workload
     /// has no settings for a request's length, so its tokens count as 0 here.
     fn check_request_limits(&mut self, requests_per_round: u64) {
+        if ServedSpec::is_stream_by(self.settings) || self.draft.phase.capacity.is_some() {
+            return;
+        }
         let rounds = self.settings.int_or_zero(Setting::Warmup) + self.settings.int_or_zero(Setting::Repetitions);
         let requests = requests_per_round * rounds;
         let tokens = requests.saturating_mul(tokens_per_request(self.settings));
@@ -266,7 +280,7 @@ impl WorkloadChecker<'_> {
                 "a launch would send {requests} requests for one case; \
                  the limits are {MAX_REQUESTS} requests and {MAX_TOKENS_SENT} tokens"
             );
-            self.report(Setting::Repetitions, message, "lower `repetitions` and raise `launches`");
+            self.report(Setting::Repetitions, message, "set `requests` or `duration` in place of `repetitions`");
         }
     }
 

@@ -23,9 +23,20 @@ pub struct RequestSpec<'a> {
     /// Some servers share cached prompts only between requests with the same salt. It differs for every request, or,
     /// if the case allows caching, for every case.
     pub salt: &'a str,
-    /// The slot that already holds the start of this prompt in its cache, for a case with a `depth`. `None` leaves the
+    /// The slot that already holds the start of this prompt in its cache, for a `depth` or a conversation. `None` leaves the
     /// choice of a slot to the server.
     pub slot: Option<u64>,
+    pub chat: ChatOptions<'a>,
+}
+
+/// What a task's request has besides its messages.
+#[derive(Clone, Copy, Default)]
+pub struct ChatOptions<'a> {
+    pub tools: &'a [Value],
+    pub tool_choice: Option<&'a Value>,
+    /// Whether the server should compute the whole prompt although the case allows caching, because it may still hold
+    /// this very conversation. A server that takes a salt needs no such field.
+    pub starts_afresh: bool,
 }
 
 #[derive(Debug, Clone, Copy)]

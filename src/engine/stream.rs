@@ -1,6 +1,6 @@
 //! The events of a streamed answer, in terms that are the same for every engine.
 
-use crate::format::ServerTiming;
+use crate::format::{ServerTiming, ToolCall};
 
 /// The way in which a server divides a streamed answer into events.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,6 +16,8 @@ pub struct StreamEvent {
     pub reasoning: String,
     /// The next piece of the answer.
     pub answer: String,
+    /// The next pieces of any calls of tools. Their names and arguments are also the end of `answer`.
+    pub tool_calls: Vec<ToolCallPiece>,
     /// Whether the event stands for a token without text. Such a token arrives as a text field that is present but
     /// empty.
     pub blank: bool,
@@ -38,6 +40,23 @@ pub struct StreamEvent {
     pub timing: Option<ServerTiming>,
     /// Whether this event ends the stream.
     pub last: bool,
+}
+
+/// What one event adds to a call of a tool.
+#[derive(Debug, PartialEq)]
+pub struct ToolCallPiece {
+    /// Which of the answer's calls it belongs to. A server that sends each call whole may not say.
+    pub index: Option<u64>,
+    pub call: ToolCall,
+}
+
+impl StreamEvent {
+    /// Adds a piece of a call, which counts as output like any text.
+    pub fn add_tool_call(&mut self, index: Option<u64>, call: ToolCall) {
+        self.answer += &call.name;
+        self.answer += &call.arguments;
+        self.tool_calls.push(ToolCallPiece { index, call });
+    }
 }
 
 /// The bound on a number from a server. It is just under 2^53, above which JSON readers round whole numbers.

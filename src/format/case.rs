@@ -88,6 +88,9 @@ pub struct CaseConfig {
     pub remote: Option<RunningServer>,
     /// The plan's settings, with the built-in defaults filled in. An absent setting means what the first release did.
     pub settings: Settings,
+    /// The setting that a capacity search chooses for each of its visits, and that `settings` therefore lack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub searched: Option<String>,
     pub binding: Binding,
     /// Whether the plan set `context`. Otherwise the compiler chose one that is large enough.
     pub exact_context: bool,
@@ -127,6 +130,9 @@ pub struct RunningServer {
     /// The file of the private authority that signed the server's certificate, as the plan writes its path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca_file: Option<String>,
+    /// Where the server publishes its Prometheus metrics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics_url: Option<String>,
 }
 
 impl CaseConfig {
@@ -138,6 +144,15 @@ impl CaseConfig {
     /// The plan's name for the model, or empty text if the settings name none.
     pub fn model(&self) -> &str {
         self.settings.text(Setting::Model).unwrap_or_default()
+    }
+
+    /// The config of a capacity search's case at one level of load.
+    pub fn at_level(&self, value: f64) -> Self {
+        let mut config = self.clone();
+        if let Some(name) = &self.searched {
+            config.settings.set_named(name, value.into());
+        }
+        config
     }
 
     /// Whether `plan` starts a server for this case, either for its own requests or for those of the `client` tool.
@@ -186,6 +201,9 @@ impl CaseConfig {
         }
         if let Some(path) = self.settings.text(Setting::Suite) {
             inputs.push(("suite".to_owned(), InputName::Suite(path.to_owned())));
+        }
+        if let Some(path) = self.settings.text(Setting::Trace) {
+            inputs.push(("trace".to_owned(), InputName::Trace(path.to_owned())));
         }
         inputs
     }

@@ -102,6 +102,12 @@ metrics! {
     JoulesPerToken "joules_per_token" Some(Lower), since 1;
     CachedShare "cached_share" None, since 2;
     MeanConcurrency "mean_concurrency" None, since 2;
+    CostPerMillionTokens "cost_per_million_tokens" Some(Lower), since 2;
+    ServerQueued "server.queued" Some(Lower), since 2;
+    ServerRunning "server.running" None, since 2;
+    ServerKvUse "server.kv_use" None, since 2;
+    ServerCacheHit "server.cache_hit" Some(Higher), since 2;
+    ServerPreemptions "server.preemptions" Some(Lower), since 2;
     #[cfg(test)] SamplesPerLaunch "samples_per_launch" None, since 3;
 }
 
@@ -139,6 +145,11 @@ impl Metric {
                 | Self::ScheduledTtftMs
                 | Self::ScheduledResponseS
         )
+    }
+
+    /// Whether the metric comes from the launch or its telemetry, and not from samples alone.
+    pub fn is_of_launch(self) -> bool {
+        matches!(self, Self::LoadS | Self::PeakRssBytes | Self::JoulesPerToken) || self.name().starts_with("server.")
     }
 
     /// Whether the metric is a rate or a duration, which the unit at the end of its name tells.

@@ -53,23 +53,23 @@ pub use graph::{Graph, GraphStep, StepAction, Unpinned};
 pub use host::{GIB, Host, MemoryNode};
 pub use locations::{LocalEngine, Locations};
 pub use machine::{Gpu, Machine};
-pub use message::Message;
+pub use message::{Message, ToolCall};
 pub use metric::{ANALYSIS_VERSION, FIRST_ANALYSIS};
 pub use model_names::gguf_models;
 pub use observed::{Buffer, Observed};
 pub use outcome::{CaseOutcome, Failure, FailureKind, Mismatch, Status, Warning};
 pub use pins::{
     CUSTOM_KIND, CondaBuild, CustomFiles, DerivedFrom, EnginePin, FilePin, GitId, GitPin, HubPin, InputName, ModelPin,
-    PIN_SOURCES, Package, Pins, Recipe, RelativePath, ScriptTools, StoredPins, SuitePin, entry_file,
+    PIN_SOURCES, Package, Pins, Recipe, RelativePath, ScriptTools, StoredPins, SuitePin, TracePin, entry_file,
 };
 pub use process_exit::ProcessExit;
-pub use question::{Comparison, Contest, Lineup, Question, QuestionKind};
+pub use question::{CapacitySearch, Comparison, Contest, Lineup, Question, QuestionKind};
 pub use reading::{Probe, Reading, Sensor, Sensors};
 pub use records::{
     Answer, CaseCounts, Checkpoint, CitedFiles, Claim, Commit, Cooldown, Eviction, GraphOrigin, ImportSource,
-    ImportStart, Integrity, Interrupt, Label, LaunchEnd, LaunchId, LaunchStart, RankedCandidate, Record, RerunOrigin,
-    Resume, ReviewStart, RunLabels, RunStart, Runner, Scores, Seal, Selection, Shard, Skip, StatedRatio, Subset,
-    Summary,
+    ImportStart, Installment, Integrity, Interrupt, Label, LaunchEnd, LaunchId, LaunchStart, LevelVisit,
+    RankedCandidate, Record, RerunOrigin, Resume, ReviewStart, RunLabels, RunStart, Runner, Scores, Seal, Selection,
+    Shard, Skip, StatedCapacity, StatedRatio, Subset, Summary,
 };
 pub use request::{
     AnswerText, CHUNKS_BY_CHANCE, CheckResult, ChunkTimes, CountedBy, DecodeSpan, RequestSample, SAME_MOMENT_NS,

@@ -1,5 +1,6 @@
 //! A *question* as the graph stores it: what a phase asks, where it measures until it can answer.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,24 @@ pub struct Question {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum QuestionKind {
     Compare(Comparison),
+    Capacity(CapacitySearch),
+}
+
+/// Asks, for each of its cases, how much load the server holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CapacitySearch {
+    /// The name of the setting that is searched.
+    pub setting: String,
+    /// The values that may be tried, in rising order. There is at least one.
+    pub levels: Vec<f64>,
+    /// The share of requests that must meet the objectives.
+    pub meet: f64,
+    /// The search ends when the lowest load that does not hold is at most this share above the highest that does.
+    pub precision: f64,
+    pub cases: Vec<CaseId>,
+    /// For each case that replays a trace at its own times, the mean seconds between two requests at speed 1.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub recorded_gaps: BTreeMap<CaseId, f64>,
 }
 
 /// Asks whether any case is worse than the one that differs from it only in having the baseline's value.
@@ -57,13 +76,30 @@ impl Question {
     pub fn keyword(&self) -> &'static str {
         match self.kind {
             QuestionKind::Compare(_) => "compare",
+            QuestionKind::Capacity(_) => "capacity",
+        }
+    }
+
+    pub fn comparison(&self) -> Option<&Comparison> {
+        match &self.kind {
+            QuestionKind::Compare(comparison) => Some(comparison),
+            QuestionKind::Capacity(_) => None,
+        }
+    }
+
+    pub fn capacity_search(&self) -> Option<&CapacitySearch> {
+        match &self.kind {
+            QuestionKind::Capacity(search) => Some(search),
+            QuestionKind::Compare(_) => None,
         }
     }
 
     /// The groups of cases that can only be measured together.
     pub fn inseparable_cases(&self) -> Vec<Vec<CaseId>> {
-        let QuestionKind::Compare(comparison) = &self.kind;
-        comparison.contests.iter().map(Contest::cases).collect()
+        match &self.kind {
+            QuestionKind::Compare(comparison) => comparison.contests.iter().map(Contest::cases).collect(),
+            QuestionKind::Capacity(search) => search.cases.iter().map(|case| vec![*case]).collect(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::CaseId;
+use super::{CaseId, ToolCall};
 use crate::util::Sha256;
 
 /// Up to this many chunks can arrive together by chance. More than that have been held back.
@@ -22,11 +22,14 @@ pub struct RequestSample {
     pub index: u64,
     /// The id of the suite's task that the request asked. A synthetic request has none.
     pub task: Option<String>,
+    /// The request's turn in its conversation, counted from 1. Only a suite with conversations has turns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
     /// The reason why the request failed, if it did.
     pub error: Option<String>,
     /// The server's reason for ending the answer, such as `stop` or `length`.
     pub finish_reason: Option<String>,
-    /// When the request was due to be sent. Only a case with a `rate` has a schedule.
+    /// When the request was due to be sent. Only a case with a `rate` or a trace's times has a schedule.
     pub scheduled_ns: Option<u64>,
     /// The time just before the request was written, on a connection that was already open.
     pub sent_ns: u64,
@@ -270,8 +273,13 @@ pub struct AnswerText {
     pub index: u64,
     pub warmup: bool,
     pub task: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
     pub reasoning: String,
+    /// The names and arguments of any `tool_calls` are part of this too.
     pub answer: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
 }
 
 impl AnswerText {

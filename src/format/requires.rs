@@ -74,6 +74,10 @@ const GATED_STATISTICS: &str = "gate:stat";
 /// The entry for a case whose engine is started by a command of the plan.
 const CUSTOM_ENGINE: &str = "engine:custom";
 
+/// The entries for a suite with conversations, and for one whose tasks have more than messages of plain text.
+const CONVERSATIONS: &str = "suite:conversations";
+const RICH_REQUESTS: &str = "suite:rich-requests";
+
 /// The entry of every import, whose files, rows and maps may have what the first release would refuse.
 pub const IMPORT_REQUIREMENT: &str = "import:2";
 
@@ -103,6 +107,10 @@ pub fn requirements(graph: &Graph, policy: PolicyName) -> Vec<String> {
             }
             settings.extend(config.settings.iter().map(|(name, _)| name));
         }
+    }
+    for suite in graph.pins.suites.values() {
+        features.extend(suite.conversations.then(|| CONVERSATIONS.to_owned()));
+        features.extend(suite.rich_requests.then(|| RICH_REQUESTS.to_owned()));
     }
 
     let mut used = BTreeSet::from([policy.requirement().to_owned()]);
@@ -137,7 +145,8 @@ pub fn is_understood(requirement: &str) -> bool {
         Some(("gate", _)) => [REQUIREMENTS, GATED_STATISTICS].contains(&requirement),
         Some(("engine", _)) => requirement == CUSTOM_ENGINE,
         Some(("import", _)) => requirement == IMPORT_REQUIREMENT,
-        Some(("question", keyword)) => keyword == "compare",
+        Some(("question", keyword)) => ["compare", "capacity"].contains(&keyword),
+        Some(("suite", _)) => [CONVERSATIONS, RICH_REQUESTS].contains(&requirement),
         _ => false,
     }
 }

@@ -18,6 +18,8 @@ pub enum Workload {
     Tasks,
     /// Another tool, whose output holds the metrics.
     Command,
+    /// Requests to a server, with the times, lengths and shared prefixes of recorded traffic.
+    Trace,
 }
 
 impl Workload {
@@ -37,6 +39,7 @@ impl Workload {
             Self::Synthetic => "synthetic",
             Self::Tasks => "tasks",
             Self::Command => "command",
+            Self::Trace => "trace",
         }
     }
 }
@@ -66,6 +69,8 @@ pub enum ValueType {
     Text,
     /// A length of time, such as `90s` or `30m`.
     Duration,
+    /// A share below the whole, such as `50%`.
+    Percentage,
 }
 
 impl fmt::Display for ValueType {
@@ -81,6 +86,7 @@ impl fmt::Display for ValueType {
             Self::Choice(words) => write!(f, "one of {}", words.join(", ")),
             Self::Text => write!(f, "text"),
             Self::Duration => write!(f, "a duration such as \"90s\" or \"30m\""),
+            Self::Percentage => write!(f, "a percentage below 100, such as \"50%\""),
         }
     }
 }
@@ -101,7 +107,7 @@ pub enum SettingRole {
     Engine,
     /// `plan` itself does, for example by choosing the model or by shaping the requests.
     Runner,
-    /// `plan` itself does, and the setting says how long to measure and not what. Such a setting cannot be an axis,
+    /// `plan` itself does, and the setting does not change what is measured. Such a setting cannot be an axis,
     /// and it is not part of the key by which a diff matches cases.
     Budget,
 }
@@ -122,15 +128,18 @@ pub struct SettingInfo {
 }
 
 // These are the groups of workloads that a row of the table can name.
-const ALL: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks, Workload::Command];
+const ALL: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks, Workload::Trace, Workload::Command];
 /// The workloads that time the engine's own work, and not another tool.
-const TIMED: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks];
+const TIMED: &[Workload] = &[Workload::Bench, Workload::Synthetic, Workload::Tasks, Workload::Trace];
 /// The workloads that can start an engine's server.
-const SERVERS: &[Workload] = &[Workload::Synthetic, Workload::Tasks, Workload::Command];
+const SERVERS: &[Workload] = &[Workload::Synthetic, Workload::Tasks, Workload::Trace, Workload::Command];
 /// The workloads in which `plan`'s own client sends the requests.
-const SERVED: &[Workload] = &[Workload::Synthetic, Workload::Tasks];
+const SERVED: &[Workload] = &[Workload::Synthetic, Workload::Tasks, Workload::Trace];
 /// The workloads whose numbers of tokens the plan sets.
 const COUNTED: &[Workload] = &[Workload::Bench, Workload::Synthetic];
+/// The workloads that send generated prose.
+const GENERATED: &[Workload] = &[Workload::Synthetic, Workload::Trace];
+const TRACE: &[Workload] = &[Workload::Trace];
 const SYNTHETIC: &[Workload] = &[Workload::Synthetic];
 const TASKS: &[Workload] = &[Workload::Tasks];
 const COMMAND: &[Workload] = &[Workload::Command];
@@ -178,7 +187,7 @@ macro_rules! settings {
 
 settings! {
     // These settings choose what is measured.
-    Workload "workload" Choice(&["bench", "synthetic", "tasks", "command"]), Request Runner ALL None, "What to measure.";
+    Workload "workload" Choice(&["bench", "synthetic", "tasks", "trace", "command"]), Request Runner ALL None, "What to measure.";
     Engine "engine" Text, Launch Runner ALL None, "A declared engine.";
     Model "model" Text, Launch Runner ALL None, "A declared model.";
     Placement "placement" Text, Launch Runner ALL Some("auto"), "A declared placement.";
@@ -201,7 +210,7 @@ settings! {
     Gpus "gpus" List, Launch Runner ALL None, "The GPUs that the engine may see, by the driver's numbers. The first is its device 0.";
     TensorParallel "tensor-parallel" Int(1, 1024), Launch Engine SERVERS None, "GPUs that each layer is split across.";
     Context "context" Int(1, MAX_TOKENS), Launch Engine SERVERS None, "Tokens that one request may use, whatever the number of slots. The default is what the launch's cases need; for tasks, 4096.";
-    Slots "slots" Int(1, 65_536), Launch Engine SERVERS None, "Requests that the server works on at once. The default is the largest `concurrency` of the launch.";
+    Slots "slots" Int(1, 65_536), Launch Engine SERVERS None, "Requests that the server works on at once. The default is the largest `concurrency` of the launch; for a trace or a capacity search, the engine chooses.";
     MemoryFraction "memory-fraction" Number(0.01, 1.0), Launch Engine SERVERS None, "Share of GPU memory that the server takes.";
     AttentionBackend "attention-backend" Text, Launch Engine SERVERS None, "Attention kernels, in the engine's own name for them, or `auto`.";
     GraphMode "graph-mode" Choice(&["auto", "none", "piecewise", "full", "full-decode-only", "full-and-piecewise"]), Launch Engine SERVERS None, "Which steps run as captured GPU graphs.";
@@ -220,35 +229,44 @@ settings! {
     Depth "depth" Int(0, MAX_TOKENS), Request Runner COUNTED Some("0"), "An untimed prefix that is already in the cache.";
     Fill "fill" Number(0.001, 1.0), Request Runner SYNTHETIC None, "Lengthen the prompt, uncached, until it and the generated tokens take this share of `context`.";
     SharedPrefix "shared-prefix" Int(0, MAX_TOKENS), Request Runner SYNTHETIC None, "Leading prompt tokens that all requests have in common. Makes `auto` the default of `prompt-cache`.";
-    Api "api" Choice(&["completions", "chat"]), Request Runner SYNTHETIC None, "Send prompts bare (the default), or through the chat template, whose tokens then count towards `prompt-tokens`.";
+    LengthSpread "length-spread" Percentage, Request Runner SYNTHETIC None, "Draw each prompt's and each answer's length evenly from this far around the set value.";
+    Trace "trace" Text, Request Runner TRACE None, "The file of recorded traffic.";
+    Speed "speed" Number(0.001, 1_000_000.0), Request Runner TRACE None, "How many times as fast as recorded a trace is replayed; 1 unless set.";
+    Api "api" Choice(&["completions", "chat"]), Request Runner GENERATED None, "Send prompts bare (the default), or through the chat template, whose tokens then count towards `prompt-tokens`.";
     Tokenizer "tokenizer" Text, Request Runner SERVED None, "A declared model with a `tokenizer.json`, to count with instead of the server.";
     Suite "suite" Text, Request Runner TASKS None, "The file of tasks.";
-    MaxTokens "max-tokens" Int(1, MAX_TOKENS), Request Runner TASKS Some("512"), "Most tokens in an answer, reasoning included.";
+    PromptField "prompt-field" Text, Request Runner TASKS None, "The field or column of the suite that holds each prompt, such as `question`.";
+    ThinkTime "think-time" Duration, Request Runner TASKS None, "The pause between a reply and the next turn of its conversation.";
+    MaxTokens "max-tokens" Int(1, MAX_TOKENS), Request Runner TASKS Some("512"), "Most tokens in an answer, reasoning included. A task's own `max_tokens` wins.";
     TasksPerRound "tasks-per-round" Int(1, 1_000_000), Request Runner TASKS None, "Tasks in a round, taken from the suite in turn. The default is all.";
     Thinking "thinking" Flag, Request Engine TASKS None, "Ask the chat template for reasoning, or for none.";
     ReasoningEffort "reasoning-effort" Text, Request Engine TASKS None, "Such as `low` or `high`, for models that have levels.";
     Temperature "temperature" Number(0.0, 10.0), Request Runner SERVED Some("0"), "Sampling temperature; 0 is greedy.";
-    PromptCache "prompt-cache" Choice(&["off", "auto"]), Request Runner SERVED Some("off"), "With `off`, reuse of an earlier prompt is a mismatch; `auto` accepts and reports it.";
-    Concurrency "concurrency" Int(1, 65_536), Request Runner SERVED Some("1"), "Requests in flight. Under a `rate` there is no cap, and this is only the size of a round.";
-    Load "load" Choice(&["waves", "closed", "constant", "poisson"]), Request Runner SERVED Some("waves"), "When requests are sent. With a `rate` the default is `constant`.";
+    PromptCache "prompt-cache" Choice(&["off", "auto"]), Request Runner SERVED Some("off"), "With `off`, reuse of an earlier prompt is a mismatch; `auto` accepts and reports it, and is the default for conversations and for a trace with prefix ids.";
+    Concurrency "concurrency" Int(1, 65_536), Request Runner SERVED Some("1"), "Requests in flight. Under a `rate` it limits nothing: a launch then sends `concurrency` × `repetitions` requests, unless `requests` or `duration` is set.";
+    Load "load" Choice(&["waves", "closed", "constant", "poisson", "recorded"]), Request Runner SERVED Some("waves"), "When requests are sent. The default is `constant` with a `rate`, and `recorded` for a trace that has times.";
     Rate "rate" Number(0.001, 1_000_000.0), Request Runner SERVED None, "Arrivals a second, for `constant` and `poisson`.";
+    MaxConcurrency "max-concurrency" Int(1, 65_536), Request Runner SERVED None, "Most requests in flight under a `rate` or a trace's times. Others wait in the client, and the wait counts against the objectives.";
     SloTtft "slo-ttft" Duration, Request Runner SERVED None, "Objective for the time to the first token.";
     SloTpot "slo-tpot" Duration, Request Runner SERVED None, "Objective for the time of each later token.";
     SloResponse "slo-response" Duration, Request Runner SERVED None, "Objective for the time to the last token.";
 
     // These settings decide how often and for how long a case is measured.
-    Warmup "warmup" Int(0, 1_000_000), Request Runner TIMED Some("1"), "Unmeasured rounds before the measured ones.";
-    Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case. In a `compare` phase it is the fewest.";
-    Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch; for `command` the default is 1. In a `compare` phase it is the fewest.";
-    Budget "budget" Duration, Request Budget ALL None, "The longest that a `compare` phase may take, loading included and building not; 10 minutes unless set.";
+    Requests "requests" Int(1, MAX_TOKENS), Request Runner SERVED None, "Requests to measure in each launch, in place of `repetitions`. A conversation counts as one.";
+    Duration "duration" Duration, Request Runner SERVED None, "How long to send requests in each launch, in place of `repetitions`.";
+    Warmup "warmup" Int(0, 1_000_000), Request Runner TIMED Some("1"), "Unmeasured rounds before the measured ones; for a trace the default is 0.";
+    Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case. In a phase that asks a question it is the fewest.";
+    Repetitions "repetitions" Int(1, 1_000_000), Request Budget ALL Some("3"), "Measured rounds in each launch; for `command` the default is 1. In a phase that asks a question it is the fewest.";
+    Budget "budget" Duration, Request Budget ALL None, "The longest that a phase which asks a question may take, loading included and building not; 10 minutes unless set.";
     Order "order" Choice(&["shuffled", "by-model"]), Request Budget ALL Some("shuffled"), "Order of a phase's launches; `by-model` finishes one model before the next.";
-    LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included.";
+    LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included. The time that `duration`, a trace or a capacity search plans to send for is added.";
     RequestTimeout "request-timeout" Duration, Request Budget SERVED Some("30m"), "Deadline for one request.";
     Retries "retries" Int(0, 100), Launch Budget ALL None, "Further attempts at a launch that fails. Each is recorded, and only the last counts.";
     MemoryFloorGib "memory-floor-gib" Number(0.001, 1_000_000.0), Launch Budget ALL None, "Kill a launch when the machine or its cgroup has less memory than this available.";
     Cooldown "cooldown" Duration, Launch Budget ALL None, "Idle time before each launch.";
     CooldownBelow "cooldown-below" Number(0.0, 150.0), Launch Budget ALL None, "Then wait until the hottest GPU or CPU package is at most this many °C.";
     CooldownTimeout "cooldown-timeout" Duration, Launch Budget ALL None, "The longest wait for `cooldown-below`; 10 minutes unless set.";
+    CostPerHour "cost-per-hour" Number(0.0, 1e12), Request Budget SERVED None, "What the server costs in an hour, in any currency. It gives the cost of a million tokens.";
     TelemetryInterval "telemetry-interval" Duration, Launch Budget ALL Some("500ms"), "Time between readings of each sensor, from 10 ms.";
 }
 

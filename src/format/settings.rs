@@ -44,6 +44,7 @@ impl SettingValue {
             ValueType::Text if text.is_empty() => None,
             ValueType::Text => Some(Self::from(text)),
             ValueType::Duration => parse_duration(text),
+            ValueType::Percentage => parse_percentage(text).map(|percent| Self::Text(format!("{percent}%"))),
         }
     }
 
@@ -69,6 +70,11 @@ impl SettingValue {
         }
     }
 
+    /// Returns a percentage as a share from 0 to 1.
+    pub fn as_share(&self) -> Option<f64> {
+        Some(parse_percentage(self.as_text()?)? / 100.0)
+    }
+
     pub fn as_int(&self) -> Option<u64> {
         match self {
             Self::Int(number) => Some(*number),
@@ -82,18 +88,9 @@ fn parse_int(text: &str, low: u64, high: u64) -> Option<SettingValue> {
     if (low..=high).contains(&number) { Some(SettingValue::Int(number)) } else { None }
 }
 
-/// Reads a number from `low` to `high`. A whole number that is not negative becomes an `Int`, so that `2` and `2.0`
-/// are the same value.
 fn parse_number(text: &str, low: f64, high: f64) -> Option<SettingValue> {
     let number: f64 = text.parse().ok()?;
-    if !(low..=high).contains(&number) {
-        return None;
-    }
-    if number.fract() == 0.0 && number >= 0.0 {
-        Some(SettingValue::Int(number as u64))
-    } else {
-        Some(SettingValue::Number(number))
-    }
+    (low..=high).contains(&number).then(|| SettingValue::from(number))
 }
 
 /// Reads a list of numbers and ranges, which must not be empty. Ranges are expanded and repeats are dropped, but the
@@ -141,6 +138,19 @@ fn parse_duration(text: &str) -> Option<SettingValue> {
         return None;
     }
     Some(SettingValue::Text(humantime::format_duration(duration).to_string()))
+}
+
+/// Reads a percentage from 0 to below 100, such as `50%`, as the number before its sign.
+fn parse_percentage(text: &str) -> Option<f64> {
+    let percent: f64 = text.strip_suffix('%')?.trim_end().parse().ok()?;
+    (0.0..100.0).contains(&percent).then_some(percent.abs())
+}
+
+impl From<f64> for SettingValue {
+    /// A whole number that is not negative becomes an `Int`, so that `2` and `2.0` are the same value.
+    fn from(number: f64) -> Self {
+        if number.fract() == 0.0 && number >= 0.0 { Self::Int(number as u64) } else { Self::Number(number) }
+    }
 }
 
 impl From<&str> for SettingValue {
@@ -273,6 +283,16 @@ impl Settings {
     /// Whether the server may reuse earlier prompts, either because the plan allows it or because `depth` needs it.
     pub fn caches_prompts(&self) -> bool {
         self.is(Setting::PromptCache, "auto") || self.int_or_zero(Setting::Depth) > 0
+    }
+
+    /// Whether each request has a time of its own, however many are in flight.
+    pub fn schedules_requests(&self) -> bool {
+        ["constant", "poisson", "recorded"].iter().any(|load| self.is(Setting::Load, load))
+    }
+
+    /// Whether requests are meant to differ in length.
+    pub fn varies_lengths(&self) -> bool {
+        self.get(Setting::Trace).is_some() || self.get(Setting::LengthSpread).is_some()
     }
 
     pub fn text(&self, setting: Setting) -> Option<&str> {

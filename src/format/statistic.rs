@@ -83,10 +83,10 @@ pub struct FigureName<'a> {
 
 impl<'a> FigureName<'a> {
     pub fn parse(name: &'a str) -> Self {
-        if let Some((metric, ending)) = name.split_once('.')
+        if let Some((metric, ending)) = name.rsplit_once('.')
             && let Some(statistic) = Statistic::named(ending)
             && !statistic.is_mean()
-            && !FREELY_NAMED.contains(&metric)
+            && !FREELY_NAMED.iter().any(|group| metric.split('.').next() == Some(group))
         {
             return Self { metric, statistic };
         }

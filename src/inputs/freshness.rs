@@ -6,7 +6,7 @@
 use super::pin_gap::PinGap;
 use super::plan_inputs::PlanInputs;
 use super::sources::{self, PinSurroundings};
-use crate::format::{InputName, Pins, SuitePin};
+use crate::format::{InputName, Pins};
 use crate::language::Plan;
 
 /// A plan and a manifest, to be compared for one platform.
@@ -35,6 +35,7 @@ impl ManifestCheck<'_> {
         for path in self.inputs.suites.keys() {
             inputs.push(InputName::Suite(path.clone()));
         }
+        inputs.extend(self.inputs.traces.keys().cloned().map(InputName::Trace));
         inputs
     }
 
@@ -59,7 +60,7 @@ impl ManifestCheck<'_> {
         match input {
             InputName::Engine(name) => self.find_engine_gap(name),
             InputName::Model(name) => self.find_model_gap(name),
-            InputName::Suite(path) => self.find_suite_gap(path),
+            InputName::Suite(_) | InputName::Trace(_) => self.find_content_gap(input),
         }
     }
 
@@ -97,9 +98,11 @@ impl ManifestCheck<'_> {
         source.find_pin_gap(name, pin, &surroundings)
     }
 
-    fn find_suite_gap(&self, path: &str) -> Option<PinGap> {
-        let Some(suite) = self.inputs.suites.get(path) else { return Some(PinGap::Missing) };
-        let Some(pin) = self.manifest.suites.get(path) else { return Some(PinGap::Missing) };
-        if *pin == SuitePin::from(suite) { None } else { Some(PinGap::changed_since_locking("content")) }
+    fn find_content_gap(&self, input: &InputName) -> Option<PinGap> {
+        let as_read = self.inputs.pins_of_content(input);
+        if !as_read.contains(input) || !self.manifest.contains(input) {
+            return Some(PinGap::Missing);
+        }
+        if as_read.have_same_pin(self.manifest, input) { None } else { Some(PinGap::changed_since_locking("content")) }
     }
 }

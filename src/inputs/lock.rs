@@ -10,7 +10,7 @@ use super::freshness::ManifestCheck;
 use super::pin_gap::PinGap;
 use super::sources::{self, EngineToLock, ModelToLock, undeclared};
 use super::store::InputStore;
-use crate::format::{EnginePin, InputName, ModelPin, Pins, SuitePin};
+use crate::format::{EnginePin, InputName, ModelPin, Pins};
 use crate::language::{Plan, made_from};
 use crate::util::{Error, Result};
 
@@ -66,7 +66,11 @@ impl<'a, 's> Locker<'a, 's> {
             }
             InputName::Suite(path) => {
                 let suite = self.store.context.inputs.suites.get(path).ok_or_else(undeclared)?;
-                self.manifest.suites.insert(path.clone(), SuitePin::from(suite));
+                self.manifest.suites.insert(path.clone(), suite.into());
+            }
+            InputName::Trace(path) => {
+                let trace = self.store.context.inputs.traces.get(path).ok_or_else(undeclared)?;
+                self.manifest.traces.insert(path.clone(), trace.into());
             }
         }
         Ok(())

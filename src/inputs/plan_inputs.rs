@@ -3,20 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use crate::format::{LocalEngine, Locations, Setting};
+use crate::format::{InputName, LocalEngine, Locations, Pins, Setting};
 use crate::language::{Derivation, Diagnostic, Diagnostics, EngineSource, Layer, ModelSource, Plan, Span};
-use crate::util::{Context, Result, files, text};
+use crate::util::{Context, Error, Result, files, text};
 use crate::workload::suite::Suite;
+use crate::workload::trace::Trace;
 
 /// The size of the largest derivation script that is read.
 const SCRIPT_LIMIT_BYTES: u64 = 16 << 20;
 
-/// The most bytes that all the scripts and suites of a plan may hold together, since they are all kept in memory.
+/// The most bytes that all the scripts, suites and traces of a plan may hold together, since they are all kept in memory.
 const TOTAL_LIMIT_BYTES: u64 = 512 << 20;
 
 const RELATIVE_PATH_HELP: &str = "paths are relative to the plan file";
 
-/// What a plan names by path: the locations of local engines and models, and the content of scripts and suites.
+/// What a plan names by path: the locations of local engines and models, and the content of its other files.
 #[derive(Debug, Clone, Default)]
 pub struct PlanInputs {
     /// The plan's folder. Engines run in it, so that a path in their `args` is relative to the plan too.
@@ -31,17 +32,18 @@ pub struct PlanInputs {
     pub scripts: BTreeMap<String, String>,
     /// Each suite, by its path as the plan writes it. A run keeps these as attachments too.
     pub suites: BTreeMap<String, Suite>,
+    pub traces: BTreeMap<String, Trace>,
 }
 
 impl PlanInputs {
-    /// Resolves the plan's paths against `folder`, which must be absolute, and reads its scripts and suites.
+    /// Resolves the plan's paths against `folder`, which must be absolute, and reads its scripts, suites and traces.
     ///
-    /// A script or a suite that cannot be read is reported in `diagnostics`, and left out.
+    /// A file that cannot be read is reported in `diagnostics`, and left out.
     pub fn read(plan: &Plan, folder: &Path, diagnostics: &mut Diagnostics) -> Result<Self> {
         let mut inputs = Self { folder: files::utf8(folder)?, ..Self::default() };
         inputs.add_engines(plan)?;
         inputs.add_models(plan)?;
-        if let Err(too_large) = inputs.add_scripts_and_suites(plan, diagnostics) {
+        if let Err(too_large) = inputs.add_files(plan, diagnostics) {
             diagnostics.push(too_large);
         }
         Ok(inputs)
@@ -100,12 +102,8 @@ impl PlanInputs {
         Ok(())
     }
 
-    /// Reads each script, and each suite once. It stops with an error at the file that takes them over their limit.
-    fn add_scripts_and_suites(
-        &mut self,
-        plan: &Plan,
-        diagnostics: &mut Diagnostics,
-    ) -> std::result::Result<(), Diagnostic> {
+    /// Reads each script, suite and trace once. It stops with an error at the file that takes them over their limit.
+    fn add_files(&mut self, plan: &Plan, diagnostics: &mut Diagnostics) -> std::result::Result<(), Diagnostic> {
         let mut total_bytes = 0;
         for (name, model) in &plan.models {
             let ModelSource::Derived { by: Derivation::Script { path, .. }, .. } = &model.source else { continue };
@@ -119,35 +117,70 @@ impl PlanInputs {
             }
         }
 
+        for (path, SuiteUse { span, prompt_field }) in suite_uses(plan, diagnostics) {
+            let suite = Suite::read(&self.resolve(&path), prompt_field.as_deref());
+            if let Some(suite) = report_errors(suite, span, diagnostics) {
+                total_bytes += suite.source_bytes;
+                check_total_size(total_bytes, &path, span)?;
+                self.suites.insert(path, suite);
+            }
+        }
+
         let mut seen_paths = BTreeSet::new();
-        for layer in all_layers(plan) {
-            let Some(suite_setting) = layer.axes.get(&Setting::Suite) else { continue };
-            for value in &suite_setting.values {
-                let path = value.to_string();
+        for axis in layer_stacks(plan).iter().filter_map(|stack| stack[0].axes.get(&Setting::Trace)) {
+            for path in axis.values.iter().map(ToString::to_string) {
                 if seen_paths.insert(path.clone())
-                    && let Some(suite) = self.read_suite(&path, suite_setting.span, diagnostics)
+                    && let Some(trace) = report_errors(Trace::read(&self.resolve(&path)), axis.span, diagnostics)
                 {
-                    total_bytes += suite.source_bytes;
-                    check_total_size(total_bytes, &path, suite_setting.span)?;
-                    self.suites.insert(path, suite);
+                    total_bytes += trace.source_bytes;
+                    check_total_size(total_bytes, &path, axis.span)?;
+                    self.traces.insert(path, trace);
                 }
             }
         }
         Ok(())
     }
 
-    /// Reads a suite that the plan names at `span`. Returns `None` after reporting what is wrong with it.
-    fn read_suite(&self, path: &str, span: Span, diagnostics: &mut Diagnostics) -> Option<Suite> {
-        match Suite::read(&self.resolve(path)) {
-            Ok(suite) => Some(suite),
-            Err(errors) => {
-                for error in errors {
-                    let help = error.help.unwrap_or(RELATIVE_PATH_HELP.to_owned());
-                    diagnostics.push(Diagnostic::error(span, error.message).help(help));
-                }
-                None
+    /// Returns the pin that a suite or a trace has as it was read. There is none for any other input.
+    pub fn pins_of_content(&self, input: &InputName) -> Pins {
+        let mut pins = Pins::default();
+        match input {
+            InputName::Suite(path) => {
+                pins.suites.extend(self.suites.get(path).map(|suite| (path.clone(), suite.into())))
             }
+            InputName::Trace(path) => {
+                pins.traces.extend(self.traces.get(path).map(|trace| (path.clone(), trace.into())))
+            }
+            InputName::Engine(_) | InputName::Model(_) => {}
         }
+        pins
+    }
+
+    /// Returns the text of each script, suite and trace, with the role under which a run attaches it.
+    pub fn attachments(&self) -> Vec<(String, String)> {
+        let scripts = self.scripts.iter().map(|(model, script)| (format!("script:{model}"), script.clone()));
+        let suites = self.suites.iter().map(|(path, suite)| (format!("suite:{path}"), suite.to_lines()));
+        let traces = self.traces.iter().map(|(path, trace)| (format!("trace:{path}"), trace.to_lines()));
+        scripts.chain(suites).chain(traces).collect()
+    }
+
+    /// Whether the role is one that `attachments` gives.
+    pub fn has_role(role: &str) -> bool {
+        matches!(role.split_once(':'), Some(("script" | "suite" | "trace", _)))
+    }
+
+    /// Takes in one of a run's `attachments`. The error says that it cannot be read.
+    pub fn add_attachment(&mut self, role: &str, text: String) -> std::result::Result<(), String> {
+        let (kind, name) = role.split_once(':').unwrap_or_default();
+        let unreadable = format!("{kind} `{name}` cannot be read");
+        if kind == "suite" {
+            self.suites.insert(name.to_owned(), Suite::from_lines(text.as_bytes()).ok_or(unreadable)?);
+        } else if kind == "trace" {
+            self.traces.insert(name.to_owned(), Trace::from_lines(text.as_bytes()).ok_or(unreadable)?);
+        } else {
+            self.scripts.insert(name.to_owned(), text);
+        }
+        Ok(())
     }
 
     /// Returns the plan's `env` for an engine that quantises a model, wherever it comes from.
@@ -186,20 +219,63 @@ fn check_total_size(total_bytes: u64, path: &str, span: Span) -> std::result::Re
         return Ok(());
     }
     let limit = text::human_size(TOTAL_LIMIT_BYTES);
-    let message = format!("with `{path}`, the plan's suites and scripts are over their limit of {limit} in all");
+    let message =
+        format!("with `{path}`, the plan's suites, traces and scripts are over their limit of {limit} in all");
     Err(Diagnostic::error(span, message).help("split the plan"))
 }
 
-/// Lists every block that can hold settings: each phase's `case` blocks and then the phase itself,
-/// and last the defaults.
-fn all_layers(plan: &Plan) -> Vec<&Layer> {
-    let mut layers = Vec::new();
-    for phase in &plan.phases {
-        layers.extend(phase.case_blocks.values());
-        layers.push(&phase.layer);
+/// Returns what was read from a file that the plan names at `span`, or `None` after reporting what is wrong with it.
+fn report_errors<T>(read: std::result::Result<T, Vec<Error>>, span: Span, diagnostics: &mut Diagnostics) -> Option<T> {
+    let errors = match read {
+        Ok(content) => return Some(content),
+        Err(errors) => errors,
+    };
+    for error in errors {
+        let help = error.help.unwrap_or(RELATIVE_PATH_HELP.to_owned());
+        diagnostics.push(Diagnostic::error(span, error.message).help(help));
     }
-    layers.push(&plan.defaults);
-    layers
+    None
+}
+
+/// Where a plan first names a suite, and which field it takes the prompts from.
+struct SuiteUse {
+    span: Span,
+    prompt_field: Option<String>,
+}
+
+/// Lists each suite that the plan names, by its path. A file is pinned in one form, so it has only one `prompt-field`.
+fn suite_uses(plan: &Plan, diagnostics: &mut Diagnostics) -> Vec<(String, SuiteUse)> {
+    let mut uses: Vec<(String, SuiteUse)> = Vec::new();
+    for stack in layer_stacks(plan) {
+        let axis_of = |setting| stack.iter().find_map(|layer| layer.axes.get(&setting));
+        let Some(suites) = axis_of(Setting::Suite) else { continue };
+        let fields = axis_of(Setting::PromptField);
+        for path in suites.values.iter().map(ToString::to_string) {
+            let position = uses.iter().position(|(known, _)| *known == path).unwrap_or(uses.len());
+            if position == uses.len() {
+                uses.push((path.clone(), SuiteUse { span: suites.span, prompt_field: None }));
+            }
+            let Some(fields) = fields else { continue };
+            let chosen = &mut uses[position].1.prompt_field;
+            if fields.values.iter().any(|field| *chosen.get_or_insert(field.to_string()) != field.to_string()) {
+                let message = format!("suite `{path}` is given more than one `prompt-field`");
+                diagnostics.push(Diagnostic::error(fields.span, message).help("link the file under a second name"));
+            }
+        }
+    }
+    uses
+}
+
+/// Lists every block that can hold settings, each followed by the blocks that it overrides: a phase's `case` blocks and
+/// then the phase itself, and last the defaults.
+fn layer_stacks(plan: &Plan) -> Vec<Vec<&Layer>> {
+    let mut stacks = Vec::new();
+    for phase in &plan.phases {
+        stacks.extend(phase.case_blocks.values().map(|block| vec![block, &phase.layer, &plan.defaults]));
+        stacks.push(vec![&phase.layer, &plan.defaults]);
+    }
+    stacks.push(vec![&plan.defaults]);
+    stacks
 }
 
 /// Removes each `folder/..` from a path. `link/..` stays, because it leads to the parent of the link's target.

@@ -15,7 +15,7 @@ use super::sources::{
     self, BuildOutcome, CheckedEngine, DeclaredGitEngine, GitRepository, Ingredients, Presence, SourceContext, local,
     unpinned,
 };
-use crate::format::{FilePin, GitPin, InputName, ModelPin, Pins, SuitePin};
+use crate::format::{FilePin, GitPin, InputName, ModelPin, Pins};
 use crate::language::{Engine, GitSource};
 use crate::util::{Error, Progress, Result, Sha256, files, text};
 
@@ -59,7 +59,7 @@ impl<'a> InputStore<'a> {
         match input {
             InputName::Engine(name) => self.engine_presence(name, engine_kind, pins),
             InputName::Model(name) => self.model_presence(name, pins),
-            InputName::Suite(_) => Ok(Some(Presence::Here)),
+            InputName::Suite(_) | InputName::Trace(_) => Ok(Some(Presence::Here)),
         }
     }
 
@@ -141,15 +141,12 @@ impl<'a> InputStore<'a> {
         DeclaredGitEngine { engine, source }.build(self.context)
     }
 
-    /// Checks that the suite that was read from `path` is the pinned one.
-    pub fn suite(&self, path: &str, pins: &Pins) -> Result<()> {
-        if let Some(suite) = self.context.inputs.suites.get(path)
-            && let Some(pin) = pins.suites.get(path)
-            && *pin == SuitePin::from(suite)
-        {
+    /// Checks that the suite or trace that was read is the pinned one.
+    pub fn check_content(&self, input: &InputName, pins: &Pins) -> Result<()> {
+        if self.context.inputs.pins_of_content(input).have_same_pin(pins, input) && pins.contains(input) {
             return Ok(());
         }
-        Err(Error::finding(format!("suite `{path}` is not the pinned one")).help("run `plan lock`"))
+        Err(Error::finding(format!("{input} is not the pinned one")).help("run `plan lock`"))
     }
 
     /// Returns a model's files, after downloading or deriving them if need be and checking every byte.

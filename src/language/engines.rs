@@ -30,8 +30,11 @@ const CONDA_FORM: SourceForm<EngineForm> =
 const PATH_FORM: SourceForm<EngineForm> = SourceForm { kind: EngineForm::Path, property: "path", companions: &["pin"] };
 const GIT_FORM: SourceForm<EngineForm> =
     SourceForm { kind: EngineForm::Git, property: "git", companions: &["rev", "programs", "pin"] };
-const URL_FORM: SourceForm<EngineForm> =
-    SourceForm { kind: EngineForm::Url, property: "url", companions: &["api-key-env", "ca-file", "served-as"] };
+const URL_FORM: SourceForm<EngineForm> = SourceForm {
+    kind: EngineForm::Url,
+    property: "url",
+    companions: &["api-key-env", "ca-file", "served-as", "metrics-url"],
+};
 
 /// Reads an `engine` declaration, and reports the errors in it. Returns `None` if it lacks a kind or a usable source.
 pub fn read_engine(node: &Node, reader: &mut NodeReader<'_>) -> Option<Engine> {
@@ -72,6 +75,7 @@ pub fn read_engine(node: &Node, reader: &mut NodeReader<'_>) -> Option<Engine> {
                 api_key_env,
                 ca_file,
                 served_as: node.property_text("served-as"),
+                metrics_url: read_metrics_url(node, reader),
             }
         }
     };
@@ -127,4 +131,12 @@ fn check_url(node: &Node, url: &str, reader: &mut NodeReader<'_>) {
         }
         (Ok(_), _) => {}
     }
+}
+
+fn read_metrics_url(node: &Node, reader: &mut NodeReader<'_>) -> Option<String> {
+    let url = node.property("metrics-url")?;
+    if let Err(cause) = http::parse_url(&url.text) {
+        reader.error(node.name_span, format!("this engine's metrics-url {cause}"), "write http://HOST:PORT/metrics");
+    }
+    Some(url.text.clone())
 }

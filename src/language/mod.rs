@@ -42,8 +42,8 @@ pub use diagnostic::{Diagnostic, Diagnostics, Span};
 pub use extras::request_fields;
 pub use host_file::parse_host;
 pub use plan::{
-    Axis, BestOf, CompareLine, Conda, Derivation, Engine, EngineSource, GitSource, Layer, Model, ModelSource, Phase,
-    Plan, Slurm,
+    Axis, BestOf, CapacityLine, CompareLine, Conda, Derivation, Engine, EngineSource, GitSource, Layer, Model,
+    ModelSource, Phase, Plan, Slurm,
 };
 pub use plan_file::{SIZE_LIMIT, parse};
 pub use strings::string_ranges;

@@ -56,8 +56,9 @@ fn read_unnamed_phase(
         skips: Vec::new(),
         best_of: None,
         compare: None,
+        capacity: None,
     };
-    // `read_layer` leaves the `case`, `skip`, `best-of` and `compare` lines to the code below.
+    // `read_layer` leaves the `case`, `skip` and `best-of` lines and the question to the code below.
     read_layer(node, PHASE_LINES, names, &mut phase.layer, reader);
     for block in node.children_named("case") {
         read_case_block(block, names, &mut phase, reader);

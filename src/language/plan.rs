@@ -46,7 +46,7 @@ impl Plan {
                     model.source = ModelSource::Local { path };
                 }
             }
-            InputName::Suite(_) => {}
+            InputName::Suite(_) | InputName::Trace(_) => {}
         }
     }
 
@@ -113,7 +113,13 @@ pub enum EngineSource {
     /// A server that someone else started. `api_key_env` names the environment variable that holds its key, and
     /// `ca_file` is the path of the private authority that signed its certificate. `served_as` is this server's own
     /// name for whichever model a case gives it.
-    Running { url: String, api_key_env: Option<String>, ca_file: Option<String>, served_as: Option<String> },
+    Running {
+        url: String,
+        api_key_env: Option<String>,
+        ca_file: Option<String>,
+        served_as: Option<String>,
+        metrics_url: Option<String>,
+    },
 }
 
 /// A request to build an engine from a repository.
@@ -204,6 +210,26 @@ pub struct Phase {
     pub best_of: Option<BestOf>,
     /// This is `None` if the phase has no `compare` line, or that has an error.
     pub compare: Option<CompareLine>,
+    pub capacity: Option<CapacityLine>,
+}
+
+impl Phase {
+    pub fn asks_a_question(&self) -> bool {
+        self.compare.is_some() || self.capacity.is_some()
+    }
+}
+
+/// A `capacity` line, which has its phase search for the highest value of a setting at which the objectives are met.
+#[derive(Debug)]
+pub struct CapacityLine {
+    pub span: Span,
+    /// This is `rate`, `concurrency` or `speed`.
+    pub setting: Setting,
+    pub from: f64,
+    pub to: f64,
+    /// The share of requests that must meet the objectives.
+    pub meet: f64,
+    pub precision: f64,
 }
 
 /// A `compare` line, which has its phase measure until it knows whether any value of a setting is worse than one.

@@ -4,24 +4,82 @@ use super::names::DeclaredNames;
 use super::reader::NodeReader;
 use super::settings::read_setting_value;
 use super::syntax::Node;
-use super::{CompareLine, Phase};
+use super::{CapacityLine, CompareLine, Phase};
 use crate::format::setting::ValueType;
 use crate::format::{Setting, SettingValue};
 
+/// The settings that a capacity search can vary, each with the range that it searches unless told otherwise.
+const SEARCHABLE: [(Setting, [f64; 2]); 3] =
+    [(Setting::Rate, [1.0, 10_000.0]), (Setting::Concurrency, [1.0, 4096.0]), (Setting::Speed, [1.0, 1000.0])];
+
+const DEFAULT_MEET: f64 = 0.99;
+const DEFAULT_PRECISION: f64 = 0.1;
+
+/// No machine is steady enough for a search to be more precise than this.
+const FINEST_PRECISION: f64 = 0.01;
+
 /// Adds to the phase the question in its block, if there is one. The phase's other lines must have been read.
 pub fn read_question(block: &Node, names: &DeclaredNames<'_>, phase: &mut Phase, reader: &mut NodeReader<'_>) {
-    let Some(line) = reader.at_most_once(block.children_named("compare")) else {
-        if let Some(budget) = phase.layer.axes.get(&Setting::Budget) {
-            let help = "add a `compare` line; an ordinary phase takes as long as its `launches` and `repetitions` do";
-            reader.error(budget.span, "`budget` is for a phase that asks a question", help);
-        }
-        return;
+    let compare = reader.at_most_once(block.children_named("compare"));
+    let capacity = reader.at_most_once(block.children_named("capacity"));
+    let mut refuse_both = |line: &Node, first: &str, second: &str| {
+        let message = format!("a phase cannot have both `{first}` and `{second}`");
+        reader.error(line.line_span(), message, "give each its own phase");
     };
-    if phase.best_of.is_some() {
-        reader.error(line.line_span(), "a phase cannot have both `compare` and `best-of`", "give each its own phase");
-        return;
+    match (compare, capacity) {
+        (Some(_), Some(line)) => refuse_both(line, "compare", "capacity"),
+        (Some(line), None) if phase.best_of.is_some() => refuse_both(line, "compare", "best-of"),
+        (None, Some(line)) if phase.best_of.is_some() => refuse_both(line, "capacity", "best-of"),
+        (Some(line), None) => phase.compare = read_compare_line(line, names, reader),
+        (None, Some(line)) => phase.capacity = read_capacity_line(line, reader),
+        (None, None) => {
+            if let Some(budget) = phase.layer.axes.get(&Setting::Budget) {
+                let help = "add a `compare` or `capacity` line; \
+                            an ordinary phase takes as long as its `launches` and `repetitions` do";
+                reader.error(budget.span, "`budget` is for a phase that asks a question", help);
+            }
+        }
     }
-    phase.compare = read_compare_line(line, names, reader);
+    // Without its line, such a phase would seem to lack the setting that is searched.
+    phase.layer.flawed |= capacity.is_some() && phase.capacity.is_none();
+}
+
+/// Reads `capacity "SETTING" from=1 to=200 meet="99%"`. Returns `None` if it has an error, which is reported.
+fn read_capacity_line(line: &Node, reader: &mut NodeReader<'_>) -> Option<CapacityLine> {
+    reader.allow_properties(line, &["from", "to", "meet", "precision"]);
+    reader.forbid_children(line);
+    let named = match line.arguments.as_slice() {
+        [name] => SEARCHABLE.iter().find(|(setting, _)| setting.name() == name.text),
+        _ => None,
+    };
+    let Some(&(setting, [usual_from, usual_to])) = named else {
+        let message = "`capacity` searches one of rate, concurrency and speed";
+        reader.error(line.line_span(), message, "write capacity \"rate\" from=1 to=200");
+        return None;
+    };
+
+    let errors_before = reader.errors_raised();
+    let mut read = |key: &str, ty: ValueType| reader.typed_value(key, line.property(key)?, ty);
+    let [from, to] = ["from", "to"].map(|key| read(key, setting.info().ty).and_then(|value| value.as_number()));
+    let [meet, precision] = ["meet", "precision"].map(|key| read(key, ValueType::Percentage)?.as_share());
+    let capacity = CapacityLine {
+        span: line.line_span(),
+        setting,
+        from: from.unwrap_or(usual_from.min(to.unwrap_or(usual_from))),
+        to: to.unwrap_or(usual_to.max(from.unwrap_or(usual_to))),
+        meet: meet.unwrap_or(DEFAULT_MEET),
+        precision: precision.unwrap_or(DEFAULT_PRECISION),
+    };
+    if capacity.from > capacity.to {
+        reader.error(capacity.span, "`from` is above `to`", "swap the two");
+    }
+    if capacity.meet == 0.0 {
+        reader.error(capacity.span, "any load holds if no request has to meet the objectives", "write meet=\"99%\"");
+    }
+    if capacity.precision < FINEST_PRECISION {
+        reader.error(capacity.span, "a `precision` under 1% cannot be reached", "write precision=\"5%\"");
+    }
+    (reader.errors_raised() == errors_before).then_some(capacity)
 }
 
 /// Reads `compare "SETTING" baseline=VALUE`. Returns `None` if it has an error, which is reported.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{ExactResults, JudgedRequirement, ReportedStat, Telemetry};
+use super::{ExactResults, JudgedRequirement, LengthFigures, PeriodFigures, ReportedStat, Telemetry, TurnFigures};
 use crate::format::metric::Better;
 use crate::format::{CaseId, CaseKey, Observed, Requests, Settings, Status, Warning};
 
@@ -37,6 +37,13 @@ pub struct CaseResult {
     pub labelled_by: BTreeMap<String, BTreeSet<String>>,
     /// The statistics of each metric, by the metric's name.
     pub metrics: BTreeMap<String, ReportedStat>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_turn: Vec<TurnFigures>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_prompt_length: Vec<LengthFigures>,
+    /// The periods of the case's first launch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub over_time: Vec<PeriodFigures>,
     /// For each figure other than a mean that a diff needs, the first block and the value of each batch of launches.
     #[serde(skip)]
     pub batch_figures: BTreeMap<String, Vec<(u32, f64)>>,

@@ -1,13 +1,12 @@
-//! The raw data from which the metrics of one launch are computed.
+//! The data from which the metrics of one launch are computed.
 
+use super::sample_totals::SampleTotals;
 use super::timeline::Timeline;
-use crate::format::{CaseOutcome, Observed, Sample, Settings};
+use crate::format::{CaseOutcome, Observed};
 
 /// One case's share of a launch that has ended. A launch is one engine process, and several cases may share it.
 /// After an interruption, the share has samples from more than one attempt, each with a process and a clock of its own.
 pub struct LaunchData<'a> {
-    /// The run's analysis version, which decides which metrics there are and how they are defined.
-    pub analysis: u32,
     /// The block that the launch belongs to. A diff within one run pairs launches of the same block.
     pub block: u32,
     /// The last attempt, which the telemetry and the facts about the engine are of.
@@ -20,27 +19,13 @@ pub struct LaunchData<'a> {
     pub outcome: &'a CaseOutcome,
     /// The telemetry of the whole launch.
     pub timeline: &'a Timeline,
-    pub settings: &'a Settings,
-    /// The case's samples in the order in which they were recorded, warm-ups included.
-    pub samples: &'a [Sample],
-    /// The gaps between consecutive chunks, for all measured requests that worked.
-    pub gaps_ns: &'a [u64],
+    pub totals: &'a SampleTotals,
+    /// Whether the case is a stream, which is long enough to be searched for a trend.
+    pub is_stream: bool,
     /// What the engine was seen to do. This is `None` for a launch that was interrupted before that could be read.
     pub observed: Option<&'a Observed>,
     /// The time from starting the engine until it was ready for work, if that is known.
     pub load_ns: Option<u64>,
     /// The kernel's high-water mark of resident memory for the largest process of the launch, if that is known.
     pub peak_rss_bytes: Option<u64>,
-}
-
-impl LaunchData<'_> {
-    /// Returns the samples that count, which are all but the warm-ups.
-    pub fn measured_samples(&self) -> Vec<&Sample> {
-        self.samples.iter().filter(|sample| !sample.warmup).collect()
-    }
-
-    /// Whether some samples are of an earlier attempt, which the telemetry does not cover.
-    pub fn has_earlier_attempts(&self) -> bool {
-        self.samples.first().is_some_and(|first| first.attempt != self.attempt)
-    }
 }

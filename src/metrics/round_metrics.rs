@@ -1,6 +1,6 @@
 //! Defines the metrics that have one value for each round of requests: its wall time and its throughputs.
 //!
-//! A failed request adds time to its round, but no work. Under the setting `rate`, each request is *due* at a planned
+//! A failed request adds time to its round, but no work. Under a `rate` or a trace's times, each request is *due* at a planned
 //! time, its *arrival*, whether or not earlier ones have ended. *Goodput* counts only the requests that met the case's
 //! latency objectives.
 
@@ -11,20 +11,81 @@ use super::values::ValuesByMetric;
 use crate::format::metric::Metric;
 use crate::format::{RequestSample, Sample, Setting};
 
-/// Adds the wall time and the throughputs of the requests of one round to `values`.
-pub fn add_round_metrics(samples: &[&Sample], basis: MetricBasis<'_>, values: &mut ValuesByMetric) {
-    let mut round = RoundTotals::default();
-    for sample in samples {
-        if let Some(request) = sample.request() {
-            round.add_request(request, basis);
+/// The rounds of one case in one launch. Samples come in the order of their rounds.
+#[derive(Clone, Default)]
+pub struct Rounds {
+    /// The values of the rounds that are over.
+    values: ValuesByMetric,
+    /// The latest round, with a part for each attempt that it took.
+    parts: Vec<RoundTotals>,
+    /// The round and the attempt of the latest sample.
+    latest: (u64, u32),
+}
+
+impl Rounds {
+    pub fn add(&mut self, sample: &Sample, request: &RequestSample, basis: MetricBasis<'_>) {
+        let (round, attempt) = std::mem::replace(&mut self.latest, (sample.round, sample.attempt));
+        // Under any load but waves the rounds overlap in time, so the whole launch counts as one round.
+        if sample.round != round && basis.settings.is(Setting::Load, "waves") {
+            self.close(basis);
+        }
+        if self.parts.is_empty() || sample.attempt != attempt {
+            self.parts.push(RoundTotals::default());
+        }
+        if let Some(part) = self.parts.last_mut() {
+            part.add_request(request, basis);
         }
     }
 
-    if let Some(wall_seconds) = round.seconds_unpaused(round.sent.earliest_ns, round.ended.latest_ns) {
-        add_wall_time_metrics(&round, wall_seconds, basis, values);
+    /// Ends the latest round.
+    pub fn close(&mut self, basis: MetricBasis<'_>) {
+        match std::mem::take(&mut self.parts).as_slice() {
+            [] => {}
+            [round] => add_round_metrics(round, basis, &mut self.values),
+            parts => add_divided_round(parts, basis, &mut self.values),
+        }
     }
-    add_prefill_and_decode_rates(&round, values);
-    add_arrival_rates(&round, values);
+
+    /// Returns the values of all rounds, as if the latest were over.
+    pub fn values(&self, basis: MetricBasis<'_>) -> ValuesByMetric {
+        let mut rounds = self.clone();
+        rounds.close(basis);
+        rounds.values
+    }
+}
+
+/// Adds one value of each rate for a round that was interrupted: the work of all its parts over the time of all. Each
+/// part is timed by itself, since it has its own clock. The round has no wall time.
+fn add_divided_round(parts: &[RoundTotals], basis: MetricBasis<'_>, values: &mut ValuesByMetric) {
+    let mut values_of_parts = Vec::new();
+    for part in parts {
+        let mut values = ValuesByMetric::default();
+        add_round_metrics(part, basis, &mut values);
+        values_of_parts.push(values);
+    }
+    values.push_pooled_rates(&values_of_parts);
+    values.push(Metric::MeanConcurrency, mean_concurrency_of_parts(&values_of_parts));
+}
+
+/// Returns the mean number of requests in flight over the time of all parts, or `None` if it is unknown for one.
+fn mean_concurrency_of_parts(parts: &[ValuesByMetric]) -> Option<f64> {
+    let mut in_flight_seconds = 0.0;
+    let mut wall_seconds = 0.0;
+    for part in parts {
+        let seconds = part.first(Metric::RoundS)?;
+        in_flight_seconds += part.first(Metric::MeanConcurrency)? * seconds;
+        wall_seconds += seconds;
+    }
+    Some(in_flight_seconds / wall_seconds)
+}
+
+/// Adds the wall time and the throughputs of one round to `values`.
+fn add_round_metrics(round: &RoundTotals, basis: MetricBasis<'_>, values: &mut ValuesByMetric) {
+    if let Some(wall_seconds) = round.seconds_unpaused(round.sent.earliest_ns, round.ended.latest_ns) {
+        add_wall_time_metrics(round, wall_seconds, basis, values);
+    }
+    add_prefill_and_decode_rates(round, values);
+    add_arrival_rates(round, values);
 }
 
 /// Adds the metrics that rest on the wall time, which runs from the first send to the last end.
@@ -35,7 +96,10 @@ fn add_wall_time_metrics(round: &RoundTotals, wall_seconds: f64, basis: MetricBa
     values.push_round_rate(Metric::TotalPromptTokS, round.prompt_tokens.total(), Some(wall_seconds));
     values.push_round_rate(Metric::TasksPerHour, Some(round.worked), Some(wall_seconds / SECONDS_PER_HOUR));
 
-    let serving_seconds = serving_seconds(round, wall_seconds, basis);
+    let cost = basis.settings.number(Setting::CostPerHour).map(|hourly| hourly * wall_seconds / SECONDS_PER_HOUR);
+    values.push_round_cost(cost, round.gen_tokens.total());
+
+    let serving_seconds = serving_seconds(round, wall_seconds);
     values.push_round_rate(Metric::AchievedReqS, Some(round.worked), Some(serving_seconds));
     values.push_round_rate(Metric::GoodputReqS, round.met_objectives.total(), Some(serving_seconds));
 }
@@ -45,8 +109,9 @@ fn add_wall_time_metrics(round: &RoundTotals, wall_seconds: f64, basis: MetricBa
 /// Under a `rate`, the wall time of n requests consists of n − 1 gaps between arrivals and then one response. Dividing
 /// by it would make even an idle server seem to fall behind. So the quickest response is taken off, and what is left
 /// is stretched from n − 1 gaps to n.
-fn serving_seconds(round: &RoundTotals, wall_seconds: f64, basis: MetricBasis<'_>) -> f64 {
-    if basis.settings.get(Setting::Rate).is_none() {
+fn serving_seconds(round: &RoundTotals, wall_seconds: f64) -> f64 {
+    // The later turns of a conversation are no arrivals.
+    if round.scheduled < round.requests {
         return wall_seconds;
     }
     let (Some(quickest_seconds), Some(sending_seconds)) = (round.quickest_seconds, round.sent.seconds()) else {
@@ -75,17 +140,18 @@ fn add_arrival_rates(round: &RoundTotals, values: &mut ValuesByMetric) {
     // Without a `rate` no request is scheduled, so this is `None` and neither metric gets a value.
     let gaps_between_arrivals = round.scheduled.checked_sub(1);
     values.push_round_rate(Metric::OfferedReqS, gaps_between_arrivals, round.due.seconds());
-    values.push_round_rate(Metric::SentReqS, gaps_between_arrivals, round.sent.seconds());
+    values.push_round_rate(Metric::SentReqS, gaps_between_arrivals, round.sent_on_schedule.seconds());
 }
 
 /// The counts and times of one round's requests.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct RoundTotals {
     // These fields cover all requests.
     requests: u64,
     /// The number of requests that had a time at which they were due.
     scheduled: u64,
     due: TimeBounds,
+    sent_on_schedule: TimeBounds,
     sent: TimeBounds,
     ended: TimeBounds,
     /// The sum of the times from sending to ending.
@@ -125,6 +191,7 @@ impl RoundTotals {
         if let Some(due_ns) = request.scheduled_ns {
             self.scheduled += 1;
             self.due.include(due_ns);
+            self.sent_on_schedule.include(request.sent_ns);
         }
         self.sent.include(request.sent_ns);
         self.ended.include(request.end_ns);
@@ -160,7 +227,7 @@ impl RoundTotals {
 }
 
 /// The earliest and the latest of some clock readings. Both are `None` until there is a reading.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct TimeBounds {
     earliest_ns: Option<u64>,
     latest_ns: Option<u64>,
@@ -179,6 +246,7 @@ impl TimeBounds {
 }
 
 /// A sum of counts, which becomes unknown for good as soon as one count is unknown or the sum overflows.
+#[derive(Clone)]
 struct CheckedSum(Option<u64>);
 
 impl Default for CheckedSum {

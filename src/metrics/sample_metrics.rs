@@ -1,7 +1,7 @@
 //! Defines the metrics that have one value for each sample: a request, a benchmark repetition or a run of a tool.
 //!
 //! A function that returns an `Option` gives `None` when a count or a time that it needs is unknown. The sample then
-//! has no value for that metric. Under the setting `rate`, each request is *due* at a planned time, its `scheduled_ns`,
+//! has no value for that metric. Under a `rate` or a trace's times, each request is *due* at a planned time, its `scheduled_ns`,
 //! and may be sent later than that.
 
 use std::collections::BTreeMap;
@@ -19,12 +19,11 @@ use crate::format::{
 pub fn sample_metrics(sample: &Sample, basis: MetricBasis<'_>) -> BTreeMap<String, f64> {
     let mut values = ValuesByMetric::default();
     add_sample_metrics(sample, basis, &mut values);
-    values.drop_metrics_newer_than(basis.analysis);
 
     let mut means = BTreeMap::new();
-    for (name, metric) in values.into_named() {
+    for (name, metric) in values.named(basis.analysis) {
         if let Some(mean) = mean(&metric.values) {
-            means.insert(name, mean);
+            means.insert(name.to_owned(), mean);
         }
     }
     means
@@ -156,7 +155,7 @@ fn add_server_metrics(
 }
 
 /// Returns the tokens per second after the first to arrive.
-fn decode_rate(request: &RequestSample, basis: MetricBasis<'_>) -> Option<f64> {
+pub fn decode_rate(request: &RequestSample, basis: MetricBasis<'_>) -> Option<f64> {
     let span = basis.decode_span(request)?;
     tokens_per_second(Some(span.tokens), seconds_between(Some(span.from_ns), Some(span.to_ns)))
 }
@@ -172,21 +171,29 @@ fn has_usable_answer(request: &RequestSample) -> bool {
 /// Times count from when the request was due. A failed request misses the objectives, and so does a request whose
 /// time is unknown.
 pub fn meets_objectives(request: &RequestSample, basis: MetricBasis<'_>) -> Option<bool> {
+    Some(objective_strain(request, basis)? <= 1.0)
+}
+
+/// Returns the largest share of any objective's time that the request took, or `None` if the case sets no objective.
+/// It is infinite if the request failed, or a time is unknown.
+pub fn objective_strain(request: &RequestSample, basis: MetricBasis<'_>) -> Option<f64> {
     let due_ns = Some(request.scheduled_ns.unwrap_or(request.sent_ns));
     let seconds_by_objective = [
         (Setting::SloTtft, seconds_between(due_ns, request.first_token_ns)),
         (Setting::SloTpot, seconds_per_later_token(request, basis)),
         (Setting::SloResponse, seconds_between(due_ns, request.last_token_ns)),
     ];
-
-    let mut has_objective = false;
-    let mut all_met = request.error.is_none();
+    let mut worst = None;
     for (objective, seconds) in seconds_by_objective {
         let Some(limit) = basis.settings.duration(objective) else { continue };
-        has_objective = true;
-        all_met &= seconds.is_some_and(|seconds| seconds <= limit.as_secs_f64());
+        let strain = match seconds.filter(|_| request.error.is_none()) {
+            Some(0.0) => 0.0,
+            Some(seconds) => seconds / limit.as_secs_f64(),
+            None => f64::INFINITY,
+        };
+        worst = Some(strain.max(worst.unwrap_or(0.0)));
     }
-    if has_objective { Some(all_met) } else { None }
+    worst
 }
 
 /// Returns the mean time per token after the first chunk. An answer of one token gives zero, so it meets any objective.
@@ -205,7 +212,7 @@ fn tokens_per_second(tokens: Option<u64>, seconds: Option<f64>) -> Option<f64> {
     }
 }
 
-fn milliseconds_between(from_ns: Option<u64>, to_ns: Option<u64>) -> Option<f64> {
+pub fn milliseconds_between(from_ns: Option<u64>, to_ns: Option<u64>) -> Option<f64> {
     seconds_between(from_ns, to_ns).map(seconds_to_ms)
 }
 

@@ -101,6 +101,18 @@ impl Series {
         self.blocks.push(block);
     }
 
+    /// Does as `add_launch`, with values in rising order that each stand for several.
+    pub fn add_counted_launch(&mut self, block: u32, counted: &[(f64, usize)], pooled: Option<WorkAndTime>) {
+        self.add_launch(block, &[], pooled);
+        let launch = SortedLaunch::of_counted(counted);
+        if launch.count() > 0 {
+            let sum: f64 = counted.iter().map(|(value, count)| value * *count as f64).sum();
+            self.launch_means.push(sum / launch.count() as f64);
+            self.launches.push(launch);
+            self.blocks.push(block);
+        }
+    }
+
     /// Returns the statistics over the values of all launches, or `None` if there are no values.
     pub fn stat(&self) -> Option<Stat> {
         let count = self.count();
@@ -142,7 +154,7 @@ impl Series {
         self.launches.iter().flat_map(SortedLaunch::values)
     }
 
-    fn percentile(&self, share: f64) -> Option<f64> {
+    pub fn percentile(&self, share: f64) -> Option<f64> {
         let ranks = NearestRanks::new(self.count(), share)?;
         Some(ranks.interpolate(self.value_at_rank(ranks.below), self.value_at_rank(ranks.above)))
     }
@@ -172,34 +184,50 @@ impl Series {
 #[derive(Debug, Clone)]
 struct SortedLaunch {
     sorted: Box<[f64]>,
-    /// How many values each entry of `sorted` stands for. If all values are equal, as token counts mostly are, only
-    /// one is stored and this is their number. Otherwise it is 1.
-    repeats: usize,
+    /// For each entry of `sorted`, how many values it and those before it stand for. This is empty if each is one value.
+    running_counts: Box<[usize]>,
 }
 
 impl SortedLaunch {
     /// `values` must not be empty.
     fn new(values: &[f64]) -> Self {
         let first = values[0];
+        // Token counts are mostly all equal.
         if values.iter().all(|value| *value == first) {
-            return Self { sorted: Box::new([first]), repeats: values.len() };
+            return Self::of_counted(&[(first, values.len())]);
         }
         let mut sorted: Box<[f64]> = values.into();
         sorted.sort_unstable_by(f64::total_cmp);
-        Self { sorted, repeats: 1 }
+        Self { sorted, running_counts: Box::default() }
+    }
+
+    fn of_counted(counted: &[(f64, usize)]) -> Self {
+        let mut running_counts = Vec::with_capacity(counted.len());
+        for (_, count) in counted {
+            running_counts.push(running_counts.last().unwrap_or(&0) + count);
+        }
+        Self { sorted: counted.iter().map(|(value, _)| *value).collect(), running_counts: running_counts.into() }
     }
 
     fn count(&self) -> usize {
-        self.sorted.len() * self.repeats
+        self.count_before(self.sorted.len())
+    }
+
+    /// Counts the values that the entries before this position stand for.
+    fn count_before(&self, position: usize) -> usize {
+        let running_count = position.checked_sub(1).and_then(|previous| self.running_counts.get(previous));
+        running_count.copied().unwrap_or(position)
     }
 
     fn values(&self) -> impl Iterator<Item = f64> {
-        self.sorted.iter().flat_map(|value| std::iter::repeat_n(*value, self.repeats))
+        self.sorted.iter().enumerate().flat_map(|(position, value)| {
+            std::iter::repeat_n(*value, self.count_before(position + 1) - self.count_before(position))
+        })
     }
 
     /// Counts the values whose sort key is at most `highest_key`.
     fn count_up_to(&self, highest_key: i64) -> usize {
-        self.repeats * self.sorted.partition_point(|value| sort_key(*value) <= highest_key)
+        self.count_before(self.sorted.partition_point(|value| sort_key(*value) <= highest_key))
     }
 }
 

@@ -9,21 +9,19 @@ use super::engine_devices::EngineDevices;
 use super::exact::ExactResults;
 use super::launch_data::LaunchData;
 use super::launch_metrics::launch_metrics;
+use super::over_time::{PeriodFigures, trend_warnings};
+use super::sample_totals::{AnswerCounts, MAX_REASONS_SHOWN, SampleTotals};
+use super::slices::Slices;
 use super::stats::Series;
 use super::telemetry_tally::TelemetryTally;
 use super::timeline::Timeline;
+use super::values::ValuesByMetric;
 use super::window::Window;
 use crate::format::metric::Metric;
-use crate::format::{
-    CaseOutcome, Failure, FigureName, Figures, Observed, RequestSample, Requests, Sample, Status, Warning,
-};
-use crate::util::Sha256;
+use crate::format::{CaseOutcome, Failure, FigureName, Figures, Observed, Requests, Status, Warning};
 
-/// A case shows at most this many distinct reasons for failed requests under each code. The samples have them all.
-const MAX_REASONS_SHOWN: usize = 5;
-
-/// For each launch, its block and its measured answers. An answer is the id of its task and the digest of its text.
-pub type Answers = Vec<(u32, Vec<(String, Sha256)>)>;
+/// For each launch, its block and its measured answers.
+pub type Answers = Vec<(u32, AnswerCounts)>;
 
 /// The running totals of one case, to which each launch is added as it ends.
 #[derive(Debug, Clone, Default)]
@@ -55,6 +53,11 @@ pub struct Tally {
     observed_launch_worked: bool,
     /// How many measured requests ended for each reason, such as `stop` or `length`.
     pub finish_reasons: BTreeMap<String, u64>,
+    pub slices: Slices,
+    /// The periods of the first launch that was long enough to have any.
+    pub over_time: Vec<PeriodFigures>,
+    /// Whether a failed request only misses the objectives, as in a capacity search, and leaves the status alone.
+    pub failures_are_misses: bool,
 }
 
 impl Tally {
@@ -95,25 +98,56 @@ impl Tally {
     pub fn add(&mut self, launch: &LaunchData<'_>) {
         self.add_observation(launch);
         self.add_outcome(launch.outcome);
-        self.add_requests(launch.block, launch.samples);
+        self.add_samples(launch.block, launch.totals);
 
-        let measured = launch.measured_samples();
-        for sample in &measured {
-            self.exact.add(sample);
+        let mut busy = Window::default();
+        for (attempt, window) in launch.totals.busy_times() {
+            if attempt < launch.attempt {
+                // An earlier attempt has no telemetry, so its time counts as not covered.
+                self.telemetry.add(&Timeline::default(), &window, &[]);
+            } else {
+                busy = window;
+            }
         }
-        self.answers.push((launch.block, task_answers(&measured)));
+        self.add_telemetry(launch, &busy);
+        self.add_values(launch.block, &launch_metrics(launch, &busy), launch.totals.analysis);
 
-        self.exact.add_warmup(launch.samples, launch.settings);
-
-        // An earlier attempt has no telemetry, so its time counts as not covered.
-        let (earlier, last) = measured.split_at(measured.partition_point(|sample| sample.attempt < launch.attempt));
-        for part in earlier.chunk_by(|one, next| one.attempt == next.attempt) {
-            self.telemetry.add(&Timeline::default(), &time_under_way(part), &[]);
+        if !launch.took_turns && (launch.is_stream || self.over_time.is_empty()) {
+            let periods = launch.totals.over_time.figures(launch.timeline);
+            if launch.is_stream {
+                self.warnings.extend(trend_warnings(&periods));
+            }
+            if self.over_time.is_empty() {
+                self.over_time = periods;
+            }
         }
-        self.add_telemetry(launch, &time_under_way(last));
+    }
 
-        for (name, metric) in launch_metrics(launch, &measured).into_named() {
-            self.series.entry(name).or_default().add_launch(launch.block, &metric.values, metric.pooled);
+    /// Adds what some samples give, as those of one launch. It does not count that launch.
+    pub fn add_samples(&mut self, block: u32, totals: &SampleTotals) {
+        self.requests.ok += totals.requests.ok;
+        self.requests.failed += totals.requests.failed;
+        if totals.requests.failed > 0 {
+            *self.failed_requests_by_block.entry(block).or_default() += totals.requests.failed as usize;
+        }
+        for failure in &totals.failures {
+            if self.warnings.iter().filter(|shown| shown.code == failure.code).count() < MAX_REASONS_SHOWN {
+                self.warnings.insert(failure.clone());
+            }
+        }
+        for (reason, count) in &totals.finish_reasons {
+            *self.finish_reasons.entry(reason.clone()).or_default() += count;
+        }
+        self.exact.add_launch(&totals.exact);
+        self.answers.push((block, totals.answers.clone()));
+        self.slices.add_all(&totals.slices);
+        self.add_values(block, &totals.values, totals.analysis);
+        self.add_values(block, &totals.round_values(), totals.analysis);
+    }
+
+    fn add_values(&mut self, block: u32, values: &ValuesByMetric, analysis: u32) {
+        for (name, metric) in values.named(analysis) {
+            metric.add_to(self.series.entry(name.to_owned()).or_default(), block);
         }
     }
 
@@ -121,7 +155,7 @@ impl Tally {
     /// engine does not say when it measures, and the whole launch is then judged instead.
     fn add_telemetry(&mut self, launch: &LaunchData<'_>, measured_time: &Window) {
         let timeline = launch.timeline;
-        let devices = EngineDevices::find(timeline, launch.observed, launch.analysis);
+        let devices = EngineDevices::find(timeline, launch.observed, launch.totals.analysis);
         // Counters of the whole machine are read too seldom to be divided among engines that take short turns.
         let energy_sources = if launch.took_turns { &[] } else { devices.energy_sources.as_slice() };
         self.telemetry.add(timeline, measured_time, energy_sources);
@@ -129,7 +163,7 @@ impl Tally {
         let judged_time = if measured_time.seconds() > 0.0 { measured_time } else { &timeline.whole };
         self.warnings.extend(disturbance_warnings(timeline, judged_time, &devices.gpus));
         if !launch.took_turns {
-            self.cpu_sharing.add(timeline, judged_time, launch.analysis);
+            self.cpu_sharing.add(timeline, judged_time, launch.totals.analysis);
         }
     }
 
@@ -171,41 +205,7 @@ impl Tally {
         }
     }
 
-    /// Counts the measured requests among the samples. A warm-up is not counted, but its failure gives a warning.
-    fn add_requests(&mut self, block: u32, samples: &[Sample]) {
-        for sample in samples {
-            let Some(request) = sample.request() else { continue };
-            if !sample.warmup {
-                self.count_measured_request(block, request);
-            } else if let Some(error) = &request.error {
-                self.warn_of_failed_request("warmup-failed", error);
-            }
-        }
-    }
-
-    fn count_measured_request(&mut self, block: u32, request: &RequestSample) {
-        match &request.error {
-            None => self.requests.ok += 1,
-            Some(error) => {
-                self.requests.failed += 1;
-                *self.failed_requests_by_block.entry(block).or_default() += 1;
-                self.warn_of_failed_request("request-failed", error);
-            }
-        }
-        if let Some(reason) = &request.finish_reason {
-            *self.finish_reasons.entry(reason.clone()).or_default() += 1;
-        }
-    }
-
-    /// Adds the error as a warning, unless this code already has `MAX_REASONS_SHOWN` warnings.
-    fn warn_of_failed_request(&mut self, code: &str, error: &str) {
-        let reasons_shown = self.warnings.iter().filter(|warning| warning.code == code).count();
-        if reasons_shown < MAX_REASONS_SHOWN {
-            self.warn(code, error);
-        }
-    }
-
-    fn warn(&mut self, code: &str, message: impl Into<String>) {
+    pub fn warn(&mut self, code: &str, message: impl Into<String>) {
         self.warnings.insert(Warning::new(code, message));
     }
 
@@ -219,7 +219,7 @@ impl Tally {
             Status::Failed
         } else if self.mismatched {
             Status::Mismatch
-        } else if self.failed_launches > 0 || self.requests.failed > 0 {
+        } else if self.failed_launches > 0 || (self.requests.failed > 0 && !self.failures_are_misses) {
             Status::Partial
         } else {
             Status::Ok
@@ -284,26 +284,6 @@ impl Tally {
     pub fn observed(&self) -> Observed {
         self.observed.clone().unwrap_or_default()
     }
-}
-
-/// Returns the time during which at least one of the samples was under way. They must be of one attempt.
-fn time_under_way(samples: &[&Sample]) -> Window {
-    Window::union(samples.iter().copied().filter_map(Sample::interval))
-}
-
-/// Returns the task's id and the digest of the generated text, reasoning included, for each request that answered a
-/// task of a suite.
-fn task_answers(samples: &[&Sample]) -> Vec<(String, Sha256)> {
-    let mut answers = Vec::new();
-    for sample in samples {
-        if let Some(request) = sample.request()
-            && let Some(task) = &request.task
-            && let Some(digest) = request.output
-        {
-            answers.push((task.clone(), digest));
-        }
-    }
-    answers
 }
 
 /// Returns the sorted names of the fields in which two observations differ.

@@ -12,7 +12,7 @@ use crate::format::{Reading, Sensor};
 /// An energy counter is trusted only if its readings span at least this share of the time in question.
 const LEAST_ENERGY_COVERAGE: f64 = 0.99;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Timeline {
     /// The readings of each series by its full name, `SOURCE.NAME`, such as `nvidia.gpu0.power_watts`.
     pub tracks: BTreeMap<String, Track>,
@@ -23,39 +23,29 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Reads a launch's `telemetry` attachment, which has one reading in JSON on each line.
-    /// `start_ns` and `end_ns` are when the launch started and ended.
-    pub fn parse(start_ns: u64, end_ns: u64, sensors: &BTreeMap<String, Sensor>, lines: &[u8]) -> Result<Self, String> {
-        let mut readings = Vec::new();
+    /// Takes in a `telemetry` attachment, which has one reading in JSON on each line. `settle` must follow the last.
+    pub fn read(&mut self, lines: &[u8]) -> Result<(), String> {
         for line in serde_json::Deserializer::from_slice(lines).into_iter::<Reading>() {
-            match line {
-                Ok(reading) => readings.push(reading),
-                Err(cause) => return Err(format!("its telemetry cannot be read: {cause}")),
-            }
+            self.add(line.map_err(|cause| format!("its telemetry cannot be read: {cause}"))?);
         }
-        Ok(Self::from_readings(start_ns, end_ns, sensors, readings))
+        Ok(())
     }
 
-    /// Sorts readings, each of which holds all values of one source at one time, into one track for each series.
-    fn from_readings(
-        start_ns: u64,
-        end_ns: u64,
-        sensors: &BTreeMap<String, Sensor>,
-        mut readings: Vec<Reading>,
-    ) -> Self {
-        readings.sort_by_key(|reading| reading.t_ns);
-        let mut tracks = BTreeMap::new();
-        for Reading { source, t_ns, values } in readings {
-            let interval_ns = match sensors.get(&source) {
-                Some(sensor) => sensor.interval_ns,
-                None => 0,
-            };
-            for (name, value) in values {
-                let track = tracks.entry(format!("{source}.{name}")).or_insert(Track::new(interval_ns));
-                track.push(t_ns, value);
-            }
+    /// Adds a reading, which holds all values of one source at one time, to the track of each series.
+    fn add(&mut self, Reading { source, t_ns, values }: Reading) {
+        for (name, value) in values {
+            self.tracks.entry(format!("{source}.{name}")).or_insert(Track::new(0)).push(t_ns, value);
         }
-        Self { tracks, sensors: sensors.clone(), whole: Window::union([(start_ns, end_ns)]) }
+    }
+
+    /// Makes the timeline ready for use. `start_ns` and `end_ns` are when the launch started and ended.
+    pub fn settle(&mut self, start_ns: u64, end_ns: u64, sensors: &BTreeMap<String, Sensor>) {
+        for (series, track) in &mut self.tracks {
+            let source = series.split('.').next().unwrap_or_default();
+            track.settle(sensors.get(source).map_or(0, |sensor| sensor.interval_ns));
+        }
+        self.sensors = sensors.clone();
+        self.whole = Window::union([(start_ns, end_ns)]);
     }
 
     /// Returns the highest reading of a series within the window, or `None` if it has no reading there.
@@ -113,6 +103,9 @@ pub mod tests {
                 }
             }
         }
-        Timeline::from_readings(0, 10 * SECOND, &sensors, readings)
+        let mut timeline = Timeline::default();
+        readings.into_iter().for_each(|reading| timeline.add(reading));
+        timeline.settle(0, 10 * SECOND, &sensors);
+        timeline
     }
 }

@@ -6,7 +6,7 @@
 use super::units::ns_to_seconds;
 use super::window::Window;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Track {
     /// The time in nanoseconds and the value of each reading, in order of time.
     points: Vec<(u64, f64)>,
@@ -19,9 +19,15 @@ impl Track {
         Self { points: Vec::new(), interval_ns }
     }
 
-    /// Adds a reading, which must not be earlier than any that has been added.
+    /// Adds a reading. If that is earlier than another, `settle` must be called before anything is read.
     pub fn push(&mut self, time_ns: u64, value: f64) {
         self.points.push((time_ns, value));
+    }
+
+    /// Puts the readings in order, and notes the planned time between them.
+    pub fn settle(&mut self, interval_ns: u64) {
+        self.points.sort_by_key(|(time_ns, _)| *time_ns);
+        self.interval_ns = interval_ns;
     }
 
     /// Returns the time in nanoseconds and the value of each reading, in order of time.
@@ -85,6 +91,17 @@ impl Track {
     pub fn rise(&self, window: &Window) -> f64 {
         let covered = window.intersection(&self.span());
         covered.stretches().iter().map(|(start, end)| self.value_at(*end) - self.value_at(*start)).sum()
+    }
+
+    /// Returns how much a counter of whole events rose, from the last reading before the window to the first after it.
+    /// Returns `None` if either is missing, or the counter fell, as it does when a server is restarted.
+    pub fn rise_around(&self, window: &Window) -> Option<f64> {
+        let ((start_ns, _), (_, end_ns)) = (window.stretches().first()?, window.stretches().last()?);
+        let before = self.points.partition_point(|(time_ns, _)| time_ns <= start_ns).checked_sub(1)?;
+        let after = self.points.partition_point(|(time_ns, _)| time_ns < end_ns);
+        let readings = self.points.get(before..=after)?;
+        let (first, last) = (self.points[before].1, self.points[after].1);
+        readings.iter().all(|(_, value)| *value >= first).then_some(last - first)
     }
 
     /// Interpolates linearly between the readings on either side of a time, which must lie within their span.

@@ -2,19 +2,46 @@
 
 use std::collections::BTreeMap;
 
-use super::stats::WorkAndTime;
+use super::counted_values::CountedValues;
+use super::stats::{Series, WorkAndTime};
 use crate::format::metric::Metric;
 
+/// A stream keeps this many values of a metric as they are. Beyond that it counts them, to within 0.013% of each.
+const MOST_EXACT_VALUES: usize = 200_000;
+const COUNTED_BITS: u32 = 13;
+
 /// The values of one metric.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct MetricValues {
     pub values: Vec<f64>,
+    /// The values that `compact` has taken out of `values`.
+    counted: CountedValues<COUNTED_BITS>,
     /// The total work and time of all rounds, or `None` if the metric is not the rate of a round.
     pub pooled: Option<WorkAndTime>,
 }
 
+impl MetricValues {
+    fn compact(&mut self) {
+        if self.values.len() > MOST_EXACT_VALUES || !self.counted.is_empty() {
+            for value in std::mem::take(&mut self.values) {
+                self.counted.add(value);
+            }
+        }
+    }
+
+    /// Adds the values to a series, as those of one launch.
+    pub fn add_to(&self, series: &mut Series, block: u32) {
+        if self.counted.is_empty() {
+            return series.add_launch(block, &self.values, self.pooled);
+        }
+        let mut whole = self.clone();
+        whole.compact();
+        series.add_counted_launch(block, &whole.counted.sorted(), self.pooled);
+    }
+}
+
 /// The values of every metric that has any.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ValuesByMetric {
     built_in: BTreeMap<Metric, MetricValues>,
     /// The metrics that a plan or a suite names, such as `check.sum`.
@@ -45,6 +72,19 @@ impl ValuesByMetric {
         }
     }
 
+    /// Adds one round's cost of a million tokens, where a case sets the cost of an hour and generated any.
+    pub fn push_round_cost(&mut self, cost: Option<f64>, gen_tokens: Option<u64>) {
+        if let (Some(cost), Some(tokens @ 1..)) = (cost, gen_tokens) {
+            // As a rate, the cost takes the place of the work, and the tokens that of the time.
+            self.push_rate(Metric::CostPerMillionTokens, WorkAndTime { work: cost, time: tokens as f64 / 1e6 });
+        }
+    }
+
+    /// Keeps the memory that the values take from growing with their number.
+    pub fn compact(&mut self) {
+        self.built_in.values_mut().chain(self.custom.values_mut()).for_each(MetricValues::compact);
+    }
+
     /// Adds one value for each rate that all the parts of a round have: their total work over their total time.
     pub fn push_pooled_rates(&mut self, parts: &[Self]) {
         let Some(first_part) = parts.first() else { return };
@@ -66,15 +106,11 @@ impl ValuesByMetric {
         self.built_in.get(&metric)?.values.first().copied()
     }
 
-    /// Drops the built-in metrics that were introduced after the given analysis version.
-    pub fn drop_metrics_newer_than(&mut self, analysis: u32) {
-        self.built_in.retain(|metric, _| metric.exists_in(analysis));
-    }
-
-    /// Returns the name and the values of each metric, with the built-in metrics first.
-    pub fn into_named(self) -> impl Iterator<Item = (String, MetricValues)> {
-        let built_in = self.built_in.into_iter().map(|(metric, values)| (metric.name().to_owned(), values));
-        built_in.chain(self.custom)
+    /// Returns the name and the values of each metric that runs of this analysis version have.
+    pub fn named(&self, analysis: u32) -> impl Iterator<Item = (&str, &MetricValues)> {
+        let built_in = self.built_in.iter().filter(move |(metric, _)| metric.exists_in(analysis));
+        let custom = self.custom.iter().map(|(name, values)| (name.as_str(), values));
+        built_in.map(|(metric, values)| (metric.name(), values)).chain(custom)
     }
 }
 

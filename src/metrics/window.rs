@@ -30,6 +30,15 @@ impl Window {
         &self.stretches
     }
 
+    pub fn into_stretches(self) -> Vec<(u64, u64)> {
+        self.stretches
+    }
+
+    /// Returns the time from the start of the first stretch to the end of the last.
+    pub fn hull(&self) -> Self {
+        Self::union(self.stretches.first().zip(self.stretches.last()).map(|((start, _), (_, end))| (*start, *end)))
+    }
+
     /// Returns the total length of the stretches.
     pub fn seconds(&self) -> f64 {
         let nanoseconds: f64 = self.stretches.iter().map(|(start, end)| (end - start) as f64).sum();

@@ -52,7 +52,7 @@ fn step_for_open_launches(ledger: &Ledger) -> Option<Step> {
     let case = launch.spec.cases[0];
     let round = launch.cases[0].rounds;
     if round < ledger.case(case)?.config.settings.int(Setting::Repetitions)? {
-        Some(Step::Measure { launch: launch.spec.id, case, rounds: round..round + 1 })
+        Some(Step::Measure { launch: launch.spec.id, case, rounds: round..round + 1, visit: None })
     } else {
         Some(Step::Stop(launch.spec.id))
     }

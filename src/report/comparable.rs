@@ -145,7 +145,7 @@ pub fn total_speed_metric(cases: &[&ReportedCase]) -> Option<DisplayMetric> {
 }
 
 fn is_under_load(case: &ReportedCase) -> bool {
-    case.settings.int_or_zero(Setting::Concurrency) > 1 || case.settings.get(Setting::Rate).is_some()
+    case.settings.int_or_zero(Setting::Concurrency) > 1 || case.settings.schedules_requests()
 }
 
 /// Negates a value if lower is better, so that of two results the greater is always the better.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::compare::diff::{ComparisonAnswer, Diff};
-use crate::format::{QuestionKind, SettingValue, Statistic, Verdict};
+use crate::format::{SettingValue, Statistic, Verdict};
 use crate::metrics::{Basis, TimingVerdict};
 use crate::util::text;
 
@@ -50,8 +50,7 @@ struct ReportedRatio {
 
 impl ReportedDecision {
     pub fn new(run: usize, details: ComparisonAnswer) -> Self {
-        let ComparisonAnswer { question, diff, standing, .. } = &details;
-        let QuestionKind::Compare(comparison) = &question.kind;
+        let ComparisonAnswer { question, comparison, diff, standing, .. } = &details;
         let mut ratios = Vec::new();
         let mut findings = Vec::new();
         for (case, rival) in diff.cases.iter().zip(&standing.rivals) {

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use crate::archive::RunFolder;
 use crate::campaign::Ledger;
 use crate::format::{AnswerText, CaseId, Label, Message, Setting};
 use crate::util::{Error, Result, Sha256};
+use crate::workload::suite::Task;
 
 /// One distinct answer to a task. As JSON, it is a line of `plan review --export`.
 #[derive(Debug, Clone, Serialize)]
@@ -19,7 +20,7 @@ pub struct ReviewAnswer {
     pub task: String,
     /// The digest of the answer together with its reasoning.
     pub answer: Sha256,
-    /// The task's prompt.
+    /// The task's prompt. In a conversation, it goes on with what the user has said since.
     pub messages: Vec<Message>,
     /// The answer, without its reasoning.
     pub text: String,
@@ -85,7 +86,7 @@ pub fn distinct_answers(folder: &RunFolder, ledger: &Ledger) -> Result<Vec<Revie
                 suite: suite.digest,
                 task,
                 answer: digest,
-                messages: prompt.clone(),
+                messages: prompt.said_by(stored.turn).cloned().collect(),
                 text: stored.answer,
                 cases: BTreeSet::new(),
             };
@@ -111,7 +112,7 @@ fn measured_answers(ledger: &Ledger) -> BTreeSet<MeasuredAnswer<'_>> {
     for case in &ledger.graph.cases {
         // The ledger keeps no answers to warm-up requests or failed requests.
         for (_block, launch_answers) in ledger.answers_of(case.id) {
-            for (task, digest) in launch_answers {
+            for (task, digest) in launch_answers.keys() {
                 measured.insert(MeasuredAnswer { case: case.id, task, digest: *digest });
             }
         }
@@ -122,15 +123,8 @@ fn measured_answers(ledger: &Ledger) -> BTreeSet<MeasuredAnswer<'_>> {
 /// The prompts of a suite that is attached to the run.
 struct SuitePrompts {
     digest: Sha256,
-    /// The prompt of each task, by the task's id.
-    prompts: BTreeMap<String, Vec<Message>>,
-}
-
-/// The fields that a review needs from a line of an attached suite.
-#[derive(Deserialize)]
-struct StoredTask {
-    id: String,
-    messages: Vec<Message>,
+    /// Each task, by its id.
+    prompts: BTreeMap<String, Task>,
 }
 
 /// Reads every suite that is attached to the run. The keys are the suites' paths as the plan writes them.
@@ -139,8 +133,8 @@ fn read_suites<'a>(folder: &RunFolder, ledger: &'a Ledger) -> Result<BTreeMap<&'
     for (role, &digest) in &ledger.start.files {
         let Some(path) = role.strip_prefix("suite:") else { continue };
         let mut prompts = BTreeMap::new();
-        for task in read_json_lines::<StoredTask>(folder, digest)? {
-            prompts.insert(task.id, task.messages);
+        for task in read_json_lines::<Task>(folder, digest)? {
+            prompts.insert(task.id.clone(), task);
         }
         suites.insert(path, SuitePrompts { digest, prompts });
     }

@@ -39,7 +39,7 @@ pub fn read_labels(path: &Path, answers: &[ReviewAnswer], default_giver: Option<
     let mut bytes_left = MAX_FILE_BYTES;
     // In a table, the header is the first row that has this column.
     let header_column = "task";
-    for (line_number, row) in rows::read(&content, path, header_column) {
+    for (line_number, row) in rows::read(&content, path, &[header_column]) {
         if errors.len() == rows::MAX_BAD_ROWS {
             errors.push(rows::too_many_bad_rows(path, line_number));
             break;

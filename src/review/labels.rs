@@ -102,11 +102,14 @@ impl Labels {
         let mut series_by_name: BTreeMap<&str, Series> = BTreeMap::new();
         for (block, launch_answers) in ledger.answers_of(case.id) {
             let mut values_by_name: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-            for (task, answer) in launch_answers {
+            for ((task, answer), count) in launch_answers {
                 let key = ReviewKey { suite, task: task.clone(), answer: *answer };
                 let Some(by_name) = self.by_answer.get(&key) else { continue };
                 for (name, by_giver) in by_name {
-                    values_by_name.entry(name).or_default().push(mean_over_givers(by_giver));
+                    values_by_name
+                        .entry(name)
+                        .or_default()
+                        .extend(std::iter::repeat_n(mean_over_givers(by_giver), *count));
                     let givers = case.labelled_by.entry(name.clone()).or_default();
                     givers.extend(by_giver.keys().cloned());
                 }

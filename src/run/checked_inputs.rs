@@ -52,7 +52,7 @@ impl CheckedInputs {
                     checked.paths.insert(input.clone(), model.entry);
                     checked.model_files.insert(name.clone(), model.files);
                 }
-                InputName::Suite(_) => {}
+                InputName::Suite(_) | InputName::Trace(_) => {}
             }
         }
         checked.inputs = inputs;

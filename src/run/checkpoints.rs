@@ -1,14 +1,16 @@
-//! Recording each case of a served launch as soon as it is over, so that stopping the run does not lose it.
+//! Recording each case of a served launch as soon as it is over, and a stream as it goes, so
+//! that stopping the run does not lose it.
 
 use super::context::{LaunchCase, LaunchContext};
 use super::journal::Journal;
 use super::launcher::Launcher;
 use super::outcome::Measurements;
 use super::server::ServerHandle;
-use crate::format::{CaseOutcome, Checkpoint, FIRST_ANALYSIS, Record};
+use crate::format::{CaseOutcome, Checkpoint, FIRST_ANALYSIS, Installment, Record};
 use crate::inputs::InputStore;
 use crate::process::clock;
 use crate::util::Result;
+use crate::workload::Portion;
 
 /// Writes the records that come between the start and the end of one launch.
 pub struct CaseRecorder<'run, 'a, 'journal, 'store> {
@@ -22,6 +24,26 @@ impl CaseRecorder<'_, '_, '_, '_> {
     /// How many of the case's measured requests count from interrupted attempts at this launch.
     pub fn already_measured(&self, case: &LaunchCase) -> u64 {
         self.journal.ledger().already_measured(self.context.start.launch, case.id)
+    }
+
+    /// What a stream has yet to send in this launch, or `None` if the case is no stream.
+    pub fn portion(&self, case: &LaunchCase) -> Option<Portion> {
+        self.journal.ledger().open_case(self.context.start.launch, case.id)?.portion()
+    }
+
+    /// Writes the latest samples of a stream, and the installment that makes them count. Any failure is left out.
+    pub fn write_installment(&mut self, outcome: CaseOutcome, mut measurements: Measurements) -> Result<()> {
+        let context = self.context;
+        let (readings, sensors) = context.take_telemetry();
+        let end_ns = clock::now_ns();
+        let mut outcome = CaseOutcome { failure: None, ..outcome };
+        self.write_samples(&mut outcome, &mut measurements)?;
+        let mut attachments = measurements.attachments(context.secrets);
+        attachments.push(("telemetry", readings.into()));
+        let files = self.journal.attach(attachments)?;
+        let (launch, attempt) = (context.start.launch, context.start.attempt);
+        let installment = Installment { launch, attempt, end_ns, sensors, outcome, files };
+        self.journal.record(Record::Installment(Box::new(context.secrets.scrub_all(installment))))
     }
 
     /// Whether the run has checkpoints. One that the first release began goes on without them.

@@ -64,6 +64,8 @@ pub struct LaunchContext<'a> {
     pub checked: &'a CheckedInputs,
     pub secrets: &'a Secrets,
     pub began: Instant,
+    /// How long its cases plan to send requests for, which `launch-timeout` does not count.
+    pub sending_time: Duration,
     /// How many processes the kernel had killed for lack of memory when the launch began.
     pub oom_kills_before: Option<u64>,
     /// This reads the sensors, from the start of the first process on.
@@ -121,12 +123,22 @@ impl LaunchContext<'_> {
         self.sampler.get_or_init(|| Sampler::start(interval, self.cpus.clone(), engine_pid));
     }
 
-    /// Stops the sensors, and returns their readings and whether each sensor worked.
-    pub fn finish_telemetry(&self) -> (Vec<Reading>, Sensors) {
-        match self.sampler.get() {
-            Some(sampler) => sampler.finish(),
-            None => (Vec::new(), Sensors::new()),
+    /// Stops the sensors, and returns their readings as an attachment, and whether each sensor worked.
+    pub fn finish_telemetry(&self) -> (String, Sensors) {
+        self.recordable(self.sampler.get().map(Sampler::finish))
+    }
+
+    /// Does as `finish_telemetry` with the readings so far, and leaves the sensors running.
+    pub fn take_telemetry(&self) -> (String, Sensors) {
+        self.recordable(self.sampler.get().map(Sampler::take_readings))
+    }
+
+    fn recordable(&self, telemetry: Option<(Vec<Reading>, Sensors)>) -> (String, Sensors) {
+        let (readings, mut sensors) = telemetry.unwrap_or_default();
+        for sensor in sensors.values_mut() {
+            sensor.absent = sensor.absent.take().map(|reason| self.secrets.anonymous(reason));
         }
+        (readings.iter().map(|reading| text::to_json(reading) + "\n").collect(), sensors)
     }
 
     /// A measured sample of this launch that went well.
@@ -164,7 +176,7 @@ impl LaunchContext<'_> {
     /// Returns a failure if the launch has lasted longer than the plan's `launch-timeout`.
     fn timeout_failure(&self) -> Option<Failure> {
         let timeout = self.config().settings.duration(Setting::LaunchTimeout)?;
-        if self.began.elapsed() <= timeout {
+        if self.began.elapsed() <= timeout.saturating_add(self.sending_time) {
             return None;
         }
         let reason = format!("the launch passed its launch-timeout of {}", humantime::format_duration(timeout));

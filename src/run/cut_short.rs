@@ -1,7 +1,6 @@
 //! Choosing the requests that count of a case which a signal has cut short.
 //!
-//! They are the first ones, with no gap, so that the next attempt can go on after them. A request that failed because
-//! the run was being stopped is no failure of the server, and is sent again.
+//! A request that failed because the run was being stopped is no failure of the server, and is sent again.
 
 use super::launcher::SIGNAL_LAG;
 use crate::client::{MeasuredRequest, MeasuredRounds};
@@ -25,9 +24,7 @@ pub fn keep_answered(
     let mut warmups = 0;
     let mut answered = 0;
     for request in requests.iter() {
-        let sample = &request.sample;
-        let was_aborted = sample.error.as_ref().zip(abort_reason).is_some_and(|(error, reason)| error.contains(reason));
-        if was_aborted || (may_be_cut_off(sample) && sample.end_ns >= stop_began_ns) {
+        if was_cut_off(&request.sample, stop_began_ns, abort_reason) {
             break;
         }
         if request.place().warmup {
@@ -41,6 +38,21 @@ pub fn keep_answered(
     }
     requests.truncate(if answered == 0 { 0 } else { warmups + answered as usize });
     measured.outcome.failure = None;
+}
+
+/// Drops the requests of a stream that the stop made fail. The next attempt knows which numbers are missing.
+pub fn keep_answered_of_stream(measured: &mut MeasuredRounds, abort_reason: Option<&str>) {
+    let stop_began_ns = earliest_start_of_stop(&measured.requests);
+    measured.requests.retain(|request| !was_cut_off(&request.sample, stop_began_ns, abort_reason));
+    measured.outcome.failure = None;
+    if measured.requests.iter().all(|request| request.sample.error.is_none()) {
+        measured.outcome.warnings.retain(|warning| warning.code != "conversation-cut");
+    }
+}
+
+fn was_cut_off(sample: &RequestSample, stop_began_ns: u64, abort_reason: Option<&str>) -> bool {
+    let was_aborted = sample.error.as_ref().zip(abort_reason).is_some_and(|(error, reason)| error.contains(reason));
+    was_aborted || (may_be_cut_off(sample) && sample.end_ns >= stop_began_ns)
 }
 
 /// Returns the time from which a failure may be due to the signal, which can reach the engine before we notice it.
@@ -58,6 +70,6 @@ fn earliest_start_of_stop(requests: &[MeasuredRequest]) -> u64 {
 }
 
 /// Whether the request failed, or its stream ended as those of an engine that is shutting down do.
-fn may_be_cut_off(request: &RequestSample) -> bool {
+pub fn may_be_cut_off(request: &RequestSample) -> bool {
     request.error.is_some() || matches!(request.finish_reason.as_deref(), None | Some("abort"))
 }

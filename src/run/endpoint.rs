@@ -8,10 +8,10 @@ use super::Secrets;
 use super::context::LaunchContext;
 use crate::client::{Client, Endpoint, ServerAccess};
 use crate::engine::MODEL_NAME;
-use crate::format::CaseConfig;
+use crate::format::{CaseConfig, RunningServer};
 use crate::inputs::PlanInputs;
 use crate::process::Command;
-use crate::util::{Result, text};
+use crate::util::{Result, http, text};
 
 /// The variables from which llama-server and vLLM take the key that they demand.
 const KEY_VARIABLES: [&str; 2] = ["LLAMA_API_KEY", "VLLM_API_KEY"];
@@ -38,6 +38,20 @@ pub fn of_launch(context: &LaunchContext<'_>) -> Result<Endpoint> {
         listed_models: Vec::new(),
         cache_block_tokens: None,
     })
+}
+
+/// Makes a client whose empty route is a running server's `metrics-url`. The key and the headers go only to the server's
+/// own host and port.
+pub fn metrics_client(context: &LaunchContext<'_>, running: &RunningServer) -> Result<Client> {
+    let urls =
+        [running.metrics_url.clone().unwrap_or_default(), running.url.clone()].map(|url| context.secrets.reveal(url));
+    let mut access = planned_access(context.config(), context.inputs, context.secrets);
+    let [metrics_origin, server_origin] =
+        urls.each_ref().map(|url| http::parse_server_url(url).map(|url| url.origin()));
+    if metrics_origin != server_origin {
+        access = ServerAccess { ca_file: access.ca_file, ..ServerAccess::default() };
+    }
+    Client::new(&urls[0], &access)
 }
 
 /// Fails if a case has a key or a header that cannot be sent, or a `ca-file` that cannot be read.

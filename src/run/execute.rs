@@ -194,12 +194,7 @@ fn start_attachments(request: &RunRequest<'_>) -> Vec<(String, String)> {
         ("manifest".to_owned(), request.manifest_text.clone()),
         ("graph".to_owned(), request.graph.json().to_owned()),
     ];
-    for (model, script) in &request.inputs.scripts {
-        attachments.push((format!("script:{model}"), script.clone()));
-    }
-    for (path, suite) in &request.inputs.suites {
-        attachments.push((format!("suite:{path}"), suite.to_lines()));
-    }
+    attachments.extend(request.inputs.attachments());
     attachments
 }
 

@@ -62,9 +62,9 @@ impl InputWatch {
             let paths = match input {
                 InputName::Engine(name) => store.engine(name, pins)?.files,
                 InputName::Model(name) => store.model(name, pins)?.files,
-                InputName::Suite(path) => {
-                    store.suite(path, pins)?;
-                    // A suite is held in memory, so its file no longer matters.
+                InputName::Suite(_) | InputName::Trace(_) => {
+                    store.check_content(input, pins)?;
+                    // It is held in memory, so its file no longer matters.
                     Vec::new()
                 }
             };

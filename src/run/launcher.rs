@@ -21,13 +21,14 @@ use super::page_cache::PageCache;
 use super::{Secrets, cooldown, engine_environment};
 use crate::campaign::{self, LaunchSpec, Ledger};
 use crate::format::{
-    CaseConfig, CaseOutcome, Commit, Host, InputName, LaunchEnd, LaunchStart, Mismatch, Observed, Record, Reference,
-    Sample, Setting, Warning,
+    CaseConfig, CaseOutcome, Commit, Host, InputName, LaunchEnd, LaunchStart, LevelVisit, Mismatch, Observed, Record,
+    Reference, Sample, Setting, Warning,
 };
 use crate::inputs::{Cache, CacheArea, InputStore, PlanInputs};
 use crate::process::{self, Command, clock, port, stop};
-use crate::util::{Context, Error, Result, Sha256, files, text};
-use crate::workload::{self, Spec};
+use crate::util::{Context, Error, Result, Sha256, files};
+use crate::workload::trace::Trace;
+use crate::workload::{self, Amount, LoadShape, Spec};
 use crate::{engine, telemetry};
 
 /// A signal to all processes of a job, as Slurm sends, may reach the engine this long before it reaches us.
@@ -69,6 +70,8 @@ impl<'a> Launcher<'a> {
         let LaunchResources { host, inputs, checked, secrets, seed, .. } = self.resources;
         let ledger = journal.ledger();
         let cases = launch_cases(spec, ledger)?;
+        let sending_time =
+            cases.iter().map(|case| sending_time(case, ledger, inputs)).fold(Duration::ZERO, Duration::saturating_add);
         let config = &cases[0].config;
         let Some(adapter) = engine::adapter(&config.kind) else {
             return Err(Error::undecided(format!("this version of plan knows no engine of kind `{}`", config.kind)));
@@ -128,6 +131,7 @@ impl<'a> Launcher<'a> {
             checked,
             secrets,
             began: Instant::now(),
+            sending_time,
             oom_kills_before: telemetry::pressure::oom_kills(),
             sampler: OnceLock::new(),
             scratch,
@@ -138,7 +142,7 @@ impl<'a> Launcher<'a> {
     pub fn commit(
         &self,
         context: &LaunchContext<'_>,
-        rounds: Range<u64>,
+        (rounds, visit): (Range<u64>, Option<LevelVisit>),
         mut outcome: CaseOutcome,
         measurements: Measurements,
         journal: &mut Journal<'_>,
@@ -148,8 +152,15 @@ impl<'a> Launcher<'a> {
         self.finish_outcome(&mut outcome, &measurements.samples);
         let files = journal.attach(measurements.attachments(&self.resources.secrets))?;
         self.record_samples(measurements.samples, journal)?;
-        let commit =
-            Commit { launch: context.start.launch, attempt: context.start.attempt, rounds, end_ns, outcome, files };
+        let commit = Commit {
+            launch: context.start.launch,
+            attempt: context.start.attempt,
+            rounds,
+            visit,
+            end_ns,
+            outcome,
+            files,
+        };
         journal.record(Record::Commit(Box::new(self.resources.secrets.scrub_all(commit))))
     }
 
@@ -162,10 +173,7 @@ impl<'a> Launcher<'a> {
         store: &mut InputStore<'_>,
     ) -> Result<()> {
         let secrets = &self.resources.secrets;
-        let (readings, mut sensors) = context.finish_telemetry();
-        for sensor in sensors.values_mut() {
-            sensor.absent = sensor.absent.take().map(|reason| secrets.anonymous(reason));
-        }
+        let (readings, sensors) = context.finish_telemetry();
         let end_ns = clock::now_ns();
         let LaunchOutcome { exit, load_ns, observed, mut outcomes, logs, measurements } = launch;
         let mut observed = observed.without_unrecordable_counts();
@@ -191,7 +199,7 @@ impl<'a> Launcher<'a> {
         for (role, log) in logs {
             attachments.push((role, secrets.scrub(&log).into()));
         }
-        attachments.push(("telemetry", readings.iter().map(|reading| text::to_json(reading) + "\n").collect()));
+        attachments.push(("telemetry", readings.into()));
         let files = journal.attach(attachments)?;
         self.record_samples(measurements.samples, journal)?;
         let end = LaunchEnd {
@@ -324,6 +332,20 @@ fn launch_cases(spec: &LaunchSpec, ledger: &Ledger) -> Result<Vec<LaunchCase>> {
         }
     }
     Ok(cases)
+}
+
+/// Returns how long a case plans to send for, if that is set by a budget, a duration or a trace.
+fn sending_time(case: &LaunchCase, ledger: &Ledger, inputs: &PlanInputs) -> Duration {
+    let question = ledger.case(case.id).and_then(|case| ledger.graph.question(&case.key.phase));
+    if let Some(search) = question.filter(|question| question.capacity_search().is_some()) {
+        return search.budget();
+    }
+    let Some((served, stream)) = case.workload.served().zip(case.workload.stream()) else { return Duration::ZERO };
+    match (stream.amount, served.load) {
+        (Amount::Time(time), _) => time,
+        (_, LoadShape::Recorded { speed }) => Trace::span(case.workload.recorded(&inputs.traces)).div_f64(speed),
+        _ => Duration::ZERO,
+    }
 }
 
 /// If a case has failed, waits for a moment, and returns an error if a signal reaches `plan` meanwhile. The same signal

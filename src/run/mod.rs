@@ -32,6 +32,7 @@ mod resume;
 mod secrets;
 mod served;
 mod server;
+mod server_metrics;
 mod steps;
 
 pub use execute::execute;

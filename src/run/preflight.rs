@@ -5,9 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::{engine_environment, given_gpus};
-use crate::format::{
-    Case, CaseConfig, CaseId, Graph, Host, Lineup, MemoryPolicy, QuestionKind, Setting, SettingValue, Warning,
-};
+use crate::format::{Case, CaseConfig, CaseId, Graph, Host, Lineup, MemoryPolicy, Setting, SettingValue, Warning};
 use crate::inputs::InputStore;
 use crate::inputs::gguf::ModelShape;
 use crate::util::text;
@@ -54,7 +52,7 @@ pub fn phases_loaded_together(graph: &Graph, host: &Host, has_gpu: bool, store: 
     };
     let mut phases = Vec::new();
     for question in &graph.questions {
-        let QuestionKind::Compare(comparison) = &question.kind;
+        let Some(comparison) = question.comparison() else { continue };
         let has_servers = cases_with_known_settings(graph)
             .any(|case| case.key.phase == question.phase && case.config.workload.is_served());
         if has_servers && comparison.together.unwrap_or_else(|| comparison.lineups.iter().all(fits)) {

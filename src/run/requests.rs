@@ -4,7 +4,7 @@ use super::Secrets;
 use super::context::LaunchContext;
 use super::outcome::Measurements;
 use crate::client::{MeasuredRequest, MeasuredRounds};
-use crate::format::{AnswerText, CaseOutcome, RequestSample, Sample, SampleStatus, Warning, Work};
+use crate::format::{AnswerText, CaseOutcome, RequestSample, Sample, SampleStatus, ToolCall, Warning, Work};
 use crate::util::secret_search::Extent;
 use crate::util::{Sha256, text};
 
@@ -52,7 +52,13 @@ pub fn into_measurements(measured: MeasuredRounds, context: &LaunchContext<'_>) 
 fn scrub_answer(text: AnswerText, secrets: &Secrets, extent: Extent) -> AnswerText {
     let reasoning = secrets.scrub_distinctive(&text.reasoning, extent);
     let answer = secrets.scrub_distinctive(&text.answer, extent);
-    AnswerText { reasoning, answer, ..text }
+    let mut tool_calls = text.tool_calls;
+    for ToolCall { id, name, arguments } in &mut tool_calls {
+        for part in [id, name, arguments] {
+            *part = secrets.scrub_distinctive(part, extent);
+        }
+    }
+    AnswerText { reasoning, answer, tool_calls, ..text }
 }
 
 /// Gives the request the digest of its text in each reading in which it worked.

@@ -12,7 +12,6 @@ use crate::format::{
 use crate::inputs::PlanInputs;
 use crate::util::{Error, Result, text};
 use crate::verify::InspectedRun;
-use crate::workload::suite::Suite;
 
 /// All that is needed to repeat a run, taken from that run alone.
 pub struct Rerun {
@@ -51,14 +50,9 @@ impl Rerun {
 
         let start = &ledger.start;
         let mut inputs = PlanInputs::at_recorded_locations(start.inputs.clone())?;
-        for role in start.files.keys() {
-            if let Some(model) = role.strip_prefix("script:") {
-                inputs.scripts.insert(model.to_owned(), attachment_text(original, role)?);
-            } else if let Some(path) = role.strip_prefix("suite:") {
-                let suite = Suite::from_lines(&original.start_attachment(role)?);
-                let suite = suite.ok_or_else(|| Error::finding(format!("the run's suite `{path}` cannot be read")))?;
-                inputs.suites.insert(path.to_owned(), suite);
-            }
+        for role in start.files.keys().filter(|role| PlanInputs::has_role(role)) {
+            let added = inputs.add_attachment(role, attachment_text(original, role)?);
+            added.map_err(|fault| Error::finding(format!("the run's {fault}")))?;
         }
         Ok(Self {
             graph,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use super::checkpoints::CaseRecorder;
@@ -11,11 +12,13 @@ use super::launcher::SIGNAL_LAG;
 use super::outcome::{LaunchOutcome, Measurements};
 use super::server::ServerHandle;
 use super::{cut_short, requests};
-use crate::client::{CaseCircumstances, CaseSession, ServedCase};
-use crate::format::{CaseId, CaseOutcome, Setting};
+use crate::campaign::Ledger;
+use crate::client::{CaseCircumstances, CaseSession, MeasuredRounds, ServedCase, StreamOrder, VisitLimits};
+use crate::format::{CaseId, CaseOutcome, LevelVisit, RequestSample, Setting};
+use crate::metrics::{MetricBasis, meets_objectives};
 use crate::process::{self, stop};
 use crate::util::{Error, Result};
-use crate::workload::Seeds;
+use crate::workload::{Portion, Seeds, Spec};
 
 /// After failed requests we wait this long for the server to die, so that its death can explain them.
 const DEATH_PATIENCE: Duration = Duration::from_millis(1500);
@@ -34,14 +37,12 @@ pub fn run(mut recorder: CaseRecorder<'_, '_, '_, '_>) -> Result<LaunchOutcome> 
             break;
         }
         stop::check().map_err(|signal| launch.server.stop_for(signal))?;
-        let already_measured = recorder.already_measured(case);
-        let mut measured = launch.measure_case(context, case, case.workload.planned_rounds(), already_measured)?;
-        launch.sessions.remove(&case.id);
         // Stopping the server may take longer than a scheduler waits before it kills us, so the records come first.
-        recorder.write_samples(&mut measured.outcome, &mut measured.measurements)?;
-        if recorder.writes_checkpoints() && measured.is_worth_keeping() {
-            recorder.write_checkpoint(case, measured.outcome.clone(), &measured.measurements, &launch.server)?;
-        }
+        let measured = match recorder.portion(case) {
+            Some(portion) => launch.record_stream(&mut recorder, case, portion)?,
+            None => launch.record_rounds(&mut recorder, case)?,
+        };
+        launch.sessions.remove(&case.id);
         if let Some(signal) = measured.signal {
             return Err(launch.server.stop_for(signal));
         }
@@ -81,13 +82,6 @@ struct MeasuredCase {
     signal: Option<Error>,
 }
 
-impl MeasuredCase {
-    /// Whether the recorded samples should count even if the launch never ends. A case that failed is measured again.
-    fn is_worth_keeping(&self) -> bool {
-        self.outcome.samples > 0 && self.outcome.failure.is_none() && !self.lost_the_server
-    }
-}
-
 impl<'a> ServedLaunch<'a> {
     /// Starts or finds the server, and waits until it is ready. If it never is, that is no error here, but becomes the
     /// failure of the launch's cases.
@@ -101,6 +95,8 @@ impl<'a> ServedLaunch<'a> {
         context: &LaunchContext<'a>,
         case: CaseId,
         rounds: Range<u64>,
+        visit: Option<&LevelVisit>,
+        ledger: &Ledger,
     ) -> Result<(CaseOutcome, Measurements)> {
         let Some(case) = context.cases.iter().find(|own| own.id == case) else {
             return Err(Error::invalid(format!("launch {} has no case {case}", context.start.launch)));
@@ -111,7 +107,15 @@ impl<'a> ServedLaunch<'a> {
             let outcome = CaseOutcome { failure: Some(failure.clone()), ..CaseOutcome::new(case.id) };
             return Ok((outcome, Measurements::default()));
         }
-        let mut measured = self.measure_case(context, case, rounds, 0)?;
+        let mut measured = match (visit, case.workload.stream()) {
+            (Some(visit), _) => self.measure_visit(context, case, rounds.start, visit, ledger)?,
+            (None, Some(stream)) => {
+                let portion = Portion::new(0, stream.amount);
+                let order = StreamOrder { portion, first_round: rounds.start, visit: None, hand_over: None };
+                self.measure_stream(context, case, &order, || Ok(()))?
+            }
+            (None, None) => self.measure_rounds(context, case, rounds, 0)?,
+        };
         if let Some(signal) = measured.signal {
             return Err(self.server.stop_for(signal));
         }
@@ -130,22 +134,140 @@ impl<'a> ServedLaunch<'a> {
         self.server.stop(context)
     }
 
-    /// Sends the rounds, less the requests that are `already_measured`. If anything goes wrong with them, finds out
-    /// why.
-    fn measure_case(
+    /// Measures all planned rounds of a case, and writes their samples and their checkpoint.
+    fn record_rounds(
+        &mut self,
+        recorder: &mut CaseRecorder<'_, 'a, '_, '_>,
+        case: &LaunchCase,
+    ) -> Result<MeasuredCase> {
+        let already_measured = recorder.already_measured(case);
+        let mut measured =
+            self.measure_rounds(recorder.context, case, case.workload.planned_rounds(), already_measured)?;
+        recorder.write_samples(&mut measured.outcome, &mut measured.measurements)?;
+        // A case that failed is measured again if the launch never ends.
+        let is_worth_keeping =
+            measured.outcome.samples > 0 && measured.outcome.failure.is_none() && !measured.lost_the_server;
+        if recorder.writes_checkpoints() && is_worth_keeping {
+            recorder.write_checkpoint(case, measured.outcome.clone(), &measured.measurements, &self.server)?;
+        }
+        Ok(measured)
+    }
+
+    /// Measures a stream, and writes its installments as it goes. The result has only its failure.
+    fn record_stream(
+        &mut self,
+        recorder: &mut CaseRecorder<'_, 'a, '_, '_>,
+        case: &LaunchCase,
+        portion: Portion,
+    ) -> Result<MeasuredCase> {
+        let context = recorder.context;
+        // The client holds back if more than one installment is waiting to be written.
+        let (outbox, inbox) = mpsc::sync_channel(1);
+        let hand_over = |measured| drop(outbox.send(measured));
+        let abort = self.server.endpoint.client.abort.clone();
+        let mut write_waiting = || {
+            let Ok(mut measured): std::result::Result<MeasuredRounds, _> = inbox.try_recv() else { return Ok(()) };
+            let has_failures = measured.requests.iter().any(|request| cut_short::may_be_cut_off(&request.sample));
+            if has_failures && stop::sleep(SIGNAL_LAG).is_err() {
+                cut_short::keep_answered_of_stream(&mut measured, abort.reason().as_deref());
+            }
+            let (outcome, measurements) = requests::into_measurements(measured, context);
+            recorder.write_installment(outcome, measurements)
+        };
+        let order = StreamOrder { portion, first_round: 0, visit: None, hand_over: Some(&hand_over) };
+        let last = self.measure_stream(context, case, &order, &mut write_waiting)?;
+        write_waiting()?;
+
+        let outcome = CaseOutcome { failure: last.outcome.failure.clone(), ..CaseOutcome::new(case.id) };
+        recorder.write_installment(last.outcome, last.measurements)?;
+        if outcome.failure.is_none() && last.signal.is_none() && !last.lost_the_server {
+            recorder.write_checkpoint(case, outcome.clone(), &Measurements::default(), &self.server)?;
+        }
+        Ok(MeasuredCase { outcome, measurements: Measurements::default(), ..last })
+    }
+
+    /// Sends one visit of a capacity search.
+    fn measure_visit(
+        &mut self,
+        context: &LaunchContext<'a>,
+        case: &LaunchCase,
+        round: u64,
+        visit: &LevelVisit,
+        ledger: &Ledger,
+    ) -> Result<MeasuredCase> {
+        let config = case.config.at_level(visit.value);
+        let spec = Spec::parse(&config, &ledger.graph.pins).map_err(|cause| Error::invalid(cause.to_string()))?;
+        let seeds = Seeds::new(context.seed, &config.settings, case.prompt_variant);
+        self.session(context, case)?.0.change_level(spec, config.settings.clone(), seeds);
+
+        let basis = MetricBasis { settings: &config.settings, analysis: context.analysis };
+        let is_miss = |request: &RequestSample| !meets_objectives(request, basis).unwrap_or(request.error.is_none());
+        let time_limit = Duration::from_millis(visit.time_limit_ms);
+        let limits = VisitLimits { is_miss: &is_miss, most_misses: visit.most_misses, time_limit };
+        let order =
+            StreamOrder { portion: Portion::of_visit(visit), first_round: round, visit: Some(limits), hand_over: None };
+        self.measure_stream(context, case, &order, || Ok(()))
+    }
+
+    /// Sends a stream, and calls `meanwhile` again and again while it does.
+    fn measure_stream(
+        &mut self,
+        context: &LaunchContext<'a>,
+        case: &LaunchCase,
+        order: &StreamOrder<'_>,
+        meanwhile: impl FnMut() -> Result<()>,
+    ) -> Result<MeasuredCase> {
+        let (session, server) = self.session(context, case)?;
+        server.read_metrics(context);
+        let (measured, signal) =
+            server.watch_until_signal(context, |runtime| session.stream(runtime, order), meanwhile);
+        Ok(self.explain(context, case, measured, signal, cut_short::keep_answered_of_stream))
+    }
+
+    /// Sends the rounds, less the requests that are `already_measured`.
+    fn measure_rounds(
         &mut self,
         context: &LaunchContext<'a>,
         case: &LaunchCase,
         rounds: Range<u64>,
         already_measured: u64,
     ) -> Result<MeasuredCase> {
+        let (session, server) = self.session(context, case)?;
+        server.read_metrics(context);
+        let measuring = session.measure(rounds, already_measured);
+        let (measured, signal) = server.watch_until_signal(context, |runtime| runtime.block_on(measuring), || Ok(()));
+        Ok(self.explain(context, case, measured, signal, |measured, abort_reason| {
+            if let Some(spec) = case.workload.served() {
+                cut_short::keep_answered(measured, spec, already_measured, abort_reason);
+            }
+        }))
+    }
+
+    /// Returns the case's session, which it opens the first time, and the server.
+    fn session(
+        &mut self,
+        context: &LaunchContext<'a>,
+        case: &LaunchCase,
+    ) -> Result<(&mut CaseSession<'a>, &mut ServerHandle)> {
         let session = match self.sessions.entry(case.id) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(open_session(&mut self.server, context, case, self.has_been_used)?),
         };
         self.has_been_used = true;
-        let (mut measured, mut signal) =
-            self.server.watch_until_signal(context, session.measure(rounds, already_measured));
+        Ok((session, &mut self.server))
+    }
+
+    /// Finds out why, if anything went wrong with what was measured. After a signal, `keep_answered` is given the
+    /// requests and the reason with which they were aborted.
+    fn explain(
+        &mut self,
+        context: &LaunchContext<'a>,
+        case: &LaunchCase,
+        mut measured: MeasuredRounds,
+        mut signal: Option<Error>,
+        keep_answered: impl FnOnce(&mut MeasuredRounds, Option<&str>),
+    ) -> MeasuredCase {
+        self.server.read_metrics(context);
         // Give the heap that the requests took back to the kernel, since the engine shares this machine's memory.
         process::return_memory();
 
@@ -154,18 +276,19 @@ impl<'a> ServedLaunch<'a> {
         if went_wrong && signal.is_none() {
             signal = self.look_for_cause(context).err();
         }
-        if let (Some(_), Some(spec)) = (&signal, case.workload.served()) {
-            let abort_reason = self.server.endpoint.client.abort.reason();
-            cut_short::keep_answered(&mut measured, spec, already_measured, abort_reason.as_deref());
+        if signal.is_some() {
+            keep_answered(&mut measured, self.server.endpoint.client.abort.reason().as_deref());
         }
         let lost_the_server = went_wrong && signal.is_none() && self.server.failure.is_some();
         let (mut outcome, measurements) = requests::into_measurements(measured, context);
-        if let Some(path) = case.config.settings.text(Setting::Suite)
-            && let Some(suite) = context.inputs.suites.get(path)
-        {
+        let (settings, inputs) = (&case.config.settings, context.inputs);
+        if let Some((path, suite)) = settings.text(Setting::Suite).and_then(|path| inputs.suites.get_key_value(path)) {
             outcome.warnings.extend(suite.ignored_fields.warning(path));
         }
-        Ok(MeasuredCase { outcome, measurements, lost_the_server, signal })
+        if let Some((path, trace)) = settings.text(Setting::Trace).and_then(|path| inputs.traces.get_key_value(path)) {
+            outcome.warnings.extend(trace.warning(path));
+        }
+        MeasuredCase { outcome, measurements, lost_the_server, signal }
     }
 
     /// Notes the server's failure if it is gone. The only error is a signal, which has then probably ended it too.
@@ -197,6 +320,7 @@ fn open_session<'a>(
             plan_sets_temperature: case.plan_sets_temperature,
         },
         suites: &context.inputs.suites,
+        traces: &context.inputs.traces,
         tokenizer: context.checked.tokenizer(&case.config),
     };
     match server.watch_during(context, CaseSession::open(server.endpoint.clone(), served_case))? {

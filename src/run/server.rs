@@ -11,6 +11,7 @@ use tokio::runtime::Runtime;
 use super::context::{self, LaunchContext, ProcessRole, STOP_GRACE};
 use super::endpoint;
 use super::outcome::LaunchOutcome;
+use super::server_metrics::ServerMetrics;
 use crate::client::{Endpoint, RequestError};
 use crate::engine::{self, Loading};
 use crate::format::{Failure, FailureKind, Observed, ProcessExit, Reference};
@@ -35,6 +36,8 @@ pub struct ServerHandle {
     pub load_ns: Option<u64>,
     /// What the server said about itself once it was ready.
     self_descriptions: Vec<Value>,
+    /// This is `None` unless the server publishes metrics.
+    metrics: Option<ServerMetrics>,
     /// Why the server cannot be used, or can no longer be.
     pub failure: Option<Failure>,
 }
@@ -56,6 +59,7 @@ impl ServerHandle {
             process: None,
             load_ns: None,
             self_descriptions: Vec::new(),
+            metrics: None,
             failure: None,
         };
         if context.config().remote.is_some() {
@@ -74,6 +78,7 @@ impl ServerHandle {
         if server.failure.is_none() {
             server.fetch_self_descriptions(context)?;
             server.endpoint.cache_block_tokens = server.observe(context).cache_block_tokens;
+            server.metrics = ServerMetrics::follow(context, &server.endpoint)?;
         }
         Ok(server)
     }
@@ -191,7 +196,7 @@ impl ServerHandle {
         context: &LaunchContext<'_>,
         work: impl Future<Output = T> + Send,
     ) -> Result<T> {
-        let (result, signal) = self.watch_until_signal(context, work);
+        let (result, signal) = self.watch_until_signal(context, |runtime| runtime.block_on(work), || Ok(()));
         match signal {
             Some(signal) => Err(self.stop_for(signal)),
             None => Ok(result),
@@ -199,10 +204,12 @@ impl ServerHandle {
     }
 
     /// Does as `watch_during`, but after a signal leaves the server up, and returns the work's result beside it.
+    /// It calls `meanwhile` again and again, and treats an error from that like a signal.
     pub fn watch_until_signal<T: Send>(
         &mut self,
         context: &LaunchContext<'_>,
-        work: impl Future<Output = T> + Send,
+        work: impl FnOnce(&Runtime) -> T + Send,
+        mut meanwhile: impl FnMut() -> Result<()>,
     ) -> (T, Option<Error>) {
         let Self { runtime, endpoint, process, failure, .. } = self;
         let abort = &endpoint.client.abort;
@@ -212,13 +219,13 @@ impl ServerHandle {
             let worker = scope.spawn(|| {
                 // The channel closes when this is dropped, even in a panic.
                 let _still_working = still_working;
-                runtime.block_on(work)
+                work(runtime)
             });
             while work_ended.recv_timeout(stop::CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                match find_failure(context, process.as_mut(), Duration::ZERO) {
+                match meanwhile().and_then(|()| find_failure(context, process.as_mut(), Duration::ZERO)) {
                     Ok(None) => {}
                     Ok(Some(found)) => abort.raise(&failure.get_or_insert(found).reason),
-                    Err(error) => abort.raise(&signal.insert(error).message),
+                    Err(error) => abort.raise(&signal.get_or_insert(error).message),
                 }
             }
             worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -233,8 +240,16 @@ impl ServerHandle {
         (result, signal)
     }
 
+    /// Reads the server's own metrics now, if it has any and has not failed.
+    pub fn read_metrics(&mut self, context: &LaunchContext<'_>) {
+        if let (Some(metrics), false) = (&mut self.metrics, self.endpoint.client.abort.is_raised()) {
+            metrics.read_now(context);
+        }
+    }
+
     /// Keeps the server from using any CPU, or lets it go on. One that was already running is left alone.
     pub fn set_paused(&mut self, paused: bool) {
+        self.metrics.iter().for_each(|metrics| metrics.set_resting(paused));
         if let Some(process) = &mut self.process {
             process.child.set_paused(paused);
         }
@@ -265,6 +280,7 @@ impl ServerHandle {
     pub fn stop(self, context: &LaunchContext<'_>) -> LaunchOutcome {
         let mut launch = LaunchOutcome { load_ns: self.load_ns, ..LaunchOutcome::default() };
         let mut failure = self.failure;
+        self.metrics.iter().for_each(|metrics| metrics.set_resting(true));
         if let Some(ServerProcess { mut child, log }) = self.process {
             let exit = child.stop_program_first(context::grace_after(failure.as_ref()));
             let cpus = child.cpus.take();

@@ -10,7 +10,7 @@ use super::launcher::Launcher;
 use super::served::{self, ServedLaunch};
 use super::{bench, command};
 use crate::campaign::{Decision, LaunchSpec, Step};
-use crate::format::{CaseId, LaunchId, Record, Workload};
+use crate::format::{CaseId, LaunchId, LevelVisit, Record, Workload};
 use crate::inputs::InputStore;
 use crate::util::{Error, Result};
 
@@ -35,7 +35,7 @@ pub fn take_all(launcher: Launcher<'_>, journal: &mut Journal<'_>, store: &mut I
         match runner.journal.next_step() {
             Step::Launch(spec) => runner.run_whole_launch(&spec)?,
             Step::Start(spec) => runner.start_server(&spec)?,
-            Step::Measure { launch, case, rounds } => runner.measure(launch, case, rounds)?,
+            Step::Measure { launch, case, rounds, visit } => runner.measure(launch, case, rounds, visit)?,
             Step::Stop(launch) => runner.stop_server(launch)?,
             Step::Decide(Decision::Winner(selection)) => runner.journal.record(Record::Selection(selection))?,
             Step::Decide(Decision::Answer(answer)) => runner.journal.record(Record::Answer(answer))?,
@@ -50,7 +50,7 @@ impl StepRunner<'_, '_, '_, '_> {
         let context = self.launcher.begin(spec, self.journal, self.store)?;
         let outcome = match context.config().workload {
             Workload::Bench => bench::run(&context)?,
-            Workload::Synthetic | Workload::Tasks => served::run(CaseRecorder {
+            Workload::Synthetic | Workload::Tasks | Workload::Trace => served::run(CaseRecorder {
                 context: &context,
                 launcher: &mut self.launcher,
                 journal: self.journal,
@@ -77,11 +77,12 @@ impl StepRunner<'_, '_, '_, '_> {
     }
 
     /// Measures some rounds of a case on a server that is kept open, and writes their samples and their `commit`.
-    fn measure(&mut self, launch: LaunchId, case: CaseId, rounds: Range<u64>) -> Result<()> {
+    fn measure(&mut self, launch: LaunchId, case: CaseId, rounds: Range<u64>, visit: Option<LevelVisit>) -> Result<()> {
         self.give_the_machine_to(launch);
         let KeptLaunch { served, context } = self.kept.get_mut(&launch).ok_or_else(|| not_open(launch))?;
-        let (outcome, measurements) = served.measure(context, case, rounds.clone())?;
-        self.launcher.commit(context, rounds, outcome, measurements, self.journal)
+        let (outcome, measurements) =
+            served.measure(context, case, rounds.clone(), visit.as_ref(), self.journal.ledger())?;
+        self.launcher.commit(context, (rounds, visit), outcome, measurements, self.journal)
     }
 
     fn stop_server(&mut self, launch: LaunchId) -> Result<()> {

@@ -24,3 +24,4 @@ mod tree;
 pub use machine::{can_read_cpu_energy, describe_machine, hottest_celsius};
 pub use probe::probe;
 pub use sampler::Sampler;
+pub use source::{ReadingValues, TelemetrySource};

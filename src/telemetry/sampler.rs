@@ -31,6 +31,9 @@ const LAST_READING_TIMEOUT: Duration = Duration::from_millis(250);
 /// The name of the one source that follows a tool's processes rather than the engine's.
 const CLIENT_SOURCE: &str = "client";
 
+const SERVER_SOURCE: &str = "server";
+const MIN_SERVER_INTERVAL: Duration = Duration::from_secs(1);
+
 /// How much one reading of a source costs the machine.
 #[derive(Clone, Copy, PartialEq)]
 enum ReadingCost {
@@ -80,6 +83,17 @@ impl Sampler {
         }
     }
 
+    /// Reads a server's own metrics as a source, at most once a second since answering takes some of its time.
+    pub fn follow_server(&self, source: impl TelemetrySource + 'static) {
+        self.add_source(SERVER_SOURCE, ReadingCost::Cheap, || Ok(source));
+    }
+
+    /// Takes one more reading of the server's metrics, at once, so that its counters are known just around some work.
+    pub fn read_server_now(&self, source: &mut impl TelemetrySource) {
+        let (name, cost, shared) = (SERVER_SOURCE, ReadingCost::Cheap, self.shared.clone());
+        SourceReader { name, cost, interval: self.interval, shared, has_succeeded: true }.read_once(source);
+    }
+
     /// Starts a thread that opens a source and keeps reading it. An error from `open` says why the source is absent.
     fn add_source<S: TelemetrySource>(
         &self,
@@ -87,15 +101,15 @@ impl Sampler {
         cost: ReadingCost,
         open: impl FnOnce() -> Result<S, String> + Send + 'static,
     ) {
+        let interval = if name == SERVER_SOURCE { self.interval.max(MIN_SERVER_INTERVAL) } else { self.interval };
         // The lock is held until this function returns, so that the thread cannot finish before it has been counted.
         let mut state = self.shared.lock();
         // This reason stands if the source is stuck, or its thread never starts.
         let absent = Some("it did not answer".to_owned());
-        let sensor = Sensor { interval_ns: self.interval.as_nanos() as u64, absent, errors: 0 };
+        let sensor = Sensor { interval_ns: interval.as_nanos() as u64, absent, errors: 0 };
         state.sensors.insert(name.to_owned(), sensor);
 
-        let reader =
-            SourceReader { name, cost, interval: self.interval, shared: self.shared.clone(), has_succeeded: false };
+        let reader = SourceReader { name, cost, interval, shared: self.shared.clone(), has_succeeded: false };
         let spawned = std::thread::Builder::new().spawn(move || reader.run(open()));
         if spawned.is_ok() && cost == ReadingCost::Cheap {
             state.cheap_sources_running += 1;
@@ -107,7 +121,13 @@ impl Sampler {
     /// A source that is still busy after `LAST_READING_TIMEOUT` is left behind.
     pub fn finish(&self) -> (Vec<Reading>, Sensors) {
         self.request_stop();
-        let mut state = self.shared.wait_while(LAST_READING_TIMEOUT, |state| state.cheap_sources_running > 0);
+        drop(self.shared.wait_while(LAST_READING_TIMEOUT, |state| state.cheap_sources_running > 0));
+        self.take_readings()
+    }
+
+    /// Takes out the readings so far, in order of time, and returns them together with how each source has fared.
+    pub fn take_readings(&self) -> (Vec<Reading>, Sensors) {
+        let mut state = self.shared.lock();
         let mut readings = std::mem::take(&mut state.readings);
         readings.sort_by_key(|reading| reading.t_ns);
         (readings, state.sensors.clone())

@@ -1,6 +1,7 @@
 //! Helpers that know nothing of benchmarks: text, files, digests and errors.
 
 pub mod anonymous;
+mod bad_rows;
 mod digest;
 mod error;
 pub mod files;
@@ -16,6 +17,7 @@ mod stray_quotes;
 pub mod strict_json;
 pub mod text;
 
+pub use bad_rows::BadRows;
 pub use digest::Sha256;
 pub use error::{Context, Error, Exit, Result};
 pub use groups::grouped;

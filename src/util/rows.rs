@@ -21,6 +21,9 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many records at the top of a table are searched for its header.
 const HEADER_SEARCH_RECORDS: usize = 50;
 
+/// A header with a known title is looked for this far down, so that a long table is not parsed for each guess.
+const LAST_HEADER_RECORD: usize = 10_000;
+
 /// A line that is appended to a table to detect a quote that is never closed. Such a quote takes in the rest of the
 /// text, so its record then ends with this marker.
 const END_MARKER: &str = "\u{1}";
@@ -65,16 +68,17 @@ impl FileRow {
 
 /// Reads the rows of a file, whose format is guessed from its first character and then from the ending of `path`.
 ///
-/// If the file is a table, its header is the first row that has several cells, one of which is the title `key`.
-pub fn read<'a>(content: &'a str, path: &Path, key: &str) -> NumberedRows<'a> {
+/// If the file is a table, its header is the first row with a cell that is one of the titles in `keys`. An earlier key
+/// is looked for in the whole file before a later one.
+pub fn read<'a>(content: &'a str, path: &Path, keys: &[&str]) -> NumberedRows<'a> {
     let content = without_code_fence(content);
     let named_as_json = path.extension().is_some_and(|ending| ending == "jsonl" || ending == "json");
     let json_sequence = JsonSequenceRows { rest: content, line: 1 };
     match content.trim_start().chars().next() {
-        Some('[') => Box::new(json_array_rows(content).into_iter()),
+        Some('[') => json_array_rows(content),
         Some('{') | None => Box::new(json_sequence),
         Some(_) if named_as_json => Box::new(json_sequence),
-        Some(_) => Box::new(table_rows_with_column(content, key).into_iter()),
+        Some(_) => Box::new(table_rows(content, keys).into_iter()),
     }
 }
 
@@ -141,47 +145,56 @@ fn first_value_length(text: &str) -> usize {
 }
 
 /// Reads the elements of a JSON array. A broken array gives a single error, at the line of the fault.
-fn json_array_rows(content: &str) -> Vec<NumberedRow> {
+fn json_array_rows(content: &str) -> NumberedRows<'_> {
     let elements: Vec<&RawValue> = match serde_json::from_str(content) {
         Ok(elements) => elements,
         // `parse` fails on the same text, and words the error as it does for any other row.
-        Err(cause) => return vec![(cause.line(), FileRow::of_json(content))],
+        Err(cause) => return Box::new(std::iter::once((cause.line(), FileRow::of_json(content)))),
     };
-    let mut rows = Vec::with_capacity(elements.len());
     let mut line = 1;
     let mut previous_offset = 0;
-    for element in elements {
+    Box::new(elements.into_iter().map(move |element| {
         // The element is a slice of `content`, so the distance between their addresses is its offset.
         let offset = element.get().as_ptr().addr() - content.as_ptr().addr();
         line += count_line_ends(&content[previous_offset..offset]);
         previous_offset = offset;
-        rows.push((line, FileRow::of_json(element.get())));
-    }
-    rows
+        (line, FileRow::of_json(element.get()))
+    }))
 }
 
 fn count_line_ends(text: &str) -> usize {
     text.matches('\n').count()
 }
 
-/// Reads a table whose header is the first record that has several cells, one of which is the title `key`.
-/// The separators are tried in turn until one gives such a record.
-fn table_rows_with_column(content: &str, key: &str) -> Vec<NumberedRow> {
-    if let Some(rows) = markdown_rows_with_column(content, key) {
+fn table_rows(content: &str, keys: &[&str]) -> Vec<NumberedRow> {
+    if let Some(rows) = keys.iter().find_map(|key| table_rows_with_column(content, key)) {
         return rows;
     }
+    let first_record = records(content, b',').next().unwrap_or_default();
+    if first_record.len() == 1 && keys.contains(&column_name(&first_record[0]).as_str()) {
+        return rows_under_header(content, b',', 0);
+    }
+    vec![(1, Err(format!("this is neither JSON nor a table with a column `{}`", keys.join("` or `"))))]
+}
+
+/// Reads a table whose header is the first record that has several cells, one of which is the title `key`.
+/// The separators are tried in turn until one gives such a record. Returns `None` if none does.
+fn table_rows_with_column(content: &str, key: &str) -> Option<Vec<NumberedRow>> {
+    if let Some(rows) = markdown_rows_with_column(content, key) {
+        return Some(rows);
+    }
     for separator in SEPARATORS {
-        for (position, record) in records(content, separator).enumerate() {
+        for (position, record) in records(content, separator).take(LAST_HEADER_RECORD).enumerate() {
             if record.len() > 1 && record.iter().any(|title| column_name(title) == key) {
                 let faults = stray_quotes::find(content, separator, record.len());
                 if faults.is_empty() {
-                    return rows_under_header(content, separator, position);
+                    return Some(rows_under_header(content, separator, position));
                 }
-                return faults.into_iter().map(|(line, cause)| (line, Err(cause.to_owned()))).collect();
+                return Some(faults.into_iter().map(|(line, cause)| (line, Err(cause.to_owned()))).collect());
             }
         }
     }
-    vec![(1, Err(format!("this is neither JSON nor a table with a column `{key}`")))]
+    None
 }
 
 /// Reads the rows of every Markdown table that has the column `key`. Returns `None` unless the first header with that
@@ -191,7 +204,8 @@ fn markdown_rows_with_column(content: &str, key: &str) -> Option<Vec<NumberedRow
     let names_key = |line: &str| {
         line.split(SEPARATORS.map(char::from)).count() > 1 && line.split(SEPARATORS.map(char::from)).any(is_key)
     };
-    let mut lines = (1..).zip(content.lines()).skip_while(|(_, line)| !names_key(line)).peekable();
+    let mut lines =
+        (1..).zip(content.lines()).skip(content.lines().take(LAST_HEADER_RECORD).position(names_key)?).peekable();
     lines.clone().nth(1).filter(|(_, line)| is_markdown_rule(line))?;
 
     let mut header = None;

@@ -2,14 +2,14 @@
 //!
 //! A launch is *open* from its start record to its end record. Its samples *count* towards the figures once it has
 //! ended, unless it is then retried. A *commit* is a record that makes the samples so far count while it is still open.
-//! A *checkpoint* makes those of one case count if it never ends.
+//! A *checkpoint* makes those of one case count if it never ends, and an *installment* those of one case so far.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use super::InspectedRun;
 use crate::archive::{ChainReader, NextLine};
-use crate::format::{CaseId, LaunchEnd, LaunchId, LaunchStart, Record, Sample};
-use crate::util::{Error, Result};
+use crate::format::{CaseId, CitedFiles, LaunchEnd, LaunchId, LaunchStart, Record, Sample};
+use crate::util::{Error, Result, Sha256};
 
 /// An attempt at a launch whose samples count. A launch that was interrupted may have several.
 pub struct CountedLaunch {
@@ -18,26 +18,28 @@ pub struct CountedLaunch {
     pub samples: Vec<Sample>,
     /// This is `None` if the run was stopped while the launch was open, so that only some of its samples count.
     pub end: Option<Box<LaunchEnd>>,
+    /// The attachments with its telemetry, in order.
+    pub telemetry: Vec<Sha256>,
 }
 
 /// A launch whose end has not been read yet.
 struct PartlyReadLaunch {
     start: Box<LaunchStart>,
     samples: Vec<Sample>,
-    /// How many of `samples` a commit has covered, or `None` before the first commit.
-    committed: Option<usize>,
-    cases_with_checkpoint: HashSet<CaseId>,
+    /// For each case that has had a commit, a checkpoint or an installment, how many `samples` there were by the latest.
+    covered: HashMap<CaseId, usize>,
+    telemetry: Vec<Sha256>,
 }
 
 impl PartlyReadLaunch {
     /// Returns what counts of the launch if it never ends, or `None` if nothing does.
-    fn interrupt(mut self) -> Option<CountedLaunch> {
-        match self.committed {
-            Some(committed) => self.samples.truncate(committed),
-            None if self.cases_with_checkpoint.is_empty() => return None,
-            None => self.samples.retain(|sample| self.cases_with_checkpoint.contains(&sample.case)),
+    fn interrupt(self) -> Option<CountedLaunch> {
+        if self.covered.is_empty() {
+            return None;
         }
-        Some(CountedLaunch { start: self.start, samples: self.samples, end: None })
+        let is_covered = |(position, sample): &(usize, Sample)| self.covered.get(&sample.case) > Some(position);
+        let samples = self.samples.into_iter().enumerate().filter(is_covered).map(|(_, sample)| sample).collect();
+        Some(CountedLaunch { start: self.start, samples, end: None, telemetry: self.telemetry })
     }
 }
 
@@ -74,8 +76,8 @@ fn apply_record(record: Record, open: &mut BTreeMap<LaunchId, PartlyReadLaunch>)
     let mut counted = Vec::new();
     match record {
         Record::LaunchStart(start) => {
-            let cases_with_checkpoint = HashSet::new();
-            let launch = PartlyReadLaunch { start, samples: Vec::new(), committed: None, cases_with_checkpoint };
+            let launch =
+                PartlyReadLaunch { start, samples: Vec::new(), covered: HashMap::new(), telemetry: Vec::new() };
             open.insert(launch.start.launch, launch);
         }
         Record::Sample(sample) if !sample.warmup => {
@@ -83,27 +85,29 @@ fn apply_record(record: Record, open: &mut BTreeMap<LaunchId, PartlyReadLaunch>)
                 launch.samples.push(*sample);
             }
         }
-        Record::Commit(commit) => {
-            if let Some(launch) = open.get_mut(&commit.launch) {
-                launch.committed = Some(launch.samples.len());
-            }
-        }
-        Record::Checkpoint(checkpoint) => {
-            if let Some(launch) = open.get_mut(&checkpoint.launch) {
-                launch.cases_with_checkpoint.insert(checkpoint.outcome.case);
-            }
-        }
+        Record::Commit(commit) => cover(open, commit.launch, commit.outcome.case, &commit.files),
+        Record::Checkpoint(checkpoint) => cover(open, checkpoint.launch, checkpoint.outcome.case, &checkpoint.files),
+        Record::Installment(latest) => cover(open, latest.launch, latest.outcome.case, &latest.files),
         Record::LaunchEnd(end) => {
-            if let Some(launch) = open.remove(&end.launch)
+            if let Some(PartlyReadLaunch { start, samples, mut telemetry, .. }) = open.remove(&end.launch)
                 && !end.retried
             {
-                counted.push(CountedLaunch { start: launch.start, samples: launch.samples, end: Some(end) });
+                telemetry.extend(end.files.get("telemetry"));
+                counted.push(CountedLaunch { start, samples, end: Some(end), telemetry });
             }
         }
         Record::Interrupt(_) | Record::Resume(_) => counted = interrupt_all(open),
         _ => {}
     }
     counted
+}
+
+/// Notes that a case's samples so far count, even if their launch never ends.
+fn cover(open: &mut BTreeMap<LaunchId, PartlyReadLaunch>, launch: LaunchId, case: CaseId, files: &CitedFiles) {
+    if let Some(launch) = open.get_mut(&launch) {
+        launch.covered.insert(case, launch.samples.len());
+        launch.telemetry.extend(files.get("telemetry"));
+    }
 }
 
 /// Closes every open launch, because the run was stopped, and returns what counts of them.

@@ -5,7 +5,7 @@
 use std::fmt::Display;
 
 use super::suite::Task;
-use super::{ServedSpec, Spec, SyntheticSpec};
+use super::{Lengths, ServedSpec, Spec};
 use crate::format::{CaseOutcome, CountedBy, Mismatch, RequestSample, Setting, Warning};
 
 /// The most that a chat template has in common between different prompts. Common templates stay near 30 tokens.
@@ -17,6 +17,9 @@ pub const CALIBRATION_TOKENS: u64 = 8;
 
 /// The code of the warning that prompts missed their length because nothing could count their tokens.
 pub const LENGTH_ESTIMATED: &str = "length-estimated";
+
+/// What a mismatch is called if a chat template leaves a task's tools out of the prompt.
+pub const TOOLS: &str = "tools";
 
 /// Different prose can open with the same few words by chance.
 const CHANCE_TOKENS: u64 = 8;
@@ -45,6 +48,8 @@ pub struct AnsweredRequest<'a> {
     pub task: Option<&'a Task>,
     /// The number of tokens in the task's text, if a tokenizer has counted them.
     pub task_tokens: Option<u64>,
+    /// The lengths that a generated request asked for, if they are known.
+    pub lengths: Option<Lengths>,
 }
 
 /// What was learned of the server, by which its answers are judged.
@@ -83,21 +88,48 @@ impl RequestFindings<'_> {
     pub fn check(&mut self, requests: &[AnsweredRequest<'_>]) {
         let Some(served) = self.spec.served() else { return };
         for answered in requests {
+            self.check_conversation_is_whole(answered);
             if answered.warmup || answered.request.error.is_some() {
                 continue;
             }
             self.check_stream(answered.request);
-            match self.spec {
-                Spec::Synthetic(synthetic) => self.check_lengths(synthetic, answered.request),
-                Spec::Tasks(tasks) if tasks.thinking == Some(false) => self.check_no_reasoning(answered),
-                _ => {}
+            if let Some(lengths) = answered.lengths {
+                self.check_lengths(lengths, answered.request);
+            }
+            if matches!(self.spec, Spec::Tasks(tasks) if tasks.thinking == Some(false)) {
+                self.check_no_reasoning(answered);
             }
             if let Some(task) = answered.task {
                 self.check_prompt_is_whole(task, answered);
+                self.check_turn_is_new(task, answered.request);
             }
             self.check_cache(served, answered);
         }
         self.check_speculation(served, requests);
+    }
+
+    fn check_conversation_is_whole(&mut self, answered: &AnsweredRequest<'_>) {
+        if let (Some(task), Some(turn), Some(_)) = (answered.task, answered.request.turn, &answered.request.error)
+            && turn < task.turn_count()
+        {
+            self.warn("conversation-cut", "a request failed, so the later turns of its conversation were not sent");
+        }
+    }
+
+    /// Warns if the server had cached what the user says in this turn, which it can only know from an earlier round.
+    fn check_turn_is_new(&mut self, task: &Task, request: &RequestSample) {
+        let (Some(_), Some(cached), Some(prompt_tokens)) = (request.turn, request.cached_tokens, request.prompt_tokens)
+        else {
+            return;
+        };
+        let new_words = task.said_by(request.turn).last().map_or(0, |said| said.text().split_whitespace().count());
+        if prompt_tokens.saturating_sub(cached) < (new_words as u64 / 2).max(2) {
+            self.warn(
+                "turn-cached",
+                "the server had a new turn of a conversation cached already, as from an earlier round or launch, \
+                 so its ttft_ms is too good; restart the server, or use a larger suite and fewer repetitions",
+            );
+        }
     }
 
     /// Adds a mismatch if the model reasoned, whether the server streamed that or only counted it.
@@ -179,9 +211,9 @@ impl RequestFindings<'_> {
         }
     }
 
-    /// Adds a mismatch if a synthetic prompt or its answer is seen to differ from the length that the plan asked for.
-    fn check_lengths(&mut self, spec: &SyntheticSpec, request: &RequestSample) {
-        let asked_prompt = spec.prompt_tokens + spec.depth;
+    /// Adds a mismatch if a generated prompt or its answer is seen to differ from the length that the plan asked for.
+    fn check_lengths(&mut self, asked: Lengths, request: &RequestSample) {
+        let asked_prompt = asked.prompt_tokens;
         if let Some(seen) = request.prompt_tokens
             && seen != asked_prompt
         {
@@ -199,13 +231,13 @@ impl RequestFindings<'_> {
 
         let finish_reason = request.finish_reason.as_deref().unwrap_or("none");
         match (request.counted_by, request.gen_tokens) {
-            (Some(CountedBy::Server), Some(seen)) if seen == spec.gen_tokens => {}
+            (Some(CountedBy::Server), Some(seen)) if seen == asked.gen_tokens => {}
             (Some(CountedBy::Server), Some(seen)) => {
                 let observed = format!("{seen}, with finish reason {finish_reason}");
-                self.mismatch(Setting::GenTokens, spec.gen_tokens, observed);
+                self.mismatch(Setting::GenTokens, asked.gen_tokens, observed);
             }
             // Without the server's count, only the finish reason can show that the answer was too short.
-            _ if finish_reason == "stop" => self.mismatch(Setting::GenTokens, spec.gen_tokens, "an early end of text"),
+            _ if finish_reason == "stop" => self.mismatch(Setting::GenTokens, asked.gen_tokens, "an early end of text"),
             _ => {}
         }
     }

@@ -1,19 +1,26 @@
 //! What a case asks of an engine: its typed spec, its prompts and tasks, and what its requests should come back as.
 
 mod arrivals;
+mod composer;
 mod findings;
+mod outline;
 mod prompt_cache;
 mod prose;
 mod seeds;
 mod spec;
+mod stream;
 pub mod suite;
+pub mod trace;
 
 pub use arrivals::ScheduledTurn;
+pub use composer::Composer;
 pub use findings::{
     AnsweredRequest, CALIBRATION, CALIBRATION_TOKENS, LENGTH_ESTIMATED, RequestFindings, SHORTEST_CUT_PROMPT,
-    ServerFacts, TEMPLATE_TOKENS, found_task_cached,
+    ServerFacts, TEMPLATE_TOKENS, TOOLS, found_task_cached,
 };
+pub use outline::{Lengths, Outliner};
 pub use prompt_cache::CacheGuard;
 pub use prose::Prose;
 pub use seeds::{Seeds, prompt_variant};
-pub use spec::{LoadShape, PromptApi, RequestPlace, ServedSpec, Spec, SyntheticSpec, TasksSpec};
+pub use spec::{LoadShape, PromptApi, RequestPlace, ServedSpec, Spec, SyntheticSpec, TasksSpec, TraceSpec};
+pub use stream::{Amount, DueRequest, Portion, StreamSpec, TakenNumbers};

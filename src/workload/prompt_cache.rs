@@ -25,7 +25,7 @@ impl CacheGuard {
         let can_pause = match served.load {
             LoadShape::Waves => true,
             LoadShape::Closed => served.concurrency == 1,
-            LoadShape::Constant { .. } | LoadShape::Poisson { .. } => false,
+            LoadShape::Constant { .. } | LoadShape::Poisson { .. } | LoadShape::Recorded { .. } => false,
         };
         self == Self::ByRequest || (self == Self::Overwritten && can_pause)
     }
@@ -43,6 +43,7 @@ impl CacheGuard {
                     prompt_overhead > 1 && prompt_overhead as f64 > synthetic.prompt_tokens as f64 * HARMLESS_SHARE;
                 template_matters && !is_in_a_fresh_slot
             }
+            (Spec::Trace(_), _) => served.allows_prompt_cache,
             (Spec::Synthetic(_), _) | (_, Self::ByRequest) => false,
             (_, Self::Overwritten) => !is_in_a_fresh_slot,
             (_, Self::None) => true,
@@ -54,6 +55,6 @@ impl CacheGuard {
 fn requests_in_fresh_slots(served: &ServedSpec) -> u64 {
     match served.load {
         LoadShape::Waves | LoadShape::Closed => served.concurrency.min(served.slots.unwrap_or(1)),
-        LoadShape::Constant { .. } | LoadShape::Poisson { .. } => 1,
+        LoadShape::Constant { .. } | LoadShape::Poisson { .. } | LoadShape::Recorded { .. } => 1,
     }
 }

@@ -25,13 +25,14 @@ const VERBS: &str = "found opened carried studied described followed built chang
     tested covered reached measured shared discussed ignored accepted prepared returned";
 const PREPOSITIONS: &str = "near behind inside outside beyond across around through from at in by";
 const CONJUNCTIONS: &str = "and but because while although before after when until so";
-const OPENING_ADVERBS: &str = "Then Later However Today Finally Instead Meanwhile Now Soon Still Sometimes Perhaps";
+pub(super) const OPENING_ADVERBS: &str =
+    "Then Later However Today Finally Instead Meanwhile Now Soon Still Sometimes Perhaps";
 /// A word that is listed several times is drawn that much more often.
 const ARTICLES: &str = "the the the this that every another our their his her one";
 const OPENING_ARTICLES: &str = "The The This That Every Another Our Their One Each";
 
 /// The word list that each letter of a sentence form stands for.
-const WORDS_BY_LETTER: [(char, &str); 10] = [
+pub(super) const WORDS_BY_LETTER: [(char, &str); 10] = [
     ('P', PEOPLE),
     (THING_LETTER, THINGS),
     ('L', PLACES),
@@ -48,7 +49,7 @@ const THING_LETTER: char = 'T';
 
 /// The forms that a sentence can take. Each letter is replaced by a word from its list, and punctuation stays as it
 /// is. For example, `CPDAQT.` can give "The teacher found every old letter."
-const SENTENCE_FORMS: &[&str] = &[
+pub(super) const SENTENCE_FORMS: &[&str] = &[
     "CPDAQT.",
     "CQPDATWAL.",
     "O,APDATJAPDAQT.",

@@ -22,6 +22,7 @@ const SHAPE_SETTINGS: [Setting; 7] = [
     Setting::Rate,
 ];
 
+#[derive(Clone)]
 pub struct Seeds {
     campaign_seed: u64,
     /// The case's value of each of `SHAPE_SETTINGS`.
@@ -38,7 +39,7 @@ pub fn prompt_variant(graph: &Graph, case: &Case, analysis: u32) -> u64 {
     let config = &case.config;
     // Some engines draft only with their prompt cache on, whatever the plan says.
     let may_use_cache = config.settings.caches_prompts() || config.settings.get(Setting::DraftModel).is_some();
-    let is_on_our_server = config.workload == Workload::Synthetic && config.remote.is_none();
+    let is_on_our_server = matches!(config.workload, Workload::Synthetic | Workload::Trace) && config.remote.is_none();
     if analysis == FIRST_ANALYSIS || !may_use_cache || !is_on_our_server || case.choice.is_some() {
         return 0;
     }

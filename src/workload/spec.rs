@@ -2,16 +2,20 @@
 //!
 //! A case is measured in rounds. A round is one repetition of a benchmark, one run of a tool, or a set of requests.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::format::{BenchTest, CaseConfig, Pins, Setting, Settings, Workload};
+use super::stream::{Amount, StreamSpec};
+use super::trace::{Trace, TraceRequest};
+use crate::format::{BenchTest, CaseConfig, Pins, Setting, SettingValue, Settings, Workload};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Spec {
     Bench(BenchSpec),
     Synthetic(SyntheticSpec),
     Tasks(TasksSpec),
+    Trace(TraceSpec),
     Command(CommandSpec),
 }
 
@@ -41,7 +45,20 @@ pub struct SyntheticSpec {
     pub depth: u64,
     /// How many leading tokens all prompts have in common.
     pub shared_prefix: u64,
+    /// The share of each length by which it varies from one request to the next.
+    pub length_spread: f64,
     /// `None` means the completions route, or the chat route if the server has only that.
+    pub api: Option<PromptApi>,
+}
+
+/// A server gets generated prose in the shape of recorded traffic.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TraceSpec {
+    pub served: ServedSpec,
+    /// The trace's path, as the plan writes it.
+    pub trace: String,
+    /// How many of its requests are used.
+    pub length: u64,
     pub api: Option<PromptApi>,
 }
 
@@ -54,6 +71,7 @@ pub struct TasksSpec {
     pub max_tokens: u64,
     /// Whether the chat template is asked for reasoning, if the plan says.
     pub thinking: Option<bool>,
+    pub has_conversations: bool,
 }
 
 /// What the workloads that send requests have in common.
@@ -71,6 +89,8 @@ pub struct ServedSpec {
     pub slots: Option<u64>,
     /// The method of speculative decoding, if the plan asks for any.
     pub speculation: Option<String>,
+    /// This is `None` if all requests are built beforehand, and recorded together.
+    pub stream: Option<StreamSpec>,
 }
 
 /// When requests are sent.
@@ -84,6 +104,8 @@ pub enum LoadShape {
     Constant { rate: f64 },
     /// Requests arrive at random, this many a second on average.
     Poisson { rate: f64 },
+    /// Requests arrive at a trace's times, this many times as fast.
+    Recorded { speed: f64 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -107,11 +129,17 @@ pub enum SpecError {
     Setting(Setting),
     #[error("its suite `{0}` has no pin")]
     UnpinnedSuite(String),
+    #[error("its trace `{0}` has no pin")]
+    UnpinnedTrace(String),
 }
 
 impl Spec {
     /// Reads the spec of a case that is ready to launch. `pins` says how many tasks a suite has.
     pub fn parse(config: &CaseConfig, pins: &Pins) -> Result<Self, SpecError> {
+        if config.searched.as_ref().is_some_and(|name| config.settings.by_name(name).is_none()) {
+            // Each visit of the search has its own spec. This one says only what they have in common.
+            return Self::parse(&config.at_level(1.0), pins);
+        }
         let settings = &config.settings;
         Ok(match config.workload {
             Workload::Bench => Self::Bench(BenchSpec {
@@ -119,8 +147,9 @@ impl Spec {
                 prompt_tokens: required_int(settings, Setting::PromptTokens)?,
                 gen_tokens: required_int(settings, Setting::GenTokens)?,
             }),
-            Workload::Synthetic => Self::Synthetic(SyntheticSpec::parse(settings)?),
-            Workload::Tasks => Self::Tasks(TasksSpec::parse(settings, pins)?),
+            Workload::Synthetic => Self::Synthetic(SyntheticSpec::parse(config)?),
+            Workload::Tasks => Self::Tasks(TasksSpec::parse(config, pins)?),
+            Workload::Trace => Self::Trace(TraceSpec::parse(config, pins)?),
             Workload::Command => Self::Command(CommandSpec { rounds: required_int(settings, Setting::Repetitions)? }),
         })
     }
@@ -130,31 +159,36 @@ impl Spec {
         match self {
             Self::Synthetic(spec) => Some(&spec.served),
             Self::Tasks(spec) => Some(&spec.served),
+            Self::Trace(spec) => Some(&spec.served),
             Self::Bench(_) | Self::Command(_) => None,
         }
     }
 
-    /// The most tokens that one request asks for, or 0 if the workload sends none.
-    pub fn max_answer_tokens(&self) -> u64 {
-        match self {
-            Self::Synthetic(spec) => spec.gen_tokens,
-            Self::Tasks(spec) => spec.max_tokens,
-            Self::Bench(_) | Self::Command(_) => 0,
-        }
+    pub fn stream(&self) -> Option<&StreamSpec> {
+        self.served()?.stream.as_ref()
     }
 
-    /// The measured rounds that the plan asks of one launch.
+    /// The requests of its trace that the case uses. There are none if it has no trace, or `traces` lack that.
+    pub fn recorded<'t>(&self, traces: &'t BTreeMap<String, Trace>) -> &'t [TraceRequest] {
+        let Self::Trace(spec) = self else { return &[] };
+        traces.get(&spec.trace).map_or(&[], |trace| trace.first(Some(spec.length)))
+    }
+
+    /// The measured rounds that the plan asks of one launch. A stream is measured in one piece, so it counts as one.
     pub fn planned_rounds(&self) -> Range<u64> {
         let count = match self {
+            _ if self.stream().is_some() => 1,
             Self::Bench(spec) => spec.rounds,
-            Self::Synthetic(spec) => spec.served.rounds,
-            Self::Tasks(spec) => spec.served.rounds,
+            Self::Synthetic(SyntheticSpec { served, .. })
+            | Self::Tasks(TasksSpec { served, .. })
+            | Self::Trace(TraceSpec { served, .. }) => served.rounds,
             Self::Command(spec) => spec.rounds,
         };
         0..count
     }
 
     /// How many samples these rounds give if nothing fails, with the warm-up that comes before round 0.
+    /// It says nothing of a stream, whose requests are checked by their numbers.
     pub fn sample_count(&self, rounds: &Range<u64>) -> u64 {
         let round_count = rounds.end.saturating_sub(rounds.start);
         match self {
@@ -163,7 +197,9 @@ impl Spec {
                 let tests = u64::from(spec.prompt_tokens > 0) + u64::from(spec.gen_tokens > 0);
                 round_count.saturating_mul(tests)
             }
-            Self::Synthetic(SyntheticSpec { served, .. }) | Self::Tasks(TasksSpec { served, .. }) => {
+            Self::Synthetic(SyntheticSpec { served, .. })
+            | Self::Tasks(TasksSpec { served, .. })
+            | Self::Trace(TraceSpec { served, .. }) => {
                 let with_warmup = round_count.saturating_add(served.warmup_before(rounds));
                 with_warmup.saturating_mul(served.requests_per_round)
             }
@@ -182,58 +218,93 @@ impl BenchSpec {
 }
 
 impl SyntheticSpec {
-    fn parse(settings: &Settings) -> Result<Self, SpecError> {
-        let api = match settings.text(Setting::Api) {
-            None => None,
-            Some("completions") => Some(PromptApi::Completions),
-            Some("chat") => Some(PromptApi::Chat),
-            Some(_) => return Err(SpecError::Setting(Setting::Api)),
-        };
+    fn parse(config: &CaseConfig) -> Result<Self, SpecError> {
+        let settings = &config.settings;
         // A synthetic round has one request for each lane.
         let requests_per_round = required_int(settings, Setting::Concurrency)?;
         Ok(Self {
-            served: ServedSpec::parse(settings, requests_per_round)?,
+            served: ServedSpec::parse(config, requests_per_round, false)?,
             prompt_tokens: required_int(settings, Setting::PromptTokens)?,
             gen_tokens: required_int(settings, Setting::GenTokens)?,
             depth: required_int(settings, Setting::Depth)?,
             shared_prefix: settings.int(Setting::SharedPrefix).unwrap_or(0),
-            api,
+            length_spread: settings.get(Setting::LengthSpread).and_then(SettingValue::as_share).unwrap_or(0.0),
+            api: prompt_api(settings)?,
         })
     }
 }
 
+impl TraceSpec {
+    fn parse(config: &CaseConfig, pins: &Pins) -> Result<Self, SpecError> {
+        let settings = &config.settings;
+        let trace = settings.text(Setting::Trace).ok_or(SpecError::Setting(Setting::Trace))?.to_owned();
+        let Some(pin) = pins.traces.get(&trace) else { return Err(SpecError::UnpinnedTrace(trace)) };
+        let length = settings.int(Setting::Requests).unwrap_or(u64::MAX).min(pin.requests);
+        let mut served = ServedSpec::parse(config, required_int(settings, Setting::Concurrency)?, true)?;
+        served.stream = Some(parse_stream(settings, length));
+        Ok(Self { served, trace, length, api: prompt_api(settings)? })
+    }
+}
+
 impl TasksSpec {
-    fn parse(settings: &Settings, pins: &Pins) -> Result<Self, SpecError> {
+    fn parse(config: &CaseConfig, pins: &Pins) -> Result<Self, SpecError> {
+        let settings = &config.settings;
         let suite = settings.text(Setting::Suite).ok_or(SpecError::Setting(Setting::Suite))?.to_owned();
-        let requests_per_round = match (settings.int(Setting::TasksPerRound), pins.suites.get(&suite)) {
+        let pin = pins.suites.get(&suite);
+        let requests_per_round = match (settings.int(Setting::TasksPerRound), pin) {
             (Some(chosen), _) => chosen,
             (None, Some(pin)) => pin.tasks as u64,
             (None, None) => return Err(SpecError::UnpinnedSuite(suite)),
         };
+        let has_conversations = pin.is_some_and(|pin| pin.conversations);
         Ok(Self {
-            served: ServedSpec::parse(settings, requests_per_round)?,
+            served: ServedSpec::parse(config, requests_per_round, has_conversations)?,
             suite,
             max_tokens: required_int(settings, Setting::MaxTokens)?,
             thinking: settings.flag(Setting::Thinking),
+            has_conversations,
         })
     }
 
     /// The position in the suite of the task to send. Tasks are taken in turn, from the first again after the warm-up.
     pub fn task_position(&self, place: RequestPlace, suite_length: usize) -> usize {
-        let number = place.round.wrapping_mul(self.served.requests_per_round).wrapping_add(place.index);
-        number as usize % suite_length
+        self.served.number_of(place) as usize % suite_length
+    }
+}
+
+fn prompt_api(settings: &Settings) -> Result<Option<PromptApi>, SpecError> {
+    match settings.text(Setting::Api) {
+        None => Ok(None),
+        Some("completions") => Ok(Some(PromptApi::Completions)),
+        Some("chat") => Ok(Some(PromptApi::Chat)),
+        Some(_) => Err(SpecError::Setting(Setting::Api)),
+    }
+}
+
+/// Reads the settings of a stream that has `usual_count` requests unless the plan sets an amount.
+fn parse_stream(settings: &Settings, usual_count: u64) -> StreamSpec {
+    let count = Amount::Count(settings.int(Setting::Requests).unwrap_or(usual_count));
+    StreamSpec {
+        amount: settings.duration(Setting::Duration).map_or(count, Amount::Time),
+        max_concurrency: settings.int(Setting::MaxConcurrency),
+        think_time: settings.duration(Setting::ThinkTime).unwrap_or_default(),
     }
 }
 
 impl ServedSpec {
-    fn parse(settings: &Settings, requests_per_round: u64) -> Result<Self, SpecError> {
+    /// `needs_stream` says whether the workload is a stream whatever the settings are.
+    fn parse(config: &CaseConfig, requests_per_round: u64, needs_stream: bool) -> Result<Self, SpecError> {
+        let settings = &config.settings;
         let load = match (settings.text(Setting::Load), settings.number(Setting::Rate)) {
             (Some("waves"), None) => LoadShape::Waves,
             (Some("closed"), None) => LoadShape::Closed,
             (Some("constant"), Some(rate)) => LoadShape::Constant { rate },
             (Some("poisson"), Some(rate)) => LoadShape::Poisson { rate },
+            (Some("recorded"), None) => LoadShape::Recorded { speed: settings.number(Setting::Speed).unwrap_or(1.0) },
             _ => return Err(SpecError::Setting(Setting::Load)),
         };
+        let rounds = required_int(settings, Setting::Repetitions)?;
+        let is_stream = needs_stream || config.searched.is_some() || Self::is_stream_by(settings);
         let speculation = match settings.text(Setting::Speculative) {
             None | Some("none") => None,
             Some(method) => Some(method.to_owned()),
@@ -241,7 +312,7 @@ impl ServedSpec {
         let request_timeout = settings.duration(Setting::RequestTimeout);
         Ok(Self {
             warmup_rounds: required_int(settings, Setting::Warmup)?,
-            rounds: required_int(settings, Setting::Repetitions)?,
+            rounds,
             requests_per_round,
             concurrency: required_int(settings, Setting::Concurrency)?,
             load,
@@ -249,7 +320,33 @@ impl ServedSpec {
             allows_prompt_cache: settings.caches_prompts(),
             slots: settings.int(Setting::Slots),
             speculation,
+            stream: is_stream.then(|| parse_stream(settings, rounds.saturating_mul(requests_per_round))),
         })
+    }
+
+    /// Whether a case is measured as a stream because of these settings.
+    pub fn is_stream_by(settings: &Settings) -> bool {
+        let causes = [Setting::Requests, Setting::Duration, Setting::MaxConcurrency, Setting::LengthSpread];
+        causes.iter().any(|setting| settings.get(*setting).is_some())
+    }
+
+    /// The requests in a round. A stream warms up with one for each lane, since its rounds may be a whole large suite.
+    fn round_size(&self, warmup: bool) -> u64 {
+        if warmup && self.stream.is_some() { self.concurrency } else { self.requests_per_round }.max(1)
+    }
+
+    pub fn warmup_requests(&self) -> u64 {
+        self.warmup_rounds.saturating_mul(self.round_size(true))
+    }
+
+    /// The position of a request among the warm-up, or among the measured requests.
+    pub fn number_of(&self, place: RequestPlace) -> u64 {
+        place.round.wrapping_mul(self.round_size(place.warmup)).wrapping_add(place.index)
+    }
+
+    pub fn place_of(&self, warmup: bool, number: u64) -> RequestPlace {
+        let size = self.round_size(warmup);
+        RequestPlace { warmup, round: number / size, index: number % size }
     }
 
     /// How many warm-up rounds are sent before these rounds. Only the first rounds of a launch have any.
@@ -281,24 +378,29 @@ mod tests {
 
     use super::*;
 
-    fn synthetic_settings() -> Settings {
+    fn synthetic_case() -> CaseConfig {
         let settings = json!({
             "prompt-tokens": 8, "gen-tokens": 4, "depth": 0, "concurrency": 2, "load": "waves", "warmup": 1,
             "repetitions": 3, "request-timeout": "1m",
         });
-        serde_json::from_value(settings).unwrap()
+        let case = json!({
+            "workload": "synthetic", "kind": "openai", "settings": settings, "exact_context": false,
+            "binding": crate::format::Binding::default(), "command": crate::format::CommandLine::default(),
+            "secret_env": [], "notes": [],
+        });
+        serde_json::from_value(case).unwrap()
     }
 
     #[test]
     fn a_missing_setting_is_an_error_and_not_zero() {
-        let mut settings = synthetic_settings();
-        settings.remove(Setting::GenTokens);
-        assert_eq!(SyntheticSpec::parse(&settings), Err(SpecError::Setting(Setting::GenTokens)));
+        let mut case = synthetic_case();
+        case.settings.remove(Setting::GenTokens);
+        assert_eq!(SyntheticSpec::parse(&case), Err(SpecError::Setting(Setting::GenTokens)));
     }
 
     #[test]
     fn rounds_that_are_measured_in_parts_send_the_same_requests() {
-        let synthetic = SyntheticSpec::parse(&synthetic_settings()).unwrap();
+        let synthetic = SyntheticSpec::parse(&synthetic_case()).unwrap();
         let in_parts = [synthetic.served.requests(&(0..1)), synthetic.served.requests(&(1..3))];
         assert_eq!(in_parts.concat(), synthetic.served.requests(&(0..3)));
 

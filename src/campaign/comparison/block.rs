@@ -97,7 +97,7 @@ impl Block<'_> {
             if let Some(turn) = turns.iter().find(|turn| turn.case.outcome.case == case)
                 && let Some(rounds) = turn.next_rounds().filter(|rounds| rounds.start == cycle)
             {
-                return Some(Step::Measure { launch: turn.launch, case, rounds });
+                return Some(Step::Measure { launch: turn.launch, case, rounds, visit: None });
             }
         }
         None
@@ -162,10 +162,10 @@ impl Block<'_> {
 
 impl Turn<'_> {
     fn is_in_waves(&self) -> bool {
-        self.case.workload().served().is_some_and(|served| served.load == LoadShape::Waves)
+        self.case.workload().served().is_some_and(|served| served.load == LoadShape::Waves && served.stream.is_none())
     }
 
-    /// The rounds of the case's next turn. Under any load but waves the rounds overlap, so all of them are one turn.
+    /// The rounds of the case's next turn. A stream, and any load but waves, has no pause between rounds, so all of them are one turn.
     fn next_rounds(&self) -> Option<Range<u64>> {
         match self.case.rounds {
             done if self.is_in_waves() => Some(done..done + 1),

@@ -6,14 +6,16 @@ use std::time::Duration;
 use super::block::Block;
 use super::rival::RivalStanding;
 use super::standing::{Standing, lineup_positions};
+use crate::campaign::policy::Policy;
 use crate::campaign::{Decision, Ledger, Step};
-use crate::format::{CaseId, Comparison, FigureName, Gates, LaunchId, Question, QuestionKind};
+use crate::format::{CaseId, Comparison, FigureName, Gates, LaunchId, Question};
 
 /// A block is kept short enough for the budget to hold this many of each lineup, as far as its plan allows.
 const BLOCKS_IN_A_BUDGET: u32 = 16;
 
 pub struct ComparisonPolicy {
     question: Question,
+    comparison: Comparison,
     lineup_positions: HashMap<CaseId, usize>,
     /// For each lineup, the cases of each of its contests.
     contests: Vec<Vec<Vec<CaseId>>>,
@@ -25,8 +27,8 @@ impl ComparisonPolicy {
     /// Returns `None` unless the phase asks a question, and the run's subset has some of its cases.
     pub fn new(ledger: &Ledger, phase: &str, first_free_id: LaunchId) -> Option<Self> {
         let question = ledger.graph.question(phase)?.clone();
-        let QuestionKind::Compare(comparison) = &question.kind;
-        let lineup_positions = lineup_positions(comparison);
+        let comparison = question.comparison()?.clone();
+        let lineup_positions = lineup_positions(&comparison);
         let mut contests = vec![Vec::new(); comparison.lineups.len()];
         for contest in &comparison.contests {
             if ledger.is_planned(contest.baseline) {
@@ -34,33 +36,7 @@ impl ComparisonPolicy {
             }
         }
         let is_asked = contests.iter().any(|of_lineup| !of_lineup.is_empty());
-        is_asked.then_some(Self { question, lineup_positions, contests, first_free_id })
-    }
-
-    pub fn next(&self, ledger: &Ledger) -> Step {
-        if let Some(step) = self.step_within_block(ledger) {
-            return step;
-        }
-        let Some(standing) = Standing::of(ledger, &self.question, &Gates::default()) else { return Step::Done };
-        let first_step =
-            self.lineup_to_measure(&standing).and_then(|lineup| self.new_block(ledger, lineup).first_step());
-        first_step.unwrap_or_else(|| self.answer(ledger, &standing))
-    }
-
-    /// If the figures that the run decided by cannot be computed again, any block may follow another, and so may the
-    /// answer. Readers work out their own answer from what they can compute.
-    pub fn other_possible_steps(&self, ledger: &Ledger) -> Vec<Step> {
-        if self.can_be_judged_again(ledger) || self.step_within_block(ledger).is_some() {
-            return Vec::new();
-        }
-        let mut steps = Vec::new();
-        for lineup in 0..self.contests.len() {
-            steps.extend(self.new_block(ledger, lineup).first_step());
-        }
-        if let Some(standing) = Standing::of(ledger, &self.question, &Gates::default()) {
-            steps.push(self.answer(ledger, &standing));
-        }
-        steps
+        is_asked.then_some(Self { question, comparison, lineup_positions, contests, first_free_id })
     }
 
     /// Whether the ledger has the figures that the run had: by the same definitions, and with their attachments.
@@ -120,7 +96,7 @@ impl ComparisonPolicy {
             ledger,
             phase,
             number: number as u32,
-            lineup: &self.comparison().lineups[lineup],
+            lineup: &self.comparison.lineups[lineup],
             contests: &self.contests[lineup],
             together: ledger.start.together.contains(phase),
             next_launch: ledger.next_launch.max(self.first_free_id),
@@ -128,9 +104,32 @@ impl ComparisonPolicy {
             time_left: self.question.budget().saturating_sub(spent),
         }
     }
+}
 
-    fn comparison(&self) -> &Comparison {
-        let QuestionKind::Compare(comparison) = &self.question.kind;
-        comparison
+impl Policy for ComparisonPolicy {
+    fn next(&self, ledger: &Ledger) -> Step {
+        if let Some(step) = self.step_within_block(ledger) {
+            return step;
+        }
+        let Some(standing) = Standing::of(ledger, &self.question, &Gates::default()) else { return Step::Done };
+        let first_step =
+            self.lineup_to_measure(&standing).and_then(|lineup| self.new_block(ledger, lineup).first_step());
+        first_step.unwrap_or_else(|| self.answer(ledger, &standing))
+    }
+
+    /// If the figures that the run decided by cannot be computed again, any block may follow another, and so may the
+    /// answer. Readers work out their own answer from what they can compute.
+    fn other_possible_steps(&self, ledger: &Ledger) -> Vec<Step> {
+        if self.can_be_judged_again(ledger) || self.step_within_block(ledger).is_some() {
+            return Vec::new();
+        }
+        let mut steps = Vec::new();
+        for lineup in 0..self.contests.len() {
+            steps.extend(self.new_block(ledger, lineup).first_step());
+        }
+        if let Some(standing) = Standing::of(ledger, &self.question, &Gates::default()) {
+            steps.push(self.answer(ledger, &standing));
+        }
+        steps
     }
 }

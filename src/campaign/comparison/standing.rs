@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::rival::{Matchup, MeasuredSide, RivalStanding};
 use crate::campaign::Ledger;
-use crate::format::{
-    Answer, CaseId, Comparison, FigureName, Gates, Question, QuestionKind, Setting, StatedRatio, Verdict,
-};
+use crate::format::{Answer, CaseId, Comparison, FigureName, Gates, Question, Setting, StatedRatio, Verdict};
 
 pub struct Standing {
     /// The rivals of the run's subset, apart from those that are skipped like their baselines.
@@ -36,7 +34,7 @@ impl Standing {
     /// Judges a question by the plan's gates, unless `overrides` has others. Returns `None` if the run's subset has
     /// none of its cases.
     pub fn of(ledger: &Ledger, question: &Question, overrides: &Gates) -> Option<Self> {
-        let QuestionKind::Compare(comparison) = &question.kind;
+        let comparison = question.comparison()?;
         let mut sides = HashMap::new();
         for case in question.inseparable_cases().into_iter().flatten() {
             sides.extend(MeasuredSide::new(ledger, case).map(|side| (case, side)));
@@ -107,7 +105,13 @@ impl Standing {
                 });
             }
         }
-        Answer { phase: question.phase.clone(), kind: question.keyword().to_owned(), verdict: self.verdict(), ratios }
+        Answer {
+            phase: question.phase.clone(),
+            kind: question.keyword().to_owned(),
+            verdict: self.verdict(),
+            ratios,
+            capacities: Vec::new(),
+        }
     }
 }
 

@@ -94,7 +94,7 @@ impl Simulation {
         loop {
             match self.campaign.next_step() {
                 Step::Start(launch) => self.start(&launch),
-                Step::Measure { launch, case, rounds } => self.send_requests(launch, case, rounds),
+                Step::Measure { launch, case, rounds, .. } => self.send_requests(launch, case, rounds),
                 Step::Stop(launch) => self.stop(launch, 0),
                 Step::Launch(launch) => {
                     self.start(&launch);
@@ -157,6 +157,7 @@ impl Simulation {
             launch,
             attempt: 0,
             rounds,
+            visit: None,
             end_ns,
             outcome,
             files: BTreeMap::new(),
@@ -214,8 +215,14 @@ fn begin_run(workload: &str, budget: &str) -> (RunStart, Graph) {
     let mut diagnostics = Diagnostics::default();
     let plan = language::parse(&source, &BTreeMap::new(), &mut diagnostics).unwrap();
     let host = crate::host::detect().unwrap();
-    let sources =
-        Sources { plan: &plan, pins: &Pins::default(), suites: &BTreeMap::new(), host: &host, skip_unfit: false };
+    let sources = Sources {
+        plan: &plan,
+        pins: &Pins::default(),
+        suites: &BTreeMap::new(),
+        traces: &BTreeMap::new(),
+        host: &host,
+        skip_unfit: false,
+    };
     let graph = compile(sources, &mut diagnostics);
     assert_eq!(diagnostics.errors(), 0, "{}", diagnostics.render("plan", &source, false));
     let start = serde_json::json!({

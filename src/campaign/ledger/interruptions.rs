@@ -1,6 +1,6 @@
 //! What counts of a launch that never ends, because the process that ran it was stopped.
 //!
-//! Of a whole launch, that is each case with a `checkpoint`. A case that has all its samples is *finished*, and later
+//! Of a whole launch, that is each case with a `checkpoint` or an `installment`. A case that has all its samples is *finished*, and later
 //! attempts at the launch leave it out. Of any other the ledger holds the *kept part*, which the next attempt
 //! continues.
 //! However many attempts a case takes, it goes into its tally as one launch.
@@ -12,7 +12,7 @@ use crate::campaign::RecordFault;
 use crate::campaign::evidence::{Evidence, ReadAttachment};
 use crate::campaign::open_case::OpenCase;
 use crate::campaign::open_launch::{LaunchMode, OpenLaunch};
-use crate::format::{Case, Checkpoint, FIRST_ANALYSIS, Sensors, Warning};
+use crate::format::{Case, Checkpoint, FIRST_ANALYSIS, LaunchId, Warning};
 use crate::metrics::{Tally, Timeline};
 
 const AFTER_COMMITS: &str = "a launch was interrupted; its committed rounds count, but it has no telemetry, and what \
@@ -23,6 +23,9 @@ const AFTER_THE_CASE: &str =
 
 const DURING_THE_CASE: &str = "a launch was interrupted during this case; its parts count as one launch, although the \
                                server's queue may have emptied between them, and it has no peak memory or energy";
+
+const DURING_A_STREAM: &str = "a launch was interrupted during this case; the requests that had ended count, and those \
+                               in flight are sent again if it is resumed, apart from the later turns of a conversation";
 
 impl Ledger {
     /// Holds a checkpoint until its attempt ends or is interrupted. Its attachments are read only in the second event.
@@ -57,40 +60,36 @@ impl Ledger {
         for case in &mut launch.cases {
             case.outcome.warnings.push(interruption_warning(AFTER_COMMITS));
         }
-        let no_telemetry = Timeline::parse(launch.start_ns, committed_ns, &Sensors::new(), &[])?;
+        let no_telemetry = timeline_until(&launch, committed_ns);
         self.tally_launch(launch, &no_telemetry, None)
     }
 
     /// Keeps what the launch's checkpoints cover. It is to be attempted again, unless all its cases are finished.
     fn close_whole_launch(
         &mut self,
-        launch: OpenLaunch,
+        mut launch: OpenLaunch,
         read_attachment: ReadAttachment<'_>,
     ) -> Result<(), RecordFault> {
         let id = launch.spec.id;
         let is_finished = launch.cases.iter().all(OpenCase::has_final_checkpoint);
-        for mut share in launch.cases {
+        for mut share in std::mem::take(&mut launch.cases) {
             let case = share.outcome.case;
             self.planned_case_mut(case)?.1.was_interrupted = true;
-            let Some(checkpoint) = &share.checkpoint else { continue };
+            let checkpoint_ns = share.checkpoint.as_ref().map(|checkpoint| checkpoint.end_ns);
+            let Some(end_ns) = checkpoint_ns.or(launch.committed_ns.filter(|_| share.has_installments)) else {
+                continue;
+            };
+            self.keep_checkpoint(id, &mut share, read_attachment)?;
 
-            let no_telemetry = Timeline::parse(launch.start_ns, checkpoint.end_ns, &Sensors::new(), &[])?;
-            self.answer_files.extend(checkpoint.files.get("answers"));
-            let mut evidence = Evidence::new(read_attachment);
-            let chunks = evidence.read_chunk_times(&checkpoint.files)?;
-            self.note_withheld(&[case], &evidence)?;
-            if let Err(fault) = share.keep_checkpoint(chunks) {
-                return Err(format!("the checkpoint of `{}` in launch {id} is wrong: {fault}", self.case_name(case)));
-            }
-
-            self.join_with_kept_part(id, &mut share)?;
+            let timeline = timeline_until(&launch, end_ns);
             if share.has_final_checkpoint() {
                 share.outcome.warnings.push(interruption_warning(AFTER_THE_CASE));
-                self.tally_share(&share, &no_telemetry, None)?;
+                self.tally_share(id, &share, &timeline, None)?;
                 self.attempts.entry(id).or_default().finished_cases.insert(case);
             } else {
-                share.outcome.warnings.push(interruption_warning(DURING_THE_CASE));
-                self.planned_case_mut(case)?.1.kept_parts.insert(id, KeptPart { share, timeline: no_telemetry });
+                let message = if share.has_installments { DURING_A_STREAM } else { DURING_THE_CASE };
+                share.outcome.warnings.push(interruption_warning(message));
+                self.planned_case_mut(case)?.1.kept_parts.insert(id, KeptPart { share, timeline });
             }
         }
         if is_finished {
@@ -99,14 +98,40 @@ impl Ledger {
         Ok(())
     }
 
-    /// The case's tally as reports show it, in which a kept part counts as a launch.
+    /// Makes the samples of the share's checkpoint count, if it has one.
+    fn keep_checkpoint(
+        &mut self,
+        id: LaunchId,
+        share: &mut OpenCase,
+        read_attachment: ReadAttachment<'_>,
+    ) -> Result<(), RecordFault> {
+        let (Some(checkpoint), case) = (&share.checkpoint, share.outcome.case) else { return Ok(()) };
+        self.answer_files.extend(checkpoint.files.get("answers"));
+        let mut evidence = Evidence::new(read_attachment);
+        let chunks = evidence.read_chunk_times(&checkpoint.files)?;
+        self.note_withheld(&[case], &evidence)?;
+        let kept = share.keep_checkpoint(chunks);
+        kept.map_err(|fault| format!("the checkpoint of `{}` in launch {id} is wrong: {fault}", self.case_name(case)))
+    }
+
+    /// The case's tally as reports show it, in which a kept part counts as a launch, and a search as if it were over.
     pub fn tally_with_kept_parts<'a>(&self, case: &Case, planned: &'a PlannedCase) -> Cow<'a, Tally> {
         let mut tally = Cow::Borrowed(&planned.tally);
         for part in planned.kept_parts.values() {
-            tally.to_mut().add(&part.share.data_so_far(self.analysis, &case.config.settings, &part.timeline));
+            tally.to_mut().add(&part.share.data_so_far(&part.timeline));
+        }
+        if let Some(search) = planned.search.as_ref().filter(|_| !self.is_answered(&case.key.phase)) {
+            search.add_figures_to(tally.to_mut());
         }
         tally
     }
+}
+
+/// The telemetry of a launch that never ends, which is only what has come with its installments.
+fn timeline_until(launch: &OpenLaunch, end_ns: u64) -> Timeline {
+    let mut timeline = launch.timeline.clone();
+    timeline.settle(launch.start_ns, end_ns, &launch.timeline.sensors);
+    timeline
 }
 
 fn interruption_warning(message: &str) -> Warning {

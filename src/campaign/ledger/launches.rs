@@ -5,11 +5,11 @@
 
 use super::Ledger;
 use super::state::EndedLaunch;
-use crate::campaign::evidence::{self, Evidence, ReadAttachment};
-use crate::campaign::open_case::OpenCase;
+use crate::campaign::evidence::{self, ChunkLines, Evidence, ReadAttachment};
+use crate::campaign::open_case::{AnalysisVersions, OpenCase};
 use crate::campaign::open_launch::{LaunchMode, OpenLaunch};
 use crate::campaign::{LaunchSpec, RecordFault};
-use crate::format::{CaseId, CaseOutcome, Commit, LaunchEnd, LaunchId, LaunchStart, Sample, Setting};
+use crate::format::{CaseId, CaseOutcome, Commit, Installment, LaunchEnd, LaunchId, LaunchStart, Sample, Setting};
 use crate::metrics::Timeline;
 use crate::workload::Spec;
 
@@ -34,8 +34,15 @@ impl Ledger {
         self.attempts.entry(id).or_default().started += 1;
         self.probes.extend(start.probe);
         let spec = LaunchSpec { id, block: start.block, cases: start.cases.clone() };
-        let launch =
-            OpenLaunch { spec, attempt: start.attempt, mode, start_ns: start.start_ns, committed_ns: None, cases };
+        let launch = OpenLaunch {
+            spec,
+            attempt: start.attempt,
+            mode,
+            start_ns: start.start_ns,
+            committed_ns: None,
+            timeline: Timeline::default(),
+            cases,
+        };
         self.open.insert(id, launch);
         if self.open.len() > 1 {
             for case in self.open.values_mut().flat_map(|launch| &mut launch.cases) {
@@ -54,7 +61,10 @@ impl Ledger {
             }
         }
         match Spec::parse(&case.config, &self.graph.pins) {
-            Ok(workload) => Ok(OpenCase::new(case, workload, start, self.already_measured(start.launch, id))),
+            Ok(workload) => {
+                let analysis = AnalysisVersions { written: self.start.analysis, read: self.analysis };
+                Ok(OpenCase::new(case, workload, start, analysis, self.kept_part(start.launch, id)))
+            }
             Err(cause) => Err(format!("it launches `{}`, which cannot be run: {cause}", case.name)),
         }
     }
@@ -64,7 +74,7 @@ impl Ledger {
         self.open.get_mut(&launch).filter(|open| open.attempt == attempt)
     }
 
-    /// Holds a sample until a `commit`, a `checkpoint` or a `launch-end` makes it count.
+    /// Holds a sample until a `commit`, an `installment`, a `checkpoint` or a `launch-end` makes it count.
     pub fn enter_sample(&mut self, sample: Sample) -> Result<(), RecordFault> {
         let launch = self.find_open_launch(sample.launch, sample.attempt);
         let Some(case) = launch.and_then(|launch| launch.case_mut(sample.case)) else {
@@ -80,13 +90,42 @@ impl Ledger {
         let Some(launch) = self.find_open_launch(commit.launch, commit.attempt) else {
             return Err(format!("it commits to launch {}, which is not under way", commit.launch));
         };
-        launch.commit(commit, chunks)?;
+        match &commit.visit {
+            None => launch.commit(commit, chunks)?,
+            Some(visit) => self.enter_visit(commit, visit, chunks)?,
+        }
         self.note_withheld(&[commit.outcome.case], &evidence)?;
         if self.open_launches().any(OpenLaunch::has_uncommitted_samples) {
             return Err("it leaves out samples of another case or launch that come before it".to_owned());
         }
         self.answer_files.extend(commit.files.get("answers"));
         self.note_commit(commit);
+        Ok(())
+    }
+
+    /// Makes the latest samples of a stream count, on a whole launch.
+    pub fn enter_installment(
+        &mut self,
+        installment: &Installment,
+        read_attachment: ReadAttachment<'_>,
+    ) -> Result<(), RecordFault> {
+        let Installment { launch, attempt, end_ns, sensors, outcome, files } = installment;
+        let mut evidence = Evidence::new(read_attachment);
+        let mut chunks = evidence.read_chunk_times(files)?;
+        let readings = evidence.read_telemetry(files)?;
+        let not_under_way = "it is an installment of a case or whole launch that is not under way";
+        let launch = self.find_open_launch(*launch, *attempt).filter(|launch| launch.mode == LaunchMode::Whole);
+        let launch = launch.ok_or(not_under_way)?;
+        launch.case_mut(outcome.case).ok_or(not_under_way)?.add_installment(outcome, chunks.as_mut())?;
+        chunks.map_or(Ok(()), ChunkLines::finish)?;
+        launch.committed_ns = Some(*end_ns);
+        launch.timeline.read(&readings)?;
+        launch.timeline.sensors = sensors.clone();
+
+        // The telemetry is that of all the launch's cases.
+        let cases = launch.spec.cases.clone();
+        self.note_withheld(&cases, &evidence)?;
+        self.answer_files.extend(files.get("answers"));
         Ok(())
     }
 
@@ -137,7 +176,9 @@ impl Ledger {
         let mut evidence = Evidence::new(read_attachment);
         let chunks = evidence.read_chunk_times(&end.files)?;
         let readings = evidence.read_telemetry(&end.files)?;
-        let timeline = Timeline::parse(launch.start_ns, end.end_ns, &end.sensors, &readings)?;
+        let mut timeline = std::mem::take(&mut launch.timeline);
+        timeline.read(&readings)?;
+        timeline.settle(launch.start_ns, end.end_ns, &end.sensors);
         launch.end(&end.cases, chunks)?;
         self.note_withheld(&launch.spec.cases, &evidence)?;
         self.answer_files.extend(end.files.get("answers"));
@@ -165,37 +206,28 @@ impl Ledger {
         timeline: &Timeline,
         end: Option<&LaunchEnd>,
     ) -> Result<(), RecordFault> {
-        for mut share in launch.cases {
-            self.join_with_kept_part(launch.spec.id, &mut share)?;
-            self.tally_share(&share, timeline, end)?;
+        for share in launch.cases {
+            self.tally_share(launch.spec.id, &share, timeline, end)?;
         }
         self.note_ended_launch(launch.spec, end.is_none());
-        Ok(())
-    }
-
-    /// Reads an attempt's samples as of the ledger's analysis version, and puts those of interrupted attempts at the
-    /// same launch before them.
-    pub(super) fn join_with_kept_part(&mut self, launch: LaunchId, share: &mut OpenCase) -> Result<(), RecordFault> {
-        if self.analysis < self.start.analysis {
-            share.revert_to_analysis(self.analysis);
-        }
-        let (_, planned) = self.planned_case_mut(share.outcome.case)?;
-        if let Some(kept) = planned.kept_parts.remove(&launch) {
-            share.continue_from(kept.share);
-        }
         Ok(())
     }
 
     /// Adds one case's share to its tally, as one launch. `end` is `None` for a launch that was interrupted.
     pub(super) fn tally_share(
         &mut self,
+        launch: LaunchId,
         share: &OpenCase,
         timeline: &Timeline,
         end: Option<&LaunchEnd>,
     ) -> Result<(), RecordFault> {
-        let analysis = self.analysis;
-        let (case, planned) = self.planned_case_mut(share.outcome.case)?;
-        let mut data = share.data_so_far(analysis, &case.config.settings, timeline);
+        let (_, planned) = self.planned_case_mut(share.outcome.case)?;
+        // The share has gone on from what was kept of earlier attempts.
+        planned.kept_parts.remove(&launch);
+        if let Some(search) = &mut planned.search {
+            search.end_launch(timeline, end.map(|_| share.outcome.failure.is_some()));
+        }
+        let mut data = share.data_so_far(timeline);
         if let Some(end) = end {
             data.was_interrupted = false;
             data.observed = Some(&end.observed);

@@ -5,5 +5,6 @@ mod launches;
 mod questions;
 mod records;
 mod state;
+mod visits;
 
 pub use state::{Ledger, PlannedCase};

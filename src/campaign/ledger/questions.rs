@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use super::Ledger;
+use super::{Ledger, PlannedCase};
 use crate::campaign::progress::{BlockProgress, PhaseProgress};
-use crate::format::{Answer, CaseId, Commit, LaunchStart};
+use crate::format::{Answer, CaseId, Commit, LaunchStart, Question};
 
 impl Ledger {
     /// Returns how far a question's phase has come, or `None` if it has no records yet.
@@ -31,6 +31,19 @@ impl Ledger {
     /// Notes the answer to a phase's question. The caller has checked it.
     pub fn enter_answer(&mut self, answer: &Answer) {
         self.progress.entry(answer.phase.clone()).or_default().answer = Some(answer.verdict);
+        let search = self.graph.question(&answer.phase).and_then(Question::capacity_search);
+        for case in search.map(|search| search.cases.clone()).unwrap_or_default() {
+            if let Ok((_, PlannedCase { search: Some(search), tally, .. })) = self.planned_case_mut(case) {
+                search.add_figures_to(tally);
+            }
+        }
+    }
+
+    /// Returns the time that a question's phase has taken, and the part of it in the blocks of this case.
+    pub fn time_spent(&self, phase: &str, case: CaseId) -> (Duration, Duration) {
+        let Some(progress) = self.progress(phase) else { return (Duration::ZERO, Duration::ZERO) };
+        let of_case = progress.blocks.iter().filter(|block| block.case == case);
+        (progress.spent, of_case.map(|block| block.spent).sum())
     }
 
     /// Counts a launch towards its block, which it begins if it is the first.

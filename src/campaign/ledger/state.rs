@@ -4,17 +4,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use crate::campaign::capacity::SearchRecord;
 use crate::campaign::evidence::Evidence;
 use crate::campaign::open_case::OpenCase;
 use crate::campaign::open_launch::OpenLaunch;
 use crate::campaign::progress::PhaseProgress;
 use crate::campaign::{LaunchSpec, RecordFault};
 use crate::format::{
-    Case, CaseCounts, CaseId, Graph, InputName, LaunchId, Probe, RerunOrigin, RunStart, Sample, Seal, Status, Summary,
-    seal,
+    Case, CaseCounts, CaseId, Graph, InputName, LaunchId, Probe, Question, RerunOrigin, RunStart, Sample, Seal, Status,
+    Summary, seal,
 };
 use crate::metrics::{Answers, Tally, Timeline};
 use crate::util::Sha256;
+use crate::workload::Spec;
 
 pub struct Ledger {
     pub start: RunStart,
@@ -64,6 +66,8 @@ pub struct PlannedCase {
     pub was_interrupted: bool,
     /// The metrics that cannot be computed again, because attachments of the case are missing.
     pub withheld: BTreeSet<&'static str>,
+    /// What the visits of a capacity search have shown, if the case is searched.
+    pub search: Option<Box<SearchRecord>>,
     /// What counts of the case in each launch that was interrupted during it, and has yet to finish it.
     pub(super) kept_parts: BTreeMap<LaunchId, KeptPart>,
 }
@@ -71,7 +75,7 @@ pub struct PlannedCase {
 /// The first requests of a case in one launch, from the attempts that were interrupted.
 pub struct KeptPart {
     pub share: OpenCase,
-    /// The time of the last of those attempts. It has no readings.
+    /// The time of the last of those attempts. It has readings only if it had installments.
     pub timeline: Timeline,
 }
 
@@ -109,6 +113,16 @@ impl Ledger {
                     let position = positions.get(id).ok_or("its subset names a case that the graph lacks")?;
                     planned.insert(*position, PlannedCase::default());
                 }
+            }
+        }
+        for (position, planned) in &mut planned {
+            let case = &graph.cases[*position];
+            if let Some(search) = graph.question(&case.key.phase).and_then(Question::capacity_search) {
+                if search.levels.is_empty() {
+                    return Err("its graph has a capacity search without levels".to_owned());
+                }
+                let spec = Spec::parse(&case.config, &graph.pins).ok();
+                planned.search = Some(Box::new(SearchRecord::new(search, case, spec, start.analysis)));
             }
         }
         Ok(Self {
@@ -194,8 +208,16 @@ impl Ledger {
 
     /// The samples of a case that an open launch has given since its last commit.
     pub fn waiting_samples(&self, launch: LaunchId, case: CaseId) -> &[Sample] {
-        let share = self.open.get(&launch).and_then(|open| open.cases.iter().find(|share| share.outcome.case == case));
-        share.map_or(&[], OpenCase::waiting_samples)
+        self.open_case(launch, case).map_or(&[], OpenCase::waiting_samples)
+    }
+
+    pub fn open_case(&self, launch: LaunchId, case: CaseId) -> Option<&OpenCase> {
+        self.open.get(&launch)?.cases.iter().find(|share| share.outcome.case == case)
+    }
+
+    /// Returns the record of a case's capacity search, if it is searched and in the run's subset.
+    pub fn search(&self, id: CaseId) -> Option<&SearchRecord> {
+        self.planned_case(id)?.search.as_deref()
     }
 
     /// Whether the case is not to be launched, because it was skipped or is a `best-of` case with no winner.
@@ -221,8 +243,11 @@ impl Ledger {
 
     /// How many measured requests of an unfinished case count from interrupted attempts at the launch.
     pub fn already_measured(&self, launch: LaunchId, case: CaseId) -> u64 {
-        let kept = self.planned_case(case).and_then(|planned| planned.kept_parts.get(&launch));
-        kept.map_or(0, |kept| kept.share.measured_count())
+        self.kept_part(launch, case).map_or(0, |kept| kept.totals.measured)
+    }
+
+    pub(super) fn kept_part(&self, launch: LaunchId, case: CaseId) -> Option<&OpenCase> {
+        Some(&self.planned_case(case)?.kept_parts.get(&launch)?.share)
     }
 
     /// Whether any samples count from interrupted attempts at this launch, which is still to end.

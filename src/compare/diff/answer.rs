@@ -11,7 +11,7 @@ use super::{gates, sentence};
 use crate::campaign::{JudgedGate, Ledger, RivalStanding, Standing};
 use crate::compare::golden::Golden;
 use crate::format::metric::Metric;
-use crate::format::{CaseId, FigureName, Question, QuestionKind, Statistic, Verdict, Workload};
+use crate::format::{CaseId, Comparison, FigureName, Question, Statistic, Verdict, Workload};
 use crate::metrics::{Basis, Drift};
 use crate::util::{Error, Result, text};
 use crate::verify::RunSet;
@@ -22,6 +22,7 @@ const SAME_LENGTH_TOLERANCE: f64 = 0.01;
 /// What a `compare` phase answers.
 pub struct ComparisonAnswer {
     pub question: Question,
+    pub comparison: Comparison,
     /// Its summary is the answer as one sentence, and its cases are the rivals of `standing`, in the same order.
     pub diff: Diff,
     pub standing: Standing,
@@ -31,20 +32,22 @@ pub struct ComparisonAnswer {
     pub time_wanted: Option<Duration>,
 }
 
-/// Answers each question that the run asks, in the order of the plan. The run must verify, and need not be sealed.
+/// Answers each comparison that the run asks for, in the order of the plan. The run must verify, and need not be sealed.
 pub fn answer_questions(run: &RunSet, rules: &DiffRules) -> Result<Vec<ComparisonAnswer>> {
     let ledgers: Vec<&Ledger> = run.require_verified()?.iter().filter_map(|part| part.ledger()).collect();
-    let questions = ledgers.first().map_or(&[][..], |ledger| &ledger.graph.questions);
+    let all_questions = ledgers.first().map_or(&[][..], |ledger| &ledger.graph.questions);
+    let questions =
+        Vec::from_iter(all_questions.iter().filter_map(|question| Some((question, question.comparison()?))));
     let mut answers = Vec::new();
     if questions.is_empty() {
         return Ok(answers);
     }
     let golden = Golden::from_run_so_far(run, u32::MAX, &BTreeSet::new())?;
-    for question in questions {
+    for (question, comparison) in questions {
         // A question's phase is whole in one shard.
         for ledger in &ledgers {
             if let Some(standing) = Standing::of(ledger, question, &rules.gates) {
-                answers.push(answer_question(ledger, &golden, question, standing, rules)?);
+                answers.push(answer_question(ledger, &golden, (question, comparison), standing, rules)?);
             }
         }
     }
@@ -80,11 +83,10 @@ pub fn compare_own_sides(run: &RunSet, rules: &DiffRules) -> Result<Diff> {
 fn answer_question(
     ledger: &Ledger,
     golden: &Golden,
-    question: &Question,
+    (question, comparison): (&Question, &Comparison),
     standing: Standing,
     rules: &DiffRules,
 ) -> Result<ComparisonAnswer> {
-    let QuestionKind::Compare(comparison) = &question.kind;
     let mut names = Vec::new();
     for rival in &standing.rivals {
         names.push([ledger.case_name(rival.baseline), ledger.case_name(rival.rival)]);
@@ -124,7 +126,14 @@ fn answer_question(
     let together = ledger.start.together.contains(&question.phase);
     diff.summary = sentence::answer_sentence(&diff, &pairs, &doubts, time_wanted);
     diff.notes.insert(0, describe_effort(question, &standing, together));
-    Ok(ComparisonAnswer { question: question.clone(), diff, standing, together, time_wanted })
+    Ok(ComparisonAnswer {
+        question: question.clone(),
+        comparison: comparison.clone(),
+        diff,
+        standing,
+        together,
+        time_wanted,
+    })
 }
 
 /// Adds a rival's timings, its broken requirements, and whatever else keeps it from passing.

@@ -60,14 +60,16 @@ pub fn compare_outputs(pairs: &Pairs<'_>, old: &GoldenCase, new: &GoldenCase, mu
     }
     if !failing_labels.is_empty() {
         diff.findings.push(format!("the greedy output changed: {}", failing_labels.join(", ")));
-        if new.workload == Workload::Synthetic && (prose(old).is_none() || prose(new).is_none()) {
+        if matches!(new.workload, Workload::Synthetic | Workload::Trace)
+            && (prose(old).is_none() || prose(new).is_none())
+        {
             diff.notes.push("a side does not state its `seed`; if that changed, so did the prompts".to_owned());
         }
     }
 }
 
 fn compare_prompts(pairs: &Pairs<'_>, old: &GoldenCase, new: &GoldenCase, label: &str) -> PromptMatch {
-    if new.workload == Workload::Synthetic {
+    if matches!(new.workload, Workload::Synthetic | Workload::Trace) {
         return match describe_prose_change(pairs, old, new) {
             Some(reason) => PromptMatch::Different(reason),
             None => PromptMatch::Equal,

@@ -4,14 +4,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
 use crate::campaign::Ledger;
 use crate::format::golden::{CaseDetails, Frequency, LaunchPlace, OneLine, ProseIdentity};
 use crate::format::{Case, CaseId, FIRST_ANALYSIS, Message, Setting, Workload};
-use crate::metrics::CaseResult;
+use crate::metrics::{CaseResult, ExactResults};
 use crate::util::Sha256;
 use crate::verify::InspectedRun;
+use crate::workload::suite::Task;
 use crate::workload::{Seeds, prompt_variant};
 
 /// The digest of each task's messages, by the label of the task's output.
@@ -56,7 +55,7 @@ impl<'a> DetailSource<'a> {
             task_prompts: PromptDigests::new(),
         };
         let Some(case) = self.ledger.case(result.id).filter(|_| keeps_outputs) else { return details };
-        if case.config.workload == Workload::Synthetic {
+        if matches!(case.config.workload, Workload::Synthetic | Workload::Trace) {
             details.prose = Some(OneLine(self.prose_identity(case)));
         } else if let Some(path) = case.config.settings.text(Setting::Suite)
             && let Some(prompts) = self.suites.get(path)
@@ -88,19 +87,20 @@ fn one_line_each(frequencies: &BTreeMap<String, Frequency>) -> BTreeMap<String, 
     frequencies.iter().map(|(label, frequency)| (label.clone(), OneLine(*frequency))).collect()
 }
 
-/// The fields of a stored suite's line that make up the task's prompt.
-#[derive(Deserialize)]
-struct StoredPrompt {
-    id: String,
-    messages: Vec<Message>,
-}
-
 /// Reads a stored suite up to any line that is not a task. The prompts after such a line stay unknown.
 fn read_task_prompts(lines: &[u8]) -> PromptDigests {
     let mut prompts = PromptDigests::new();
-    for parsed in serde_json::Deserializer::from_slice(lines).into_iter::<StoredPrompt>() {
+    for parsed in serde_json::Deserializer::from_slice(lines).into_iter::<Task>() {
         let Ok(task) = parsed else { break };
-        prompts.insert(format!("task {}", task.id), Sha256::of_json(&task.messages));
+        for turn in (1..=task.turn_count()).map(Some) {
+            let said: Vec<&Message> = task.said_by(turn).collect();
+            // Goldens of the first release have the digest of the messages alone.
+            let digest = match (task.tools.is_empty(), task.max_tokens) {
+                (true, None) => Sha256::of_json(&said),
+                _ => Sha256::of_json(&(said, &task.tools, &task.tool_choice, task.max_tokens)),
+            };
+            prompts.insert(ExactResults::output_label(&task.id, turn), digest);
+        }
     }
     prompts
 }

@@ -168,7 +168,7 @@ fn output_is_repeatable(result: &CaseResult, config: Option<&CaseConfig>) -> boo
     let Some(config) = config else { return false };
     let settings = &config.settings;
     let is_greedy = settings.number(Setting::Temperature) == Some(0.0) && !has_warning(result, "own-temperature");
-    let is_one_at_a_time = settings.int_or_zero(Setting::Concurrency) == 1 && settings.get(Setting::Rate).is_none();
+    let is_one_at_a_time = settings.int_or_zero(Setting::Concurrency) == 1 && !settings.schedules_requests();
     // Synthetic prompts for a server that is already running get a nonce, so that its cache cannot know them.
     let has_nonce = config.remote.is_some() && config.workload != Workload::Tasks;
     is_greedy && is_one_at_a_time && !has_nonce

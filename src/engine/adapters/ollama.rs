@@ -14,7 +14,7 @@ use crate::engine::{
     StreamEvent, llama, openai_api,
 };
 use crate::format::{
-    Dialect, Failure, Observed, Reference, ServerTiming, Setting, SettingValue, Settings, Word, Workload,
+    Dialect, Failure, Message, Observed, Reference, ServerTiming, Setting, SettingValue, Settings, Word, Workload,
 };
 use crate::util::{Sha256, text};
 
@@ -191,6 +191,10 @@ impl Server for Ollama {
         }
     }
 
+    fn metrics_route(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Returns `None`, because Ollama has no route that tokenises.
     fn tokenize_call(&self, _model: &str, _text: &str, _add_special_tokens: bool) -> Option<ApiCall> {
         None
@@ -226,7 +230,8 @@ impl Server for Ollama {
                 ApiCall { path: "/api/generate", body }
             }
             Prompt::Chat(messages) => {
-                body["messages"] = json!(messages);
+                body["messages"] = messages.iter().map(native_message).collect();
+                openai_api::add_tools(&mut body, spec);
                 ApiCall { path: "/api/chat", body }
             }
         }
@@ -257,7 +262,7 @@ impl Server for Ollama {
         }
         let timing = line.server_timing();
         let generated = line.message.unwrap_or(line.bare);
-        Ok(StreamEvent {
+        let mut event = StreamEvent {
             // `blank` would count an event with empty text as a token. Ollama's last line is empty and is no token.
             blank: false,
             reasoning: generated.thinking,
@@ -269,8 +274,35 @@ impl Server for Ollama {
             timing,
             last: line.done,
             ..StreamEvent::default()
-        })
+        };
+        for whole_call in &generated.tool_calls {
+            event.add_tool_call(None, openai_api::read_tool_call(whole_call));
+        }
+        Ok(event)
     }
+}
+
+/// Converts a message from the OpenAI API. Ollama takes one text, images apart from it, and arguments as an object.
+fn native_message(message: &Message) -> Value {
+    let mut native = json!(message);
+    native["content"] = message.text().into();
+    let mut images = Vec::new();
+    for part in message.parts().iter().filter(|part| part["type"] != "text") {
+        // Ollama itself refuses whatever is not an image in Base64, so nothing is left out unseen.
+        let url = part["image_url"]["url"].as_str().or(part["image_url"].as_str());
+        images.push(url.map_or(part.clone(), |url| url.split_once(";base64,").map_or(url, |(_, data)| data).into()));
+    }
+    if !images.is_empty() {
+        native["images"] = images.into();
+    }
+    for call in native.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(arguments) = call.pointer_mut("/function/arguments")
+            && let Some(Ok(object)) = arguments.as_str().map(serde_json::from_str)
+        {
+            *arguments = object;
+        }
+    }
+    native
 }
 
 /// Fills in from Ollama's load request what llama.cpp's log has left unknown, and takes the batch size from it.
@@ -378,6 +410,8 @@ struct GeneratedText {
     content: String,
     #[serde(default)]
     thinking: String,
+    #[serde(default)]
+    tool_calls: Vec<Value>,
 }
 
 impl Line {

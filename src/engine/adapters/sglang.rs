@@ -99,6 +99,8 @@ impl Server for Sglang {
         builder.add_fixed_flag_with_value(&["--served-model-name"], MODEL_NAME);
         // With this flag, each answer says how many tokens of its prompt came from the cache.
         builder.add_fixed_flag(&["--enable-cache-report"]);
+        // A plan's `args` may have this flag too, which does no harm.
+        builder.add_argument("--enable-metrics");
         // Without this flag, the model's generation_config.json changes sampling.
         if builder.build_has_flag("--sampling-defaults") {
             builder.add_fixed_flag_with_value(&["--sampling-defaults"], "openai");

@@ -32,6 +32,15 @@ impl<T: LlamaServer> Server for T {
         self.add_own_server_flags(builder);
     }
 
+    fn launch_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[("LLAMA_ARG_ENDPOINT_METRICS", "1")]
+    }
+
+    /// Left to itself, llama-server makes four slots with one cache.
+    fn requests_sharing_context(&self) -> u64 {
+        4
+    }
+
     fn reported_fields(&self) -> &'static [&'static str] {
         &["context", "slots", "version"]
     }
@@ -64,7 +73,7 @@ impl<T: LlamaServer> Server for T {
         // Without the prompt cache, older builds silently leave the draft model unused. The cache is safe to turn on
         // for requests of an exact length: their prompts are synthetic and all differ, so they find nothing in it.
         let needs_cache_to_draft = spec.exact && settings.get(Setting::DraftModel).is_some();
-        let cache_prompt = settings.caches_prompts() || needs_cache_to_draft;
+        let cache_prompt = (settings.caches_prompts() && !spec.chat.starts_afresh) || needs_cache_to_draft;
         call.body["cache_prompt"] = cache_prompt.into();
         // This field puts the count of generated tokens in every event.
         call.body["timings_per_token"] = true.into();

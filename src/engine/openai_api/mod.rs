@@ -5,5 +5,5 @@ mod request;
 mod stream;
 
 pub use report::read_context_and_version;
-pub use request::{build_request, build_salted_request};
-pub use stream::{error_message, parse_event};
+pub use request::{add_tools, build_request, build_salted_request};
+pub use stream::{error_message, parse_event, read_tool_call};

@@ -1,6 +1,6 @@
 //! Builds requests for streamed answers in the OpenAI API.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::engine::{ApiCall, Prompt, RequestSpec};
 use crate::format::Setting;
@@ -34,6 +34,7 @@ pub fn build_request(spec: &RequestSpec<'_>) -> ApiCall {
         }
         Prompt::Chat(messages) => {
             body["messages"] = json!(messages);
+            add_tools(&mut body, spec);
             ApiCall { path: "/v1/chat/completions", body }
         }
     }
@@ -46,4 +47,13 @@ pub fn build_salted_request(spec: &RequestSpec<'_>) -> ApiCall {
     call.body["stream_options"]["continuous_usage_stats"] = true.into();
     call.body["cache_salt"] = spec.salt.into();
     call
+}
+
+pub fn add_tools(body: &mut Value, spec: &RequestSpec<'_>) {
+    if !spec.chat.tools.is_empty() {
+        body["tools"] = spec.chat.tools.into();
+    }
+    if let Some(choice) = spec.chat.tool_choice {
+        body["tool_choice"] = choice.clone();
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::engine::patterns::{QUOTED_ERROR_LENGTH, QUOTED_OUTPUT_LENGTH};
 use crate::engine::stream::{StreamEvent, to_recordable_integer};
-use crate::format::ServerTiming;
+use crate::format::{ServerTiming, ToolCall};
 use crate::util::text;
 
 const NANOSECONDS_PER_MILLISECOND: f64 = 1e6;
@@ -218,11 +218,7 @@ fn copy_choice(choice: Choice, event: &mut StreamEvent) -> Result<(), String> {
         event.answer.push_str(&refusal);
     }
     for tool_call in delta.tool_calls.unwrap_or_default() {
-        for field in ["name", "arguments"] {
-            if let Some(piece) = tool_call["function"][field].as_str() {
-                event.answer.push_str(piece);
-            }
-        }
+        event.add_tool_call(tool_call["index"].as_u64(), read_tool_call(&tool_call));
     }
 
     if let Some(reason) = choice.finish_reason
@@ -231,6 +227,21 @@ fn copy_choice(choice: Choice, event: &mut StreamEvent) -> Result<(), String> {
         event.finish_reason = Some(reason);
     }
     Ok(())
+}
+
+/// Reads a call of a tool, or a piece of one. Arguments that come as an object become its JSON text.
+pub fn read_tool_call(written: &Value) -> ToolCall {
+    let text_of = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let function = &written["function"];
+    ToolCall {
+        id: text_of(&written["id"]),
+        name: text_of(&function["name"]),
+        arguments: text_of(&function["arguments"]),
+    }
 }
 
 /// Adds the text parts of a list of content to the event's answer, and its thinking parts to the event's reasoning.

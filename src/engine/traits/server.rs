@@ -24,6 +24,16 @@ pub trait Server: Sync {
         0
     }
 
+    /// Returns how many requests share the server's context if it is left to choose its slots.
+    fn requests_sharing_context(&self) -> u64 {
+        1
+    }
+
+    /// Returns the route at which the server may publish Prometheus metrics.
+    fn metrics_route(&self) -> Option<&'static str> {
+        Some("/metrics")
+    }
+
     /// Whether the server sets the times of its model's file, and so must be given a copy of the user's.
     fn needs_copy_of_model(&self) -> bool {
         false

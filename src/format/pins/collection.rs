@@ -16,6 +16,8 @@ pub struct Pins {
     pub engines: BTreeMap<String, EnginePin>,
     pub models: BTreeMap<String, ModelPin>,
     pub suites: BTreeMap<String, SuitePin>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub traces: BTreeMap<String, TracePin>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,15 +26,29 @@ pub struct SuitePin {
     pub tasks: usize,
     /// The digest of the tasks as JSON lines, with their prompt files read in, however the suite was saved.
     pub sha256: Sha256,
+    /// Whether any task has several turns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub conversations: bool,
+    /// Whether any task has more than messages of plain text, such as tools, images or its own limit of tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rich_requests: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TracePin {
+    pub requests: u64,
+    /// The digest of the requests as JSON lines, whatever layout the trace was saved in.
+    pub sha256: Sha256,
 }
 
 impl Pins {
-    /// The inputs that have a pin: engines, then models, then suites.
+    /// The inputs that have a pin: engines, then models, suites and traces.
     pub fn inputs(&self) -> Vec<InputName> {
         let engines = self.engines.keys().cloned().map(InputName::Engine);
         let models = self.models.keys().cloned().map(InputName::Model);
         let suites = self.suites.keys().cloned().map(InputName::Suite);
-        engines.chain(models).chain(suites).collect()
+        let traces = self.traces.keys().cloned().map(InputName::Trace);
+        engines.chain(models).chain(suites).chain(traces).collect()
     }
 
     pub fn contains(&self, input: &InputName) -> bool {
@@ -40,6 +56,7 @@ impl Pins {
             InputName::Engine(name) => self.engines.contains_key(name),
             InputName::Model(name) => self.models.contains_key(name),
             InputName::Suite(path) => self.suites.contains_key(path),
+            InputName::Trace(path) => self.traces.contains_key(path),
         }
     }
 
@@ -49,6 +66,7 @@ impl Pins {
             InputName::Engine(name) => self.engines.get(name) == other.engines.get(name),
             InputName::Model(name) => self.models.get(name) == other.models.get(name),
             InputName::Suite(path) => self.suites.get(path) == other.suites.get(path),
+            InputName::Trace(path) => self.traces.get(path) == other.traces.get(path),
         }
     }
 
@@ -57,6 +75,7 @@ impl Pins {
         self.engines.retain(|name, _| keep(&InputName::Engine(name.clone())));
         self.models.retain(|name, _| keep(&InputName::Model(name.clone())));
         self.suites.retain(|path, _| keep(&InputName::Suite(path.clone())));
+        self.traces.retain(|path, _| keep(&InputName::Trace(path.clone())));
     }
 
     /// Returns where each engine and each model comes from, as one of [`PIN_SOURCES`].
@@ -79,6 +98,10 @@ impl Pins {
             InputName::Suite(path) => {
                 let pin = self.suites.get(path)?;
                 Some((text::counted(pin.tasks, "task"), pin.sha256))
+            }
+            InputName::Trace(path) => {
+                let pin = self.traces.get(path)?;
+                Some((text::counted(pin.requests as usize, "request"), pin.sha256))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// An engine, a model or a suite, by the plan's name for it.
+/// An engine, a model, a suite or a trace, by the plan's name for it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "Item")]
@@ -14,13 +14,15 @@ pub enum InputName {
     Model(String),
     /// A suite is named by its path, as the plan writes it.
     Suite(String),
+    /// So is a trace.
+    Trace(String),
 }
 
 impl InputName {
     /// The name without the kind of input.
     pub fn name(&self) -> &str {
         match self {
-            Self::Engine(name) | Self::Model(name) | Self::Suite(name) => name,
+            Self::Engine(name) | Self::Model(name) | Self::Suite(name) | Self::Trace(name) => name,
         }
     }
 }
@@ -31,6 +33,7 @@ impl fmt::Display for InputName {
             Self::Engine(name) => write!(f, "engine `{name}`"),
             Self::Model(name) => write!(f, "model `{name}`"),
             Self::Suite(name) => write!(f, "suite `{name}`"),
+            Self::Trace(name) => write!(f, "trace `{name}`"),
         }
     }
 }

@@ -11,7 +11,7 @@ mod input_name;
 mod model;
 mod stored;
 
-pub use collection::{PIN_SOURCES, Pins, SuitePin};
+pub use collection::{PIN_SOURCES, Pins, SuitePin, TracePin};
 pub use custom::{CUSTOM_KIND, CustomFiles};
 pub use engine::{CondaBuild, EnginePin, GitPin};
 pub use file::{FilePin, GitId, Package, RelativePath};

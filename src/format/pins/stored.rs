@@ -28,6 +28,7 @@ struct PinBytes<'a> {
     engines: BTreeMap<String, &'a RawValue>,
     models: BTreeMap<String, &'a RawValue>,
     suites: BTreeMap<String, &'a RawValue>,
+    traces: BTreeMap<String, &'a RawValue>,
 }
 
 impl StoredPins {
@@ -68,6 +69,9 @@ impl TryFrom<Stored<Pins>> for StoredPins {
         }
         for (path, pin) in bytes.suites {
             digests.insert(InputName::Suite(path), Sha256::of(pin.get()));
+        }
+        for (path, pin) in bytes.traces {
+            digests.insert(InputName::Trace(path), Sha256::of(pin.get()));
         }
         Ok(Self { pins, digests })
     }

@@ -16,6 +16,19 @@ pub struct Answer {
     /// The verdict on timings, failed launches and requirements. A reader adds the exact findings of a diff.
     pub verdict: Verdict,
     pub ratios: Vec<StatedRatio>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capacities: Vec<StatedCapacity>,
+}
+
+/// What a capacity search found for one case.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StatedCapacity {
+    /// The name of the case.
+    pub case: String,
+    /// The highest load that was shown to hold, if any was.
+    pub low: Option<f64>,
+    /// The lowest load that was shown not to hold, if any was.
+    pub high: Option<f64>,
 }
 
 /// One gated figure of a case, divided by that of its baseline.
@@ -38,6 +51,9 @@ impl Answer {
         if self.verdict != computed.verdict {
             let (stated, computed) = (text::variant_name(&self.verdict), text::variant_name(&computed.verdict));
             return Some(format!("has the verdict {stated}, but its samples give {computed}"));
+        }
+        if self.capacities != computed.capacities {
+            return Some("has another capacity than its samples give".to_owned());
         }
         if self.kind != computed.kind || self.ratios.len() != computed.ratios.len() {
             return Some("is not about the figures that its question gates".to_owned());

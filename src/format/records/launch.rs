@@ -64,13 +64,43 @@ pub struct Commit {
     pub attempt: u32,
     /// The measured rounds. The warm-up belongs to the commit that has round 0.
     pub rounds: Range<u64>,
+    /// What was sent, if a capacity search chose that. Each visit is one round, and has a warm-up of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visit: Option<LevelVisit>,
     pub end_ns: u64,
     pub outcome: CaseOutcome,
     pub files: CitedFiles,
 }
 
+/// One stretch of load in a capacity search, at one level. The server has answered everything before the next begins.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LevelVisit {
+    /// The value of the setting that is searched.
+    pub value: f64,
+    /// The numbers of the requests to send. They go on from one visit to the next, so that no prompt is repeated.
+    pub numbers: Range<u64>,
+    /// No further request is sent once this many have missed the objectives.
+    pub most_misses: u64,
+    /// What is left of the phase's budget. A visit that takes this long is broken off, and shows nothing.
+    pub time_limit_ms: u64,
+}
+
+/// The samples of one case since the record before count from here on, unless the launch is retried. A case that
+/// is measured as a stream gets one of these every few seconds.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Installment {
+    pub launch: LaunchId,
+    pub attempt: u32,
+    pub end_ns: u64,
+    /// How each source of telemetry has fared so far.
+    pub sensors: Sensors,
+    /// It has no failure, which only the launch's end can state.
+    pub outcome: CaseOutcome,
+    pub files: CitedFiles,
+}
+
 /// If this attempt at a launch never ends, the samples that it has given for one case count all the same. If it does
-/// end, its `launch-end` says all of this again.
+/// end, its `launch-end` says all of this again. After installments, it has no samples and says that the case is whole.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
     pub launch: LaunchId,
@@ -97,7 +127,7 @@ pub struct LaunchEnd {
     pub load_ns: Option<u64>,
     pub observed: Observed,
     pub sensors: Sensors,
-    /// How each case fared, apart from what its commits say.
+    /// How each case fared, apart from what its commits and installments say.
     pub cases: Vec<CaseOutcome>,
     /// Whether the launch failed and is tried again, so that none of its samples count.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

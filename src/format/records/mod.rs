@@ -7,8 +7,8 @@ mod results;
 mod review;
 mod start;
 
-pub use answer::{Answer, StatedRatio};
-pub use launch::{Checkpoint, Commit, Cooldown, Eviction, LaunchEnd, LaunchId, LaunchStart};
+pub use answer::{Answer, StatedCapacity, StatedRatio};
+pub use launch::{Checkpoint, Commit, Cooldown, Eviction, Installment, LaunchEnd, LaunchId, LaunchStart, LevelVisit};
 pub use record::Record;
 pub use results::{CaseCounts, Claim, RankedCandidate, Seal, Selection, Skip, Summary};
 pub use review::{Label, ReviewStart};

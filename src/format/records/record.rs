@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Checkpoint, Claim, Commit, ImportStart, Integrity, Interrupt, Label, LaunchEnd, LaunchStart, Resume,
-    ReviewStart, RunStart, Seal, Selection, Skip, Summary,
+    Answer, Checkpoint, Claim, Commit, ImportStart, Installment, Integrity, Interrupt, Label, LaunchEnd, LaunchStart,
+    Resume, ReviewStart, RunStart, Seal, Selection, Skip, Summary,
 };
 use crate::format::Sample;
 
@@ -57,6 +57,7 @@ records! {
     "launch-start" LaunchStart(Box<LaunchStart>),
     "sample" Sample(Box<Sample>),
     "commit" Commit(Box<Commit>),
+    "installment" Installment(Box<Installment>),
     "checkpoint" Checkpoint(Box<Checkpoint>),
     "launch-end" LaunchEnd(Box<LaunchEnd>),
     "interrupt" Interrupt(Interrupt),
@@ -70,7 +71,7 @@ records! {
 
 impl Record {
     /// The types of record that make earlier records count. Such a record must reach the disk after the earlier ones.
-    pub const COMMITTING_KINDS: [&str; 4] = ["commit", "checkpoint", "launch-end", "seal"];
+    pub const COMMITTING_KINDS: [&str; 5] = ["commit", "installment", "checkpoint", "launch-end", "seal"];
 }
 
 /// Whether a `start` record has the field `imported`, with a value other than null.

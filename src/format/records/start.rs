@@ -50,7 +50,7 @@ pub struct RunStart {
     /// Whether `~`, `[user]` and `[host]` stand for the author's home folder, user name and host name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub anonymous: bool,
-    /// The roles are `plan`, `manifest`, `graph`, `script:MODEL` for each script and `suite:PATH` for each suite.
+    /// The roles are `plan`, `manifest`, `graph`, `script:MODEL`, `suite:PATH` and `trace:PATH`.
     pub files: CitedFiles,
 }
 

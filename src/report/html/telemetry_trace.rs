@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::format::{CaseId, LaunchEnd, LaunchStart, Sample};
+use crate::format::{CaseId, LaunchEnd, Sample};
 use crate::metrics::{EngineDevices, Timeline, Window};
 use crate::report::contents::{Report, ReportedCase};
 use crate::report::display_metric::BYTES_PER_MIB;
@@ -39,6 +39,8 @@ struct DrawnSeries {
 const DRAWN_SERIES: &[DrawnSeries] = &[
     DrawnSeries { name_ending: "process.cpu_seconds_total", title: "engine CPU (cores)", divisor: 1.0 },
     DrawnSeries { name_ending: "process.rss_bytes", title: "engine RSS (MiB)", divisor: BYTES_PER_MIB },
+    DrawnSeries { name_ending: "server.queued", title: "requests queued", divisor: 1.0 },
+    DrawnSeries { name_ending: "server.kv_use", title: "KV cache in use (%)", divisor: 0.01 },
     DrawnSeries { name_ending: ".power_watts", title: "power (W)", divisor: 1.0 },
     DrawnSeries { name_ending: ".utilization_percent", title: "use (%)", divisor: 1.0 },
     DrawnSeries { name_ending: ".memory_bytes", title: "memory (MiB)", divisor: BYTES_PER_MIB },
@@ -129,7 +131,7 @@ impl TraceCollector {
     fn add_launch(&mut self, part: &InspectedRun, launch: &CountedLaunch) -> Result<()> {
         // A launch that was interrupted has no telemetry.
         let Some(end) = &launch.end else { return Ok(()) };
-        let timeline = read_timeline(part, &launch.start, end)?;
+        let timeline = read_timeline(part, launch, end)?;
         let analysis = part.verified_ledger()?.start.analysis;
         let gpus = EngineDevices::find(&timeline, Some(&end.observed), analysis).gpus;
         self.all_launches.append(TelemetryTrace::from_launch(launch, end.end_ns, &timeline, &gpus, None));
@@ -146,12 +148,14 @@ impl TraceCollector {
 }
 
 /// Reads the series of one launch. There are none if it has no telemetry, or if that attachment is missing.
-fn read_timeline(part: &InspectedRun, start: &LaunchStart, end: &LaunchEnd) -> Result<Timeline> {
-    let readings = match end.files.get("telemetry") {
-        Some(digest) => part.folder.read(*digest).map_err(Error::invalid)?.unwrap_or_default(),
-        None => Vec::new(),
-    };
-    Timeline::parse(start.start_ns, end.end_ns, &end.sensors, &readings).map_err(Error::invalid)
+fn read_timeline(part: &InspectedRun, launch: &CountedLaunch, end: &LaunchEnd) -> Result<Timeline> {
+    let mut timeline = Timeline::default();
+    for digest in &launch.telemetry {
+        let readings = part.folder.read(*digest).map_err(Error::invalid)?.unwrap_or_default();
+        timeline.read(&readings).map_err(Error::invalid)?;
+    }
+    timeline.settle(launch.start.start_ns, end.end_ns, &end.sensors);
+    Ok(timeline)
 }
 
 impl TelemetryTrace {

@@ -7,9 +7,8 @@ use super::cited::{Cited, was_scrubbed};
 use super::coverage::{Derivable, Trusted};
 use super::launch::{StatedShare, place_of};
 use crate::campaign::RecordFault;
-use crate::format::{AnswerText, CheckResult, RequestSample};
+use crate::format::AnswerText;
 use crate::workload::Spec;
-use crate::workload::suite::Task;
 
 /// An `answers` attachment, which has one line for each request, in the order of the samples.
 pub struct AnswerLines<'a>(StreamDeserializer<'a, StrRead<'a>, AnswerText>);
@@ -28,8 +27,8 @@ impl<'a> AnswerLines<'a> {
             let Some(Ok(text)) = self.0.next() else {
                 return Err(format!("its answers lack that of {}", share.describe(place)));
             };
-            let is_of_request = (text.case, text.warmup, text.round, text.index, &text.task)
-                == (sample.case, place.warmup, place.round, place.index, &request.task);
+            let is_of_request = (text.case, text.warmup, text.round, text.index, &text.task, text.turn)
+                == (sample.case, place.warmup, place.round, place.index, &request.task, request.turn);
             if !is_of_request || request.output.is_some_and(|digest| digest != text.digest()) {
                 return Err(format!("its answers have another than that of {}", share.describe(place)));
             }
@@ -38,7 +37,7 @@ impl<'a> AnswerLines<'a> {
 
             let task = share.task_due_at(place).filter(|_| request.task.is_some());
             match task {
-                Some(task) if request.checks == apply_checks(task, request, &text) => {
+                Some(task) if request.checks == task.check(&text, request.error.is_some()) => {
                     cited.coverage.note_derived(Derivable::Checks);
                 }
                 Some(_) if was_scrubbed(&text.answer) => cited.coverage.note_trusted(Trusted::ScrubbedText),
@@ -60,10 +59,6 @@ impl<'a> AnswerLines<'a> {
     }
 }
 
-fn apply_checks(task: &Task, request: &RequestSample, text: &AnswerText) -> Vec<CheckResult> {
-    task.check(if request.error.is_none() { Some(&text.answer) } else { None })
-}
-
 /// Checks what needs only the suite: that each request has its task's checks, and that a failed one passes none.
 pub fn check_without_text(share: &StatedShare<'_>, cited: &mut Cited<'_>) -> Result<(), RecordFault> {
     if let (Spec::Tasks(spec), None) = (&share.spec, share.suite) {
@@ -72,8 +67,8 @@ pub fn check_without_text(share: &StatedShare<'_>, cited: &mut Cited<'_>) -> Res
     for sample in share.samples {
         let Some(request) = sample.request().filter(|request| request.task.is_some()) else { continue };
         let Some(task) = share.task_due_at(place_of(sample)) else { continue };
-        let has_its_checks =
-            request.checks.iter().map(|check| &check.name).eq(task.checks.iter().map(|check| &check.name));
+        let due = task.checks_of(request.turn, request.error.is_some());
+        let has_its_checks = request.checks.iter().map(|check| &check.name).eq(due.iter().map(|check| &check.name));
         if !has_its_checks || (request.error.is_some() && request.checks.iter().any(|check| check.passed)) {
             return Err(format!("the checks of {} are not those of its task", share.describe(place_of(sample))));
         }

@@ -8,7 +8,7 @@ use crate::campaign::{self, RecordFault};
 use crate::format::{CaseId, CaseOutcome, Mismatch, Observed, Setting, SetupCall, Warning};
 use crate::workload::{
     AnsweredRequest, CALIBRATION, CALIBRATION_TOKENS, LENGTH_ESTIMATED, RequestFindings, ServerFacts, Spec,
-    TEMPLATE_TOKENS,
+    TEMPLATE_TOKENS, TOOLS,
 };
 
 /// What a case's findings depend on, besides its samples and its config.
@@ -109,7 +109,15 @@ fn answered_requests<'a>(share: &'a StatedShare<'a>, circumstances: &Circumstanc
         let Some(request) = sample.request() else { continue };
         let task = share.task_due_at(place_of(sample)).filter(|_| request.task.is_some());
         let has_reasoning = has_reasoning.get(position).is_some_and(|has| *has);
-        requests.push(AnsweredRequest { warmup: sample.warmup, request, has_reasoning, task, task_tokens: None });
+        let lengths = share.outliner().lengths(place_of(sample));
+        requests.push(AnsweredRequest {
+            warmup: sample.warmup,
+            request,
+            has_reasoning,
+            task,
+            task_tokens: None,
+            lengths,
+        });
     }
     requests
 }
@@ -154,6 +162,6 @@ fn cannot_be_derived(mismatch: &Mismatch, share: &StatedShare<'_>, circumstances
         Some(Setting::Thinking) => circumstances.has_reasoning.is_none(),
         Some(Setting::PromptCache) => is_of_tasks && share.suite.is_none(),
         Some(Setting::Depth) => circumstances.observed.is_none(),
-        _ => *mismatch == Mismatch::of_changed_inputs(),
+        _ => *mismatch == Mismatch::of_changed_inputs() || (is_of_tasks && mismatch.setting == TOOLS),
     }
 }

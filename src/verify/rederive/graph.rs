@@ -47,8 +47,14 @@ fn compare_with_recompiled(stored: &Graph, plan: &Plan, sources: &StoredSources)
     let pins = pins::as_compiled(stored, plan, manifest, sources);
     let mut diagnostics = sources.diagnostics.clone();
     // Without `--skip-unfit` a run has no unfit case, and then the flag changes nothing.
-    let inputs =
-        Sources { plan, pins: &pins, suites: &sources.inputs.suites, host: &sources.origin.host, skip_unfit: true };
+    let inputs = Sources {
+        plan,
+        pins: &pins,
+        suites: &sources.inputs.suites,
+        traces: &sources.inputs.traces,
+        host: &sources.origin.host,
+        skip_unfit: true,
+    };
     let recompiled = compile::compile(inputs, &mut diagnostics);
     if diagnostics.errors() > 0 {
         return Some(Err("its plan has errors, so its graph cannot have been compiled from it".to_owned()));

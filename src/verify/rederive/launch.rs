@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::rules_age::RulesAge;
+use super::stream::FollowedStream;
 use crate::campaign::Ledger;
 use crate::engine::{self, Adapter};
 use crate::format::{Case, CaseId, CaseOutcome, LaunchStart, Sample};
 use crate::workload::suite::{Suite, Task};
-use crate::workload::{RequestPlace, Spec};
+use crate::workload::trace::TraceRequest;
+use crate::workload::{Outliner, RequestPlace, ScheduledTurn, Seeds, Spec};
 
 /// What is kept of an open launch from one record to the next.
 pub struct FollowedLaunch {
@@ -16,9 +18,10 @@ pub struct FollowedLaunch {
     /// The tokens that the server put around each case's prompts, where a call measured that. It is `None` where the
     /// attachment that would show it was withheld.
     pub prompt_overheads: BTreeMap<CaseId, Option<u64>>,
+    pub streams: BTreeMap<CaseId, FollowedStream>,
 }
 
-/// One case's share of a `checkpoint`, a `commit` or a `launch-end`.
+/// One case's share of a `checkpoint`, a `commit`, an `installment` or a `launch-end`.
 pub struct StatedShare<'a> {
     pub ledger: &'a Ledger,
     pub start: &'a LaunchStart,
@@ -30,16 +33,36 @@ pub struct StatedShare<'a> {
     pub rounds: Range<u64>,
     /// The case's suite, unless it has none or that was withheld.
     pub suite: Option<&'a Suite>,
+    /// The requests of its trace. There are none if it has no trace, or that was withheld.
+    pub recorded: &'a [TraceRequest],
+    /// Lengths and arrivals are the same for every variant of a case's prompts, so these are the first variant's.
+    pub seeds: Seeds,
     pub rules: RulesAge,
 }
 
 impl StatedShare<'_> {
+    pub fn outliner(&self) -> Outliner<'_> {
+        Outliner { spec: &self.spec, seeds: &self.seeds, recorded: self.recorded }
+    }
+
+    pub fn turn(&self) -> ScheduledTurn {
+        ScheduledTurn { analysis: self.ledger.start.analysis, block: self.start.block, first_round: self.rounds.start }
+    }
+
+    pub fn lacks_trace(&self) -> bool {
+        matches!(self.spec, Spec::Trace(_)) && self.recorded.is_empty()
+    }
+
     pub fn adapter(&self) -> Option<&'static dyn Adapter> {
         engine::adapter(&self.case.config.kind)
     }
 
     /// Whether no request of these rounds is missing, as some are after a failure or a signal.
     pub fn is_complete(&self) -> bool {
+        if self.spec.stream().is_some() {
+            // A signal may have dropped requests from any of its installments.
+            return false;
+        }
         let earlier = self.ledger.already_measured(self.start.launch, self.case.id);
         self.samples.len() as u64 + earlier >= self.spec.sample_count(&self.rounds)
     }

@@ -21,6 +21,7 @@ mod rederiver;
 mod requests;
 mod rules_age;
 mod sources;
+mod stream;
 mod written_settings;
 
 pub use coverage::Coverage;

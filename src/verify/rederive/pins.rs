@@ -50,6 +50,11 @@ fn check_cited_digests(pins: &Pins, cited: &CitedFiles) -> Result<(), RecordFaul
             return Err(format!("its suite `{path}` is not the one that the graph pins"));
         }
     }
+    for (path, pin) in &pins.traces {
+        if cited.get(&format!("trace:{path}")) != Some(&pin.sha256) {
+            return Err(format!("its trace `{path}` is not the one that the graph pins"));
+        }
+    }
     for (name, pin) in &pins.models {
         if let ModelPin::Derived { recipe: Recipe::Script { sha256, .. }, .. } = pin
             && cited.get(&format!("script:{name}")) != Some(sha256)
@@ -65,6 +70,6 @@ fn is_judged_by_the_plan_alone(input: &InputName, pins: &Pins) -> bool {
     match input {
         InputName::Engine(_) => true,
         InputName::Model(name) => !matches!(pins.models.get(name), Some(ModelPin::Derived { .. })),
-        InputName::Suite(_) => false,
+        InputName::Suite(_) | InputName::Trace(_) => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Following a run's records, and handing each to the checks that apply to it.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::answers::{self, AnswerLines};
 use super::cited::Cited;
@@ -11,19 +11,22 @@ use super::findings::{self, Circumstances, PromptOverhead};
 use super::launch::{FollowedLaunch, StatedShare};
 use super::rules_age::RulesAge;
 use super::sources::StoredSources;
+use super::stream::FollowedStream;
 use super::{graph, observed, opening, programs, requests};
 use crate::archive::RunFolder;
 use crate::campaign::{self, Ledger, RecordFault};
 use crate::format::{
-    CaseOutcome, CitedFiles, Graph, LaunchEnd, LaunchId, LaunchStart, Observed, Record, RunStart, Setting, Warning,
+    CaseId, CaseOutcome, CitedFiles, Graph, LaunchEnd, LaunchId, LaunchStart, LevelVisit, Observed, Record, RunStart,
+    Sensors, Setting, Warning,
 };
-use crate::workload::Spec;
-use crate::workload::suite::Suite;
+use crate::inputs::PlanInputs;
+use crate::workload::{Portion, Seeds, Spec};
 
 pub struct Rederiver {
     pub coverage: Coverage,
     folder: RunFolder,
-    suites: BTreeMap<String, Suite>,
+    /// The suites and traces that were not withheld.
+    inputs: PlanInputs,
     /// The age of the rules of the process that is writing the records.
     rules: RulesAge,
     clock: RunClock,
@@ -33,7 +36,7 @@ pub struct Rederiver {
     open: BTreeMap<LaunchId, FollowedLaunch>,
 }
 
-/// What a `checkpoint`, a `commit` and a `launch-end` have in common: each accounts for the samples before it.
+/// What the records have in common that account for the samples before them.
 struct Account<'a> {
     launch: LaunchId,
     outcomes: &'a [CaseOutcome],
@@ -44,6 +47,9 @@ struct Account<'a> {
     observed: Option<&'a Observed>,
     files: &'a CitedFiles,
     end: Option<&'a LaunchEnd>,
+    visit: Option<&'a LevelVisit>,
+    /// This is set only for an `installment`.
+    sensors_so_far: Option<&'a Sensors>,
 }
 
 impl Rederiver {
@@ -58,7 +64,7 @@ impl Rederiver {
         Ok(Self {
             coverage,
             folder,
-            suites: sources.inputs.suites,
+            inputs: sources.inputs,
             rules: RulesAge::of(start.runner.rules),
             clock: RunClock::default(),
             latest_date: String::new(),
@@ -115,7 +121,8 @@ impl Rederiver {
 
     fn check_launch_start(&mut self, start: &LaunchStart, ledger: &Ledger) -> Result<(), RecordFault> {
         self.clock.start_launch(start)?;
-        self.open.insert(start.launch, FollowedLaunch { start: start.clone(), prompt_overheads: BTreeMap::new() });
+        let (prompt_overheads, streams) = Default::default();
+        self.open.insert(start.launch, FollowedLaunch { start: start.clone(), prompt_overheads, streams });
         let Some(case) = start.cases.first().and_then(|case| ledger.case(*case)) else { return Ok(()) };
         let (config, settings) = (&case.config, &case.config.settings);
         if start.secret_env != config.secret_env || start.nonce.is_some() != config.remote.is_some() {
@@ -138,14 +145,15 @@ impl Rederiver {
     fn check_account(&mut self, account: &Account<'_>, ledger: &Ledger) -> Result<(), RecordFault> {
         let since_last_record = self.clock.advance(account.end_ns)?;
         // `campaign` refuses a record of a launch that is not open.
-        let Some(FollowedLaunch { start, prompt_overheads }) = self.open.get_mut(&account.launch) else {
+        let Some(FollowedLaunch { start, prompt_overheads, streams }) = self.open.get_mut(&account.launch) else {
             return Ok(());
         };
         let mut cited = Cited { folder: &self.folder, files: account.files, coverage: &mut self.coverage };
-        let shares = stated_shares(account, start, ledger, &self.suites, self.rules);
+        let shares = stated_shares(account, start, ledger, &self.inputs, self.rules);
 
         // Launches that are open together take turns, so a commit's samples come after the record before it.
         let loaded_ns = start.start_ns.saturating_add(account.load_ns.unwrap_or(0));
+        let took_ns = since_last_record.end() - since_last_record.start();
         let mut stretch = if account.rounds.is_some() { since_last_record } else { loaded_ns..=account.end_ns };
         if stretch.is_empty() {
             return Err("its model took longer to load than the launch lasted".to_owned());
@@ -154,6 +162,9 @@ impl Rederiver {
             clock::check_within(share.samples, &mut stretch)?;
         }
 
+        if let Some(sensors) = account.sensors_so_far {
+            check_telemetry(sensors, start.start_ns..=account.end_ns, &mut cited)?;
+        }
         let launch_warnings = match account.end {
             Some(end) => check_launch_end(end, &shares, &mut cited)?,
             None => Vec::new(),
@@ -165,6 +176,10 @@ impl Rederiver {
             let mut has_reasoning = None;
             if let Some(served) = share.spec.served() {
                 requests::check(share, served)?;
+                check_stream(share, account, took_ns, streams)?;
+                if let (Spec::Trace(spec), true) = (&share.spec, share.lacks_trace()) {
+                    cited.coverage.note_wanting(Derivable::Requests, &format!("trace:{}", spec.trace));
+                }
                 answers::check_without_text(share, &mut cited)?;
                 if let Some(lines) = &mut answer_lines {
                     has_reasoning = Some(lines.check(share, &mut cited)?);
@@ -195,6 +210,20 @@ impl<'a> Account<'a> {
                 observed: Some(&checkpoint.observed),
                 files: &checkpoint.files,
                 end: None,
+                visit: None,
+                sensors_so_far: None,
+            },
+            Record::Installment(installment) => Self {
+                launch: installment.launch,
+                outcomes: std::slice::from_ref(&installment.outcome),
+                rounds: None,
+                end_ns: installment.end_ns,
+                load_ns: None,
+                observed: None,
+                files: &installment.files,
+                end: None,
+                visit: None,
+                sensors_so_far: Some(&installment.sensors),
             },
             Record::Commit(commit) => Self {
                 launch: commit.launch,
@@ -205,6 +234,8 @@ impl<'a> Account<'a> {
                 observed: None,
                 files: &commit.files,
                 end: None,
+                visit: commit.visit.as_ref(),
+                sensors_so_far: None,
             },
             Record::LaunchEnd(end) => Self {
                 launch: end.launch,
@@ -215,6 +246,8 @@ impl<'a> Account<'a> {
                 observed: Some(&end.observed),
                 files: &end.files,
                 end: Some(end),
+                visit: None,
+                sensors_so_far: None,
             },
             _ => return None,
         })
@@ -226,19 +259,62 @@ fn stated_shares<'a>(
     account: &Account<'a>,
     start: &'a LaunchStart,
     ledger: &'a Ledger,
-    suites: &'a BTreeMap<String, Suite>,
+    inputs: &'a PlanInputs,
     rules: RulesAge,
 ) -> Vec<StatedShare<'a>> {
     let mut shares = Vec::new();
     for outcome in account.outcomes {
         let Some(case) = ledger.case(outcome.case) else { continue };
-        let Ok(spec) = Spec::parse(&case.config, &ledger.graph.pins) else { continue };
+        let at_level = account.visit.map(|visit| case.config.at_level(visit.value));
+        let config = at_level.as_ref().unwrap_or(&case.config);
+        let Ok(spec) = Spec::parse(config, &ledger.graph.pins) else { continue };
+        let (recorded, seeds) = (spec.recorded(&inputs.traces), Seeds::new(ledger.graph.seed, &config.settings, 0));
         let samples = ledger.waiting_samples(account.launch, case.id);
         let rounds = account.rounds.clone().unwrap_or(spec.planned_rounds());
-        let suite = case.config.settings.text(Setting::Suite).and_then(|path| suites.get(path));
-        shares.push(StatedShare { ledger, start, case, spec, outcome, samples, rounds, suite, rules });
+        let suite = case.config.settings.text(Setting::Suite).and_then(|path| inputs.suites.get(path));
+        shares.push(StatedShare { ledger, start, case, spec, outcome, samples, rounds, suite, recorded, seeds, rules });
     }
     shares
+}
+
+/// Follows the share's stream, if it is one, and checks that it is over if the record says so. `took_ns` is the time
+/// since the record before.
+fn check_stream(
+    share: &StatedShare<'_>,
+    account: &Account<'_>,
+    took_ns: u64,
+    streams: &mut BTreeMap<CaseId, FollowedStream>,
+) -> Result<(), RecordFault> {
+    let open_case = share.ledger.open_case(account.launch, share.case.id);
+    let portion = account.visit.map(Portion::of_visit).or(open_case.and_then(|case| case.portion()));
+    let (Some(served), Some(portion)) = (share.spec.served(), portion) else { return Ok(()) };
+    let is_installment = account.sensors_so_far.is_some();
+    let mut stream = match streams.remove(&share.case.id) {
+        Some(stream) => stream,
+        None if is_installment || account.rounds.is_some() => FollowedStream::new(share, served, &portion),
+        // This record comes after the stream's end, or a search's, and has no samples.
+        None => return Ok(()),
+    };
+    stream.check(share, served)?;
+    if is_installment {
+        streams.insert(share.case.id, stream);
+        return Ok(());
+    }
+    let ran_out_of_time = account.visit.is_some_and(|visit| took_ns / 1_000_000 >= visit.time_limit_ms);
+    if share.outcome.failure.is_some() || ran_out_of_time {
+        return Ok(());
+    }
+    stream.check_conversations_are_over(share)?;
+    // `campaign` knows whether a visit had reason to stop early.
+    if account.visit.is_some() { Ok(()) } else { stream.check_schedule_is_over(share) }
+}
+
+fn check_telemetry(sensors: &Sensors, launch: RangeInclusive<u64>, cited: &mut Cited<'_>) -> Result<(), RecordFault> {
+    if let Some(readings) = cited.text("telemetry", Derivable::Telemetry)? {
+        clock::check_readings(&readings, sensors, &launch)?;
+        cited.note_presence("telemetry", Derivable::Telemetry);
+    }
+    Ok(())
 }
 
 /// Checks what only the end of a launch has. Returns the warnings that its logs and its exit call for.
@@ -254,12 +330,9 @@ fn check_launch_end(
     match first.spec {
         Spec::Bench(_) => programs::check_bench(first, end, cited)?,
         Spec::Command(_) => programs::check_tool(first, cited)?,
-        Spec::Synthetic(_) | Spec::Tasks(_) => {}
+        Spec::Synthetic(_) | Spec::Tasks(_) | Spec::Trace(_) => {}
     }
-    if let Some(readings) = cited.text("telemetry", Derivable::Telemetry)? {
-        clock::check_readings(&readings, &end.sensors, &(first.start.start_ns..=end.end_ns))?;
-        cited.note_presence("telemetry", Derivable::Telemetry);
-    }
+    check_telemetry(&end.sensors, first.start.start_ns..=end.end_ns, cited)?;
     let mut warnings = observed::check(first, end, cited)?;
     warnings.extend(end.exit.as_ref().and_then(campaign::exit_warning));
     Ok(warnings)

@@ -6,10 +6,10 @@ use std::collections::BinaryHeap;
 use super::launch::{StatedShare, place_of};
 use crate::campaign::RecordFault;
 use crate::format::{FIRST_ANALYSIS, RequestSample, Sample, SampleStatus, Work};
-use crate::workload::{LoadShape, RequestPlace, ScheduledTurn, Seeds, ServedSpec, Spec};
+use crate::workload::{LoadShape, RequestPlace, ServedSpec, Spec};
 
 /// Machines may round the logarithms behind Poisson arrivals differently.
-const SCHEDULE_TOLERANCE_NS: u64 = 1000;
+pub const SCHEDULE_TOLERANCE_NS: u64 = 1000;
 
 /// Checks the fields of one sample that follow from its others.
 pub fn check_own_fields(sample: &Sample) -> Result<(), RecordFault> {
@@ -33,17 +33,21 @@ pub fn check(share: &StatedShare<'_>, served: &ServedSpec) -> Result<(), RecordF
         let request = sample.request().ok_or(format!("`{}` has a sample that is no request", share.case.name))?;
         requests.push((place_of(sample), request));
     }
-    check_places(share, served, &requests)?;
-    check_tasks(share, &requests)?;
-    match served.load {
-        LoadShape::Waves => {
-            check_concurrency(share, served, &requests)?;
-            check_waves(share, &requests)?;
-        }
-        LoadShape::Closed => check_concurrency(share, served, &requests)?,
-        LoadShape::Constant { .. } | LoadShape::Poisson { .. } => {}
+    if served.stream.is_none() {
+        check_places(share, served, &requests)?;
     }
-    check_schedule(share, served, &requests)
+    check_tasks(share, &requests)?;
+    let cap = served.stream.as_ref().and_then(|stream| stream.max_concurrency);
+    if !served.load.is_scheduled() {
+        check_concurrency(share, served.concurrency, &requests)?;
+    } else if let Some(cap) = cap {
+        check_concurrency(share, cap, &Vec::from_iter(requests.iter().copied().filter(|(place, _)| !place.warmup)))?;
+    }
+    if served.load == LoadShape::Waves {
+        check_waves(share, &requests)?;
+    }
+    // The times of a stream are followed from one record to the next.
+    if served.stream.is_none() { check_schedule(share, served, &requests) } else { Ok(()) }
 }
 
 type PlacedRequests<'a> = [(RequestPlace, &'a RequestSample)];
@@ -75,7 +79,8 @@ fn check_tasks(share: &StatedShare<'_>, requests: &PlacedRequests<'_>) -> Result
             (Spec::Tasks(_), None) => place.warmup && share.ledger.start.analysis > FIRST_ANALYSIS,
             (_, task) => task.is_none(),
         };
-        if !is_due || (request.task.is_none() && !request.checks.is_empty()) {
+        let has_turn = request.task.is_some() && matches!(&share.spec, Spec::Tasks(tasks) if tasks.has_conversations);
+        if !is_due || has_turn != request.turn.is_some() || (request.task.is_none() && !request.checks.is_empty()) {
             return Err(format!("{} is not of the task that is due there", share.describe(place)));
         }
     }
@@ -83,11 +88,7 @@ fn check_tasks(share: &StatedShare<'_>, requests: &PlacedRequests<'_>) -> Result
 }
 
 /// Checks that no more requests were in flight at once than the case has lanes.
-fn check_concurrency(
-    share: &StatedShare<'_>,
-    served: &ServedSpec,
-    requests: &PlacedRequests<'_>,
-) -> Result<(), RecordFault> {
+fn check_concurrency(share: &StatedShare<'_>, lanes: u64, requests: &PlacedRequests<'_>) -> Result<(), RecordFault> {
     let mut in_order_of_sending = requests.to_vec();
     in_order_of_sending.sort_by_key(|(_, request)| (request.sent_ns, request.end_ns));
     let mut ends_in_flight = BinaryHeap::new();
@@ -96,8 +97,8 @@ fn check_concurrency(
             ends_in_flight.pop();
         }
         ends_in_flight.push(Reverse(request.end_ns));
-        if ends_in_flight.len() as u64 > served.concurrency {
-            let (request, lanes) = (share.describe(place), served.concurrency);
+        if ends_in_flight.len() as u64 > lanes {
+            let request = share.describe(place);
             return Err(format!("with {request}, more were in flight than its concurrency of {lanes}"));
         }
     }
@@ -122,11 +123,7 @@ fn check_schedule(
     served: &ServedSpec,
     requests: &PlacedRequests<'_>,
 ) -> Result<(), RecordFault> {
-    let (graph, analysis) = (&share.ledger.graph, share.ledger.start.analysis);
-    // Arrivals are the same for every variant of a case's prompts.
-    let seeds = Seeds::new(graph.seed, &share.case.config.settings, 0);
-    let turn = ScheduledTurn { analysis, block: share.start.block, first_round: share.rounds.start };
-    let offsets = served.load.schedule(requests.len(), &seeds, turn);
+    let offsets = served.load.schedule(requests.len(), &share.seeds, share.turn());
     let first_due_ns = requests.first().and_then(|(_, request)| request.scheduled_ns).unwrap_or(0);
     for (position, &(place, request)) in requests.iter().enumerate() {
         let is_on_schedule = match (&offsets, request.scheduled_ns) {

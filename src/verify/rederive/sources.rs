@@ -6,7 +6,6 @@ use crate::campaign::RecordFault;
 use crate::format::{GraphOrigin, Pins, RunStart};
 use crate::inputs::PlanInputs;
 use crate::language::{self, Diagnostics, Plan};
-use crate::workload::suite::Suite;
 
 pub struct StoredSources {
     pub origin: GraphOrigin,
@@ -14,7 +13,7 @@ pub struct StoredSources {
     /// What this release finds wrong with the plan.
     pub diagnostics: Diagnostics,
     pub manifest: Option<Pins>,
-    /// The suites and scripts.
+    /// The suites, traces and scripts.
     pub inputs: PlanInputs,
     /// Whether none of the files was withheld.
     pub are_all_there: bool,
@@ -42,11 +41,8 @@ impl StoredSources {
     }
 
     fn add(&mut self, role: &str, text: String, start: &RunStart) -> Result<(), RecordFault> {
-        if let Some(model) = role.strip_prefix("script:") {
-            self.inputs.scripts.insert(model.to_owned(), text);
-        } else if let Some(path) = role.strip_prefix("suite:") {
-            let suite = Suite::from_lines(text.as_bytes()).ok_or(format!("its suite `{path}` cannot be read"))?;
-            self.inputs.suites.insert(path.to_owned(), suite);
+        if PlanInputs::has_role(role) {
+            self.inputs.add_attachment(role, text).map_err(|fault| format!("its {fault}"))?;
         } else if role == "manifest" {
             let manifest = serde_json::from_str(&text).map_err(|cause| format!("its manifest cannot be read: {cause}"));
             self.manifest = Some(manifest?);
@@ -64,5 +60,5 @@ impl StoredSources {
 }
 
 fn is_source(role: &str) -> bool {
-    ["plan", "manifest"].contains(&role) || role.starts_with("script:") || role.starts_with("suite:")
+    ["plan", "manifest"].contains(&role) || PlanInputs::has_role(role)
 }

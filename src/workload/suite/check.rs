@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::format::CheckResult;
+use crate::format::{AnswerText, CheckResult, ToolCall};
 use crate::util::{strict_json, text};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct AnswerCheck {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: CheckKind,
-    /// What the answer is compared with. It is text, except for a `json` check, where it is any value or null for none.
+    /// What the answer is compared with. It is text, except for `tool-call`, and for `json`, where null means any.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub value: Value,
 }
@@ -38,6 +38,8 @@ pub enum CheckKind {
     Regex,
     /// The answer is one JSON value and nothing else, and it equals the check's value if there is one.
     Json,
+    /// The answer calls the tool that the value names, with at least the value's arguments.
+    ToolCall,
 }
 
 impl AnswerCheck {
@@ -50,6 +52,14 @@ impl AnswerCheck {
         }
         if self.kind == CheckKind::Json {
             return Ok(());
+        }
+        if self.kind == CheckKind::ToolCall {
+            let has_arguments = self.value.get("arguments").is_some_and(Value::is_object);
+            let field_count = self.value.as_object().map_or(0, Map::len);
+            if self.value["name"].is_string() && field_count == 1 + usize::from(has_arguments) {
+                return Ok(());
+            }
+            return Err(r#"the value of a tool-call check is {"name":"…","arguments":{…}}"#.to_owned());
         }
 
         if self.value.is_number() || self.value.is_boolean() {
@@ -69,13 +79,16 @@ impl AnswerCheck {
 
     /// Checks an answer, which is `None` if the request failed.
     /// A failed request and an empty answer pass no check, not even `absent`.
-    pub fn apply(&self, answer: Option<&str>) -> CheckResult {
-        let answer = answer.unwrap_or_default().trim();
-        CheckResult { name: self.name.clone(), passed: !answer.is_empty() && self.accepts(answer) }
+    pub fn apply(&self, answer: Option<&AnswerText>) -> CheckResult {
+        let passed = answer.is_some_and(|text| self.accepts(text.answer.trim(), &text.tool_calls));
+        CheckResult { name: self.name.clone(), passed }
     }
 
-    /// Whether the answer passes. `normalise` has made sure that every check but `json` has text as its value.
-    fn accepts(&self, answer: &str) -> bool {
+    /// Whether the answer passes. `normalise` has made sure that each check has the kind of value that it needs.
+    fn accepts(&self, answer: &str, tool_calls: &[ToolCall]) -> bool {
+        if answer.is_empty() {
+            return false;
+        }
         let expected = self.value.as_str().unwrap_or_default();
         match self.kind {
             CheckKind::Exact => answer == expected.trim(),
@@ -86,7 +99,17 @@ impl AnswerCheck {
                 Ok(found) => self.value.is_null() || json_equal(&found, &self.value),
                 Err(_) => false,
             },
+            CheckKind::ToolCall => tool_calls.iter().any(|call| self.accepts_call(call)),
         }
+    }
+
+    fn accepts_call(&self, call: &ToolCall) -> bool {
+        // A tool that takes no arguments may be called with no text at all.
+        let arguments = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
+        let Ok(Value::Object(given)) = strict_json::parse(arguments) else { return false };
+        let mut wanted = self.value["arguments"].as_object().into_iter().flatten();
+        self.value["name"] == call.name
+            && wanted.all(|(name, value)| given.get(name).is_some_and(|found| json_equal(found, value)))
     }
 }
 
@@ -140,9 +163,27 @@ mod tests {
     use super::*;
 
     fn passes(kind: &str, value: Value, answer: &str) -> bool {
+        passes_with_calls(kind, value, answer, &[])
+    }
+
+    fn passes_with_calls(kind: &str, value: Value, answer: &str, calls: &[ToolCall]) -> bool {
         let mut check: AnswerCheck = serde_json::from_value(json!({"type": kind, "value": value})).unwrap();
         check.normalise().unwrap();
-        check.apply(Some(answer)).passed
+        check.accepts(answer.trim(), calls)
+    }
+
+    #[test]
+    fn a_tool_call_needs_the_name_and_at_least_the_arguments() {
+        let passes_with = |name: &str, arguments: &str| {
+            let expected = json!({"name": "weather", "arguments": {"city": "Oslo", "days": 2}});
+            let call = serde_json::from_value(json!({"name": name, "arguments": arguments})).unwrap();
+            passes_with_calls("tool-call", expected, arguments, &[call])
+        };
+        assert!(passes_with("weather", r#"{"days": 2.0, "unit": "C", "city": "Oslo"}"#));
+        assert!(!passes_with("time", r#"{"days": 2, "city": "Oslo"}"#));
+        assert!(!passes_with("weather", r#"{"city": "Oslo"}"#));
+        assert!(!passes_with("weather", r#"{"days": 2, "city": "Oslo""#));
+        assert!(!passes("tool-call", json!({"name": "weather"}), r#"{"name": "weather"}"#));
     }
 
     #[test]

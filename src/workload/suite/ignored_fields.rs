@@ -1,5 +1,5 @@
-//! Finding the fields of a task that would change its request in another tool, but that `plan` does not send, and
-//! the columns that look like checks but are none.
+//! Finding what a suite's author may expect in vain: fields that would change a request in another tool, but that
+//! `plan` does not send, columns that look like checks but are none, and rows that ask nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,6 +23,10 @@ pub struct IgnoredFields {
     unsent: BTreeMap<&'static str, usize>,
     /// The titles that start with a type of check and go on, such as `contains 2`.
     almost_checks: BTreeSet<String>,
+    /// The number of recorded conversations that were left out, because nothing is asked in them.
+    without_question: usize,
+    /// The number of tasks whose last message is the assistant's.
+    ending_in_reply: usize,
 }
 
 impl IgnoredFields {
@@ -40,10 +44,14 @@ impl IgnoredFields {
                 *self.unsent.entry(known).or_default() += 1;
             }
         }
-        let messages = fields.get("messages").and_then(Value::as_array);
-        if messages.into_iter().flatten().any(|message| !message["name"].is_null()) {
-            *self.unsent.entry("messages[].name").or_default() += 1;
-        }
+    }
+
+    pub(super) fn add_row_without_question(&mut self) {
+        self.without_question += 1;
+    }
+
+    pub(super) fn add_task_that_ends_in_reply(&mut self) {
+        self.ending_in_reply += 1;
     }
 
     /// Notes the titles of a table that seem meant as checks.
@@ -73,6 +81,14 @@ impl IgnoredFields {
                 "columns that are ignored: {}; the title of a check is its type, as in `contains` or `contains:NAME`",
                 titles.join(", ")
             ));
+        }
+        if self.without_question > 0 {
+            let conversations = text::counted(self.without_question, "conversation");
+            problems.push(format!("{conversations} without a question, which cannot be sent"));
+        }
+        if self.ending_in_reply > 0 {
+            let tasks = text::counted(self.ending_in_reply, "task");
+            problems.push(format!("{tasks} whose last message is the assistant's, which a server may continue"));
         }
         if problems.is_empty() {
             return None;

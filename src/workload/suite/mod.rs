@@ -2,7 +2,7 @@
 
 mod check;
 mod ignored_fields;
-mod messages;
+mod published;
 mod read;
 mod table;
 mod task;

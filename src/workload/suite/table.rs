@@ -45,6 +45,8 @@ fn cell_to_json(column: &str, cell: &str) -> Result<Value, String> {
         "checks" | "messages" | "facts" | "json" => {
             rows::parse(cell).map_err(|cause| format!("its `{column}` is {cause}"))
         }
+        // A cell of such a column that is not JSON is the author's own text.
+        "turns" | "tools" | "tool-choice" => Ok(rows::parse(cell).unwrap_or(Value::from(cell.trim()))),
         "id" | "prompt-file" => Ok(Value::from(cell.trim())),
         _ => Ok(Value::from(cell)),
     }

@@ -1,0 +1,112 @@
+//! The steps of a capacity phase: starting each case's server, visiting levels on it, stopping it, and answering.
+
+use std::time::Duration;
+
+use super::search::PlannedVisit;
+use super::{CapacityStanding, SearchRecord};
+use crate::campaign::policy::Policy;
+use crate::campaign::{Decision, LaunchSpec, Ledger, Step};
+use crate::format::{Answer, CaseId, LaunchId, LevelVisit, Question, Setting, StatedCapacity, Verdict};
+
+/// A server that dies under load is started again this often.
+const MOST_RESTARTS: u64 = 3;
+
+pub struct CapacityPolicy {
+    question: Question,
+    /// The cases of the run's subset.
+    cases: Vec<CaseId>,
+    /// The lowest id that a launch may get.
+    first_free_id: LaunchId,
+}
+
+impl CapacityPolicy {
+    /// Returns `None` unless the phase asks for a capacity, and the run's subset has some of its cases.
+    pub fn new(ledger: &Ledger, phase: &str, first_free_id: LaunchId) -> Option<Self> {
+        let question = ledger.graph.question(phase)?;
+        let mut cases = question.capacity_search()?.cases.clone();
+        cases.retain(|case| ledger.search(*case).is_some());
+        (!cases.is_empty()).then(|| Self { question: question.clone(), cases, first_free_id })
+    }
+
+    /// The case's part of what is left of the budget. The cases after it get equal parts.
+    fn time_left(&self, ledger: &Ledger, case: CaseId) -> Duration {
+        let (spent_in_all, spent_on_case) = ledger.time_spent(&self.question.phase, case);
+        let from_here_on = self.cases.iter().skip_while(|earlier| **earlier != case);
+        let sharers = from_here_on.filter(|case| ledger.is_live(**case)).count().max(1) as u32;
+        let for_these_cases = self.question.budget().saturating_sub(spent_in_all - spent_on_case);
+        (for_these_cases / sharers).saturating_sub(spent_on_case)
+    }
+
+    /// Returns the next visit. A further launch that the plan asks for visits a level again, if nothing else is open.
+    fn next_visit(&self, ledger: &Ledger, case: CaseId, is_first_of_launch: bool) -> Option<LevelVisit> {
+        let record = ledger.search(case).filter(|record| !record.cannot_go_on)?;
+        let search = record.search();
+        let seconds_left = self.time_left(ledger, case).as_secs_f64();
+        let planned = search.next_visit(seconds_left).or_else(|| {
+            let low = search.bracket().low.filter(|_| is_first_of_launch && record.stopped_launches > 0)?;
+            search.fit(low, search.visited[&low].requests() as f64 / 2.0, seconds_left)
+        })?;
+        Some(self.describe_visit(ledger, record, planned))
+    }
+
+    fn describe_visit(&self, ledger: &Ledger, record: &SearchRecord, planned: PlannedVisit) -> LevelVisit {
+        let search = record.search();
+        // Each visit replays a trace from its start.
+        let first = record.next_number.next_multiple_of(search.demands.lap.max(1));
+        let spent = ledger.progress(&self.question.phase).map_or(Duration::ZERO, |progress| progress.spent);
+        LevelVisit {
+            value: search.question.levels[planned.level],
+            numbers: first..first + planned.requests,
+            most_misses: search.most_misses(planned),
+            time_limit_ms: self.question.budget().saturating_sub(spent).as_millis() as u64,
+        }
+    }
+
+    /// Every case is launched once whatever happens, since one without a launch would count as failed.
+    fn wants_launch(&self, ledger: &Ledger, case: CaseId) -> bool {
+        let (Some(record), Some(config)) = (ledger.search(case), ledger.case(case).map(|case| &case.config)) else {
+            return false;
+        };
+        let is_unlaunched = ledger.tally(case).is_some_and(|tally| tally.launches() == 0);
+        let is_owed_one = record.stopped_launches < config.settings.int_or_zero(Setting::Launches)
+            && record.failed_launches <= MOST_RESTARTS;
+        ledger.is_live(case) && (is_unlaunched || (is_owed_one && self.next_visit(ledger, case, true).is_some()))
+    }
+
+    fn answer(&self, ledger: &Ledger) -> Answer {
+        let mut verdict = Verdict::Pass;
+        let mut capacities = Vec::new();
+        for standing in CapacityStanding::of_phase(ledger, &self.question) {
+            verdict = verdict.max(standing.verdict);
+            capacities.push(StatedCapacity { case: standing.case_name, low: standing.low, high: standing.high });
+        }
+        let (phase, kind) = (self.question.phase.clone(), self.question.keyword().to_owned());
+        Answer { phase, kind, verdict, ratios: Vec::new(), capacities }
+    }
+}
+
+impl Policy for CapacityPolicy {
+    fn next(&self, ledger: &Ledger) -> Step {
+        if let Some(launch) = ledger.open_launches().next() {
+            let (id, share) = (launch.spec.id, &launch.cases[0]);
+            let case = share.outcome.case;
+            return match self.next_visit(ledger, case, share.rounds == 0).filter(|_| share.outcome.failure.is_none()) {
+                Some(visit) => {
+                    Step::Measure { launch: id, case, rounds: share.rounds..share.rounds + 1, visit: Some(visit) }
+                }
+                None => Step::Stop(id),
+            };
+        }
+        let blocks = ledger.progress(&self.question.phase).map_or(&[][..], |progress| &progress.blocks);
+        // The search never goes back to an earlier case.
+        let mut remaining =
+            self.cases.iter().skip_while(|case| blocks.last().is_some_and(|latest| latest.case != **case));
+        match remaining.find(|case| self.wants_launch(ledger, **case)) {
+            Some(case) => {
+                let id = ledger.next_launch.max(self.first_free_id);
+                Step::Start(LaunchSpec { id, block: blocks.len() as u32, cases: vec![*case] })
+            }
+            None => Step::Decide(Decision::Answer(Box::new(self.answer(ledger)))),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Where a case's capacity search stands, as its answer and reports give it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{SearchRecord, VisitSummary};
+use crate::campaign::Ledger;
+use crate::format::{Case, CaseId, Question, Stat, Verdict};
+use crate::metrics::Tally;
+use crate::metrics::level::LevelVerdict;
+
+/// The search's own estimate assumes luck, and is about this many times too short.
+const ALLOWANCE_FOR_BAD_LUCK: f64 = 3.0;
+
+pub struct CapacityStanding {
+    pub case: CaseId,
+    pub case_name: String,
+    /// It passes once the search is over and a load holds, and fails if not even the lowest does.
+    pub verdict: Verdict,
+    /// The highest load that was shown to hold, and the lowest that was shown not to.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// The lowest load that the client could not send, if that stopped the search.
+    pub client_limit: Option<f64>,
+    /// The visited levels, in rising order.
+    pub levels: Vec<LevelStanding>,
+    pub visits: Vec<VisitSummary>,
+    pub spent: Duration,
+    /// About how much longer it would have had to measure, if it is undecided and that would help.
+    pub time_wanted: Option<Duration>,
+}
+
+pub struct LevelStanding {
+    pub value: f64,
+    pub verdict: LevelVerdict,
+    pub requests: u64,
+    /// The share of its requests that met the objectives.
+    pub met: f64,
+    pub is_queue_growing: bool,
+}
+
+impl CapacityStanding {
+    /// Returns the standing of each case of the question that the run measures.
+    pub fn of_phase(ledger: &Ledger, question: &Question) -> Vec<Self> {
+        let cases = question.capacity_search().into_iter().flat_map(|search| &search.cases);
+        cases.filter(|case| ledger.is_live(**case)).filter_map(|case| Self::of_case(ledger, *case)).collect()
+    }
+
+    pub fn of_case(ledger: &Ledger, id: CaseId) -> Option<Self> {
+        let case = ledger.case(id)?;
+        let (_, spent) = ledger.time_spent(&case.key.phase, id);
+        Some(Self::new(case, ledger.search(id)?, spent))
+    }
+
+    fn new(case: &Case, record: &SearchRecord, spent: Duration) -> Self {
+        let search = record.search();
+        let bracket = search.bracket();
+        let value_of = |position: usize| search.question.levels[position];
+        let high = bracket.high.filter(|high| search.visited[high].judgement.verdict == LevelVerdict::Fails);
+        let client_limit = bracket.high.filter(|_| high.is_none());
+        let verdict = match bracket.low {
+            _ if !search.is_final(bracket) || client_limit.is_some() => Verdict::Undecided,
+            Some(_) => Verdict::Pass,
+            None => Verdict::Fail,
+        };
+
+        let mut levels = Vec::new();
+        for (position, level) in search.visited {
+            let misses: u64 = level.visits.iter().map(|visit| visit.misses(0)).sum();
+            levels.push(LevelStanding {
+                value: value_of(*position),
+                verdict: level.judgement.verdict,
+                requests: level.requests(),
+                met: 1.0 - misses as f64 / level.requests() as f64,
+                is_queue_growing: level.judgement.is_queue_growing,
+            });
+        }
+        let seconds_wanted = search.seconds_to_finish().filter(|_| !search.is_final(bracket));
+        Self {
+            case: case.id,
+            case_name: case.name.clone(),
+            verdict,
+            low: bracket.low.map(value_of),
+            high: high.map(value_of),
+            client_limit: client_limit.map(value_of),
+            levels,
+            visits: record.visits.clone(),
+            spent,
+            time_wanted: seconds_wanted
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds * ALLOWANCE_FOR_BAD_LUCK).ok()),
+        }
+    }
+
+    /// Returns the statistics of each metric at each of the `levels`, in the same order.
+    pub fn metrics_by_level(&self, ledger: &Ledger) -> Vec<BTreeMap<String, Stat>> {
+        let mut metrics = Vec::new();
+        for level in ledger.search(self.case).into_iter().flat_map(|record| record.measured.values()) {
+            let mut tally = Tally::default();
+            tally.add_samples(0, &level.totals);
+            metrics.push(tally.figures().metrics);
+        }
+        metrics
+    }
+}

@@ -1,0 +1,163 @@
+//! Searches for the capacity of simulated queues, whose true capacity is known from a far longer simulation.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::search::{Search, VisitedLevel};
+use crate::compile::levels_between;
+use crate::format::{CapacitySearch, Verdict};
+use crate::metrics::level::{LevelDemands, LevelJudgement, VisitOutcomes};
+use crate::util::SeededRandom;
+
+/// A server with several slots and one queue. The first token comes a fifth of the way through a request's service.
+#[derive(Clone, Copy, Debug)]
+struct Queue {
+    is_poisson: bool,
+    slots: usize,
+    /// The standard deviation of the logarithm of the service time. With 1, one in a hundred is ten times the median.
+    spread: f64,
+    /// The objective for the first token, in mean service times.
+    objective: f64,
+    meet: f64,
+}
+
+const FIRST_TOKEN_SHARE: f64 = 0.2;
+
+impl Queue {
+    /// Every queue is saturated at 100 requests a second.
+    fn mean_service(self) -> f64 {
+        self.slots as f64 / 100.0
+    }
+
+    fn visit(self, rate: f64, requests: u64, most_misses: u64, random: &mut SeededRandom) -> VisitOutcomes {
+        let mut visit = VisitOutcomes { strains: vec![Vec::new()], ..VisitOutcomes::default() };
+        let mut free_at = vec![0.0_f64; self.slots];
+        let (mut now, mut total_response) = (0.0, 0.0);
+        // The client learns of a miss only when that request ends.
+        let (mut misses, mut gives_up_at) = (0, f64::INFINITY);
+        while visit.requests() < requests && now < gives_up_at {
+            let service = self.mean_service() * (self.spread * random.normal() - self.spread.powi(2) / 2.0).exp();
+            let slot = free_at.iter_mut().min_by(|a, b| a.total_cmp(b)).unwrap();
+            let start = slot.max(now);
+            *slot = start + service;
+            let wait = start - now + FIRST_TOKEN_SHARE * service;
+            let strain = wait / (self.objective * self.mean_service());
+            misses += u64::from(strain > 1.0);
+            if misses == most_misses {
+                gives_up_at = gives_up_at.min(*slot);
+            }
+            total_response += *slot - now;
+            visit.strains[0].push(strain);
+            visit.waits.push(wait);
+            visit.is_late.push(false);
+            (visit.sending_seconds, visit.seconds) = (now, visit.seconds.max(*slot));
+            now += if self.is_poisson { random.exponential() } else { 1.0 } / rate;
+        }
+        visit.mean_response_seconds = total_response / visit.requests() as f64;
+        visit
+    }
+
+    /// Bisects on one long sequence of arrivals and service times.
+    fn true_capacity(self, requests: u64) -> f64 {
+        let (mut low, mut high) = (1.0, 100.0);
+        for _ in 0..10 {
+            let rate = (low + high) / 2.0;
+            let visit = self.visit(rate, requests, u64::MAX, &mut SeededRandom::new(&"truth"));
+            let holds = visit.misses(0) as f64 <= (1.0 - self.meet) * requests as f64;
+            (low, high) = if holds { (rate, high) } else { (low, rate) };
+        }
+        high
+    }
+
+    /// Returns `low` and `high`, whether the search ended, and its seconds.
+    fn search(self, budget_seconds: f64, seed: u64) -> (Option<f64>, Option<f64>, bool, f64) {
+        let mut random = SeededRandom::new(&("search", seed));
+        // Each search has other levels, so that the capacity lies anywhere between two of them.
+        let levels = levels_between([1.0 + random.uniform(), 1000.0], 0.1, false);
+        let (setting, cases, recorded_gaps) = ("rate".to_owned(), Vec::new(), BTreeMap::new());
+        let question = CapacitySearch { setting, levels, meet: self.meet, precision: 0.1, cases, recorded_gaps };
+        let demands = LevelDemands {
+            allowed: vec![1.0 - self.meet],
+            fewest_requests: 0,
+            fewest_visits: 1,
+            lap: 0,
+            is_open_loop: true,
+        };
+        let mut visited: BTreeMap<usize, VisitedLevel> = BTreeMap::new();
+        let mut spent = 0.0;
+        loop {
+            let search = Search { question: &question, demands: &demands, visited: &visited, recorded_gap: None };
+            let Some(planned) = search.next_visit(budget_seconds - spent) else {
+                let bracket = search.bracket();
+                let [low, high] = [bracket.low, bracket.high].map(|end| end.map(|level| question.levels[level]));
+                return (low, high, search.is_final(bracket), spent);
+            };
+            let visit =
+                self.visit(question.levels[planned.level], planned.requests, search.most_misses(planned), &mut random);
+            spent += visit.seconds + self.mean_service();
+            let mut visits = visited.remove(&planned.level).map(|level| level.visits).unwrap_or_default();
+            visits.push(visit);
+            let judgement = LevelJudgement::new(&visits, &demands, Verdict::Pass);
+            visited.insert(planned.level, VisitedLevel { visits, judgement });
+        }
+    }
+}
+
+/// The shares of the searches of one queue that came out in each way.
+#[derive(Debug, Default)]
+struct SearchOutcomes {
+    low_above_truth: f64,
+    low_within_15_percent: f64,
+    high_below_truth: f64,
+    decided: f64,
+    mean_seconds: f64,
+}
+
+fn simulate(queue: Queue, budget_seconds: f64, searches: u64, truth: f64) -> SearchOutcomes {
+    let results: Vec<_> = (0..searches).into_par_iter().map(|seed| queue.search(budget_seconds, seed)).collect();
+    let mut outcomes = SearchOutcomes::default();
+    let share = |happened: bool| f64::from(happened) / searches as f64;
+    for (low, high, is_decided, seconds) in results {
+        outcomes.low_above_truth += share(low.is_some_and(|low| low > truth));
+        outcomes.low_within_15_percent += share(low.is_some_and(|low| (low / truth - 1.0).abs() <= 0.15));
+        outcomes.high_below_truth += share(high.is_some_and(|high| high < truth));
+        outcomes.decided += share(is_decided);
+        outcomes.mean_seconds += seconds / searches as f64;
+    }
+    outcomes
+}
+
+const fn queue(is_poisson: bool, slots: usize, spread: f64, objective: f64, meet: f64) -> Queue {
+    Queue { is_poisson, slots, spread, objective, meet }
+}
+
+const QUEUES: [Queue; 10] = [
+    queue(false, 1, 0.0, 10.0, 0.99),
+    queue(false, 4, 0.1, 100.0, 0.99),
+    queue(false, 1, 1.0, 30.0, 0.99),
+    queue(false, 8, 1.0, 3.0, 0.99),
+    queue(true, 1, 0.0, 10.0, 0.99),
+    queue(true, 1, 0.8, 50.0, 0.99),
+    queue(true, 1, 1.0, 30.0, 0.99),
+    queue(true, 8, 1.0, 3.0, 0.99),
+    queue(true, 4, 1.5, 20.0, 0.95),
+    queue(true, 4, 0.5, 3.0, 0.9),
+];
+
+/// The figures in docs/capacity.md come from this test with `CAPACITY_SEARCHES=400`, in a release build.
+#[test]
+fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
+    let searches = std::env::var("CAPACITY_SEARCHES").map_or(20, |count| count.parse().unwrap());
+    let mut all = SearchOutcomes::default();
+    for queue in QUEUES {
+        let truth = queue.true_capacity(searches * 5000);
+        let outcomes = simulate(queue, 600.0, searches, truth);
+        println!("{queue:?}, capacity {truth:.1}: {outcomes:.3?}");
+        all.low_above_truth += outcomes.low_above_truth / QUEUES.len() as f64;
+        all.low_within_15_percent += outcomes.low_within_15_percent / QUEUES.len() as f64;
+        all.high_below_truth += outcomes.high_below_truth / QUEUES.len() as f64;
+    }
+    assert!(all.low_above_truth <= 0.05 && all.high_below_truth <= 0.05, "{all:?}");
+    assert!(all.low_within_15_percent >= 0.9, "{all:?}");
+}

@@ -1,0 +1,14 @@
+//! Judging whether a server holds one level of load, which docs/capacity.md describes.
+//!
+//! A level is measured in *visits*. A *criterion* is something that all but a share of the requests must meet. A
+//! request's *strain* is how much of a criterion's limit it took, so one above 1 is a *miss*.
+//!
+//! Stored runs are verified by these judgements, so none of the constants in this folder may change.
+
+mod criteria;
+mod judgement;
+mod misses;
+mod queue;
+
+pub use criteria::{Criteria, VisitOutcomes};
+pub use judgement::{LevelDemands, LevelJudgement, LevelVerdict};

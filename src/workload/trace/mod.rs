@@ -1,0 +1,6 @@
+//! Traces: recorded traffic, as the time, the lengths and the shared prefixes of each request.
+
+mod read;
+mod requests;
+
+pub use requests::{Trace, TraceRequest};
