@@ -8,11 +8,12 @@ use std::path::PathBuf;
 use super::host::read_or_detect_host;
 use super::project::{CompiledProject, PinDemand, Project, ProjectOptions, UnpinnedInput};
 use super::user::User;
-use crate::format::{Case, Graph, Host, InputName, Pins, Warning};
+use crate::format::{Case, CaseId, Graph, Host, InputName, Pins, Setting, Warning};
 use crate::inputs::{InputStore, Presence};
 use crate::language::{self, EngineSource};
 use crate::run::preflight;
 use crate::util::Result;
+use crate::workload::trace::TraceSummary;
 
 pub struct CheckOptions {
     pub project: ProjectOptions,
@@ -33,6 +34,8 @@ pub struct CheckedPlan {
     /// The path that each engine and model has or will have. One whose path is not known yet is left out.
     pub input_paths: BTreeMap<InputName, String>,
     pub to_fetch: Vec<InputToFetch>,
+    /// What each case with a trace would replay.
+    pub traces: BTreeMap<CaseId, TraceSummary>,
     /// Every warning, with the compiler's first. The user has already been shown them.
     pub warnings: Vec<Warning>,
 }
@@ -108,7 +111,14 @@ pub fn check(options: &CheckOptions, user: &dyn User) -> Result<CheckedPlan> {
         }
     }
     let warnings = [plan_warnings.warnings(), warnings].concat();
-    Ok(CheckedPlan { campaign: project.name, host, graph, input_paths, to_fetch, warnings })
+    let mut traces = BTreeMap::new();
+    for case in &graph.cases {
+        let settings = &case.config.settings;
+        if let Some(trace) = settings.text(Setting::Trace).and_then(|path| project.inputs.traces.get(path)) {
+            traces.insert(case.id, TraceSummary::new(trace, settings));
+        }
+    }
+    Ok(CheckedPlan { campaign: project.name, host, graph, input_paths, to_fetch, traces, warnings })
 }
 
 /// Words the warning that an input has no usable pin, with the reason.

@@ -110,15 +110,8 @@ impl ComparisonWriter<'_> {
         plan.add_flags(&self.options.shared.settings, all_load_folders(&axis.engines), self.user)?;
 
         let all_have_servers = axis.engines.iter().all(|engine| engine.has_server);
-        let has_suite = plan.value_of(Setting::Suite).is_some();
-        let workload = if has_suite {
-            Workload::Tasks
-        } else if all_have_servers {
-            preferred
-        } else {
-            Workload::Bench
-        };
-        plan.set_default(Setting::Workload, workload);
+        let without_files = if all_have_servers { preferred } else { Workload::Bench };
+        plan.set_default(Setting::Workload, plan.workload_of_files().unwrap_or(without_files));
         let chosen = plan.value_of(Setting::Workload).and_then(Workload::named);
         if matches!(chosen, Some(Workload::Bench | Workload::Synthetic)) {
             plan.set_default(Setting::GenTokens, GEN_TOKENS);

@@ -6,7 +6,7 @@ use super::user::{EarlyResult, User};
 use crate::compare::diff::{self, DiffRules, DiffSide};
 use crate::compare::golden::Golden;
 use crate::format::Verdict;
-use crate::report::Report;
+use crate::report::{Report, ReportedDecision};
 use crate::util::{Exit, Result, text};
 use crate::verify::RunSet;
 
@@ -88,15 +88,10 @@ fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, u
 /// Shows each answer of a rerun beside the original's. They pass if they agree, and fail if they contradict each other.
 fn compare_answers(runs: [&RunSet; 2], rules: &DiffRules, user: &dyn User) -> Result<Verdict> {
     let mut worst = Verdict::Pass;
-    let [originals, repeats] = runs.map(|run| diff::answer_questions(run, rules));
+    let [originals, repeats] = runs.map(|run| ReportedDecision::of_run(run, 0, rules));
     for (before, now) in originals?.iter().zip(&repeats?) {
-        let agreement = match (before.diff.verdict, now.diff.verdict) {
-            (Verdict::Undecided, _) | (_, Verdict::Undecided) => Verdict::Undecided,
-            (before, now) if before == now => Verdict::Pass,
-            _ => Verdict::Fail,
-        };
-        let answers = [&before.diff, &now.diff];
-        user.show_result(EarlyResult::RepeatedAnswer { phase: &now.question.phase, answers, agreement })?;
+        let agreement = before.agreement_with(now, rules);
+        user.show_result(EarlyResult::RepeatedAnswer { answers: [before, now], agreement })?;
         worst = worst.max(agreement);
     }
     Ok(worst)

@@ -6,6 +6,7 @@
 mod bisect;
 mod bless;
 mod cache;
+mod capacity;
 mod check;
 mod compare;
 mod diff;
@@ -33,6 +34,7 @@ mod verify;
 pub use bisect::{BisectOptions, Bisection, BisectionEnd, bisect};
 pub use bless::{BlessOptions, bless};
 pub use cache::{CacheListing, CacheOptions, CachedFolder, cache};
+pub use capacity::{CapacityOptions, capacity};
 pub use check::{CheckOptions, CheckedPlan, check};
 pub use compare::{CompareOptions, compare};
 pub use diff::{DiffOptions, DiffSides, diff};

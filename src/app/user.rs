@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::compare::diff::Diff;
 use crate::format::Verdict;
 use crate::language::Diagnostics;
-use crate::report::Report;
+use crate::report::{Report, ReportedDecision};
 use crate::run::Observer;
 use crate::util::{Error, Progress, Result};
 
@@ -40,7 +40,7 @@ pub enum EarlyResult<'a> {
     /// How that run differs from a golden file, or from the run that it repeats.
     RunDiff(&'a Diff),
     /// What a run and its rerun answer to a phase's question, and whether the two agree.
-    RepeatedAnswer { phase: &'a str, answers: [&'a Diff; 2], agreement: Verdict },
+    RepeatedAnswer { answers: [&'a ReportedDecision; 2], agreement: Verdict },
     /// How a new golden differs from the one that it replaces.
     GoldenDiff(&'a Diff),
     /// A new golden cannot be compared with the one that it replaces, because of `cause`. All the old cases are lost.

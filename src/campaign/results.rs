@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::ledger::PlannedCase;
 use super::metric_facts::{better_direction, judge_requirements, samples_should_be_alike};
 use super::policy::Policy;
-use super::{Ledger, Step, unused_hardware};
+use super::{CapacityStanding, Ledger, Step, unused_hardware};
 use crate::format::metric::Metric;
 use crate::format::{
     Case, CaseConfig, CaseId, FIRST_ANALYSIS, FigureName, Figures, Setting, Status, Verdict, Warning, Workload,
@@ -162,6 +162,7 @@ fn build_case_result(
         }
         metrics.insert(name, stat.into());
     }
+    origin.searched = case.config.searched.clone();
     let winner = planned.winner.and_then(|id| ledger.case(id));
     let settings = match planned.search.as_ref().and_then(|search| search.shown_value()) {
         Some(value) => case.config.at_level(value).settings,
@@ -191,6 +192,7 @@ fn build_case_result(
         over_time: tally.over_time.clone(),
         batch_figures: BTreeMap::new(),
         requirements: Vec::new(),
+        capacity: CapacityStanding::of_case(ledger, case.id).map(|standing| standing.bounds()),
         imported: false,
         exact: tally.exact.clone(),
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::app::CheckedPlan;
 use crate::format::{Case, CaseId, CaseKey, GraphStep, InputName, Question, Settings, StepAction, Stored, Warning};
 use crate::util::{Sha256, text};
+use crate::workload::trace::TraceSummary;
 
 /// Serialised, this is the output of `plan check --json`. Displayed, it is the text for people.
 #[derive(Serialize)]
@@ -42,6 +43,8 @@ struct ListedCase<'a> {
     client: Option<Vec<String>>,
     /// For a `best-of` case, the number of cases that it chooses from. Its command is not known yet.
     candidates: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<&'a TraceSummary>,
 }
 
 /// A case that would be skipped.
@@ -74,7 +77,7 @@ impl<'a> CheckListing<'a> {
         let mut skipped = Vec::new();
         for case in &checked.graph.cases {
             match &case.skipped {
-                None => cases.push(ListedCase::new(case, &checked.input_paths)),
+                None => cases.push(ListedCase::new(case, checked)),
                 Some(reason) => skipped.push(ListedSkip {
                     name: &case.name,
                     phase: &case.key.phase,
@@ -108,12 +111,12 @@ impl<'a> CheckListing<'a> {
 
 impl<'a> ListedCase<'a> {
     /// Describes a case. Its commands hold placeholders, called references, for the paths of engines and models. Each
-    /// is replaced with its path if `input_paths` has that.
-    fn new(case: &'a Case, input_paths: &BTreeMap<InputName, String>) -> Self {
+    /// is replaced with its path if that is known.
+    fn new(case: &'a Case, checked: &'a CheckedPlan) -> Self {
         let config = &case.config;
         let mut paths = BTreeMap::new();
         for (reference, input) in config.references() {
-            if let Some(path) = input_paths.get(&input) {
+            if let Some(path) = checked.input_paths.get(&input) {
                 paths.insert(reference, path.clone());
             }
         }
@@ -128,6 +131,7 @@ impl<'a> ListedCase<'a> {
             url: config.remote.as_ref().map(|remote| remote.url.as_str()),
             client: config.client.as_ref().map(|client| client.bind_argv(&paths)),
             candidates: case.choice.as_ref().map(|choice| choice.candidates.len()),
+            trace: checked.traces.get(&case.id),
         }
     }
 }
@@ -180,6 +184,9 @@ impl fmt::Display for ListedCase<'_> {
         }
         if let Some(client) = &self.client {
             writeln!(f, "    {}", text::shell_quoted(client))?;
+        }
+        if let Some(trace) = self.trace {
+            writeln!(f, "    trace: {trace}")?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 use super::bisect::BisectArgs;
 use super::bless::BlessArgs;
 use super::cache::CacheArgs;
+use super::capacity::CapacityArgs;
 use super::check::CheckArgs;
 use super::compare::CompareArgs;
 use super::diff::DiffArgs;
@@ -16,6 +17,7 @@ use super::import::ImportArgs;
 use super::init::InitArgs;
 use super::list::ListArgs;
 use super::lock::LockArgs;
+use super::planless_args::show_traffic_flags;
 use super::report::ReportArgs;
 use super::rerun::RerunArgs;
 use super::review::ReviewArgs;
@@ -57,6 +59,9 @@ pub enum CliCommand {
     Run(RunArgs),
     /// Measure until it is known whether one build, server or model is slower than another
     Compare(CompareArgs),
+    /// Find how much load a running server holds within its latency objectives
+    #[command(mut_args(show_traffic_flags))]
+    Capacity(CapacityArgs),
     /// Find the first commit of an engine that is slower
     Bisect(BisectArgs),
     /// Check a run's chain, attachments, counts and summaries

@@ -5,6 +5,7 @@
 mod bisect;
 mod bless;
 mod cache;
+mod capacity;
 mod check;
 mod check_listing;
 mod commands;
@@ -30,6 +31,7 @@ mod schema;
 mod settings;
 mod shared_args;
 mod sign;
+mod stream_progress;
 mod terminal;
 mod time_estimate;
 mod verify;

@@ -48,6 +48,26 @@ const COMMON_SETTINGS: [Setting; 6] = [
     Setting::Budget,
 ];
 
+/// The settings that `-h` shows instead for a command about a running server's traffic.
+const TRAFFIC_SETTINGS: [Setting; 9] = [
+    Setting::SloTtft,
+    Setting::SloTpot,
+    Setting::SloResponse,
+    Setting::PromptTokens,
+    Setting::GenTokens,
+    Setting::Suite,
+    Setting::Trace,
+    Setting::Load,
+    Setting::Budget,
+];
+
+pub fn show_traffic_flags(flag: Arg) -> Arg {
+    match settings_with_flags().find(|setting| flag.get_id() == setting.name()) {
+        Some(setting) => flag.hide_short_help(!TRAFFIC_SETTINGS.contains(&setting)),
+        None => flag,
+    }
+}
+
 /// Each command has its own `--engine` and `--model`, since it has its own use for them.
 fn settings_with_flags() -> impl Iterator<Item = Setting> {
     Setting::ALL.iter().copied().filter(|setting| !matches!(setting, Setting::Engine | Setting::Model))
@@ -56,7 +76,8 @@ fn settings_with_flags() -> impl Iterator<Item = Setting> {
 fn flag_of(setting: Setting) -> Arg {
     let info = setting.info();
     // A list of GPUs or CPUs, and a path, may have commas of its own. Such a flag is repeated instead.
-    let has_own_commas = info.ty == ValueType::List || matches!(setting, Setting::Placement | Setting::Suite);
+    let has_own_commas =
+        info.ty == ValueType::List || matches!(setting, Setting::Placement | Setting::Suite | Setting::Trace);
     let takes_list = !has_own_commas && !setting.names_a_model();
     let parse = move |text: &str| match SettingValue::parse(info.ty, text.trim()) {
         Some(_) => Ok(text.trim().to_owned()),

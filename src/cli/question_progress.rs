@@ -1,8 +1,9 @@
 //! The line that says where a question stands while it is being measured.
 
-use crate::campaign::{Campaign, JudgedGate, Standing, Step};
-use crate::format::{Gates, Question};
+use crate::campaign::{Campaign, CapacityStanding, JudgedGate, Ledger, Standing, Step};
+use crate::format::{CaseId, Gates, Question};
 use crate::metrics::TimingVerdict;
+use crate::report::{describe_load, format_share};
 use crate::util::text;
 
 /// The line has room for this many figures. Those that are still undecided come first.
@@ -39,4 +40,20 @@ pub fn after_block(campaign: &Campaign, question: &Question) -> Option<String> {
             .push(format!("at most {} left", text::rough_duration(question.budget().saturating_sub(standing.spent))));
     }
     Some(format!("{}, pair {blocks}: {}", question.phase, clauses.join(", ")))
+}
+
+/// Gives how the latest visit of a case's capacity search went, what is known so far, and the time left.
+pub fn after_visit(ledger: &Ledger, case: CaseId) -> Option<String> {
+    let question = ledger.graph.question(&ledger.case(case)?.key.phase)?;
+    let standing = CapacityStanding::of_case(ledger, case)?;
+    let visit = standing.visits.last().filter(|visit| visit.requests > 0)?;
+    Some(format!(
+        "{}: at {}, {} of {} met; the capacity is {}; at most {} left",
+        standing.case_name,
+        describe_load(&question.capacity_search()?.setting, visit.value),
+        format_share(Some(visit.share_met())),
+        text::counted(visit.requests as usize, "request"),
+        standing.bounds(),
+        text::rough_duration(question.budget().saturating_sub(visit.ended))
+    ))
 }

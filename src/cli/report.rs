@@ -91,7 +91,7 @@ fn print_samples(reported: &ReportedRuns, syntax: Syntax, out: Option<&Path>) ->
 }
 
 /// Writes the results of each case to the file `out`, or to stdout if that is `None`.
-fn print_cases(reported: &ReportedRuns, format: ReportFormat, out: Option<&Path>) -> Result<()> {
+pub fn print_cases(reported: &ReportedRuns, format: ReportFormat, out: Option<&Path>) -> Result<()> {
     let results = &reported.report;
     match format {
         ReportFormat::Table => output::print_to(out, &report::terminal_text(results, output::width_for(out))),

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::time_estimate::TimeEstimate;
-use super::{output, question_progress};
+use super::{output, question_progress, stream_progress};
 use crate::app::{EarlyResult, User};
 use crate::campaign::{Campaign, Ledger, Step};
-use crate::format::{LaunchEnd, LaunchId, LaunchStart, Question, Record, Resume};
+use crate::format::{Commit, Installment, LaunchEnd, LaunchId, LaunchStart, Question, Record, Resume};
 use crate::language::Diagnostics;
 use crate::report;
 use crate::run::Observer;
@@ -39,7 +39,7 @@ pub struct Terminal {
 #[derive(Default)]
 struct TerminalState {
     live_line: Option<ProgressBar>,
-    /// Since when a download or a build has gone on without printing a plain line.
+    /// Since when a download, a build or a long launch has gone on without printing a plain line.
     silent_since: Option<Instant>,
     /// The estimate of the time left. `None` before the first launch, or if the launches to come are not known.
     estimate: Option<TimeEstimate>,
@@ -129,6 +129,27 @@ impl Terminal {
         }
     }
 
+    fn show_visit(&self, commit: &Commit, ledger: &Ledger) {
+        if let Some(line) = question_progress::after_visit(ledger, commit.outcome.case) {
+            self.say(&line);
+            self.latest_line(&format!("measuring {}", ledger.case_name(commit.outcome.case)));
+        }
+    }
+
+    /// Shows a long launch's figures in the live line or, without one, at its first installment and then now and then.
+    fn show_installment(&self, installment: &Installment, ledger: &Ledger) {
+        let Some(figures) = stream_progress::after_installment(installment, ledger) else { return };
+        let mut state = self.lock_state();
+        let label = state.launch_labels.get(&installment.launch).map_or("", String::as_str);
+        let line = format!("{label}: {figures}");
+        if let Some(live_line) = &state.live_line {
+            live_line.set_message(text::printable(&line).into_owned());
+        } else if state.silent_since.is_none_or(|since| since.elapsed() > PLAIN_LINE_INTERVAL) {
+            state.silent_since = Some(Instant::now());
+            output::say(&line);
+        }
+    }
+
     /// Says how much of a resumed run is left. A torn tail is a last record that was only partly written.
     fn show_resume(&self, resume: &Resume, campaign: &Campaign) {
         let mut line = match campaign.launches_left() {
@@ -193,6 +214,8 @@ impl Observer for Terminal {
                 Some(question) => self.show_block_end(end, question, campaign),
                 None => self.show_launch_end(end),
             },
+            Record::Commit(commit) if commit.visit.is_some() => self.show_visit(commit, campaign.ledger()),
+            Record::Installment(installment) => self.show_installment(installment, campaign.ledger()),
             Record::Answer(_) => self.lock_state().standing = None,
             Record::Resume(resume) => self.show_resume(resume, campaign),
             _ => {}
@@ -245,8 +268,8 @@ fn render_result(result: EarlyResult<'_>) -> String {
         EarlyResult::RunReport(results) => report::terminal_text(results, output::stdout_width()),
         // An empty line parts the diff from the table of results above it.
         EarlyResult::RunDiff(diff) => format!("\n{}", report::diff::terminal_text(diff)),
-        EarlyResult::RepeatedAnswer { phase, answers, agreement } => {
-            format!("\n{}", report::diff::repeated_answer(phase, answers, agreement))
+        EarlyResult::RepeatedAnswer { answers, agreement } => {
+            format!("\n{}", report::repeated_answer(answers, agreement))
         }
         EarlyResult::GoldenDiff(diff) => report::diff::terminal_text(diff),
         EarlyResult::GoldenReplaced { cause, old_cases } => {

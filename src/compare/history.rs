@@ -15,6 +15,9 @@ use crate::metrics::{CaseResult, DEFAULT_TOLERANCE, GateChoice, GatedSide, find_
 use crate::util::{Result, Sha256, grouped, text};
 use crate::verify::RunSet;
 
+/// The one figure of a capacity search, which is the highest load that it showed to hold.
+const CAPACITY_FIGURE: &str = "capacity";
+
 /// What a history keeps of a sealed run.
 pub struct PastRun {
     pub path: PathBuf,
@@ -175,11 +178,14 @@ fn distinct_name(case: &GoldenCase, all: &[&GoldenCase]) -> String {
 
 /// Returns the name and the tolerance of each figure to follow.
 fn choose_figures(first: &GoldenCase, latest: &GoldenCase, overrides: &Gates) -> Vec<(String, f64)> {
+    let usual = overrides.tolerance.or(latest.gates.tolerance).unwrap_or(DEFAULT_TOLERANCE);
+    if latest.capacity.is_some() {
+        return vec![(CAPACITY_FIGURE.to_owned(), usual)];
+    }
     if overrides.metrics.is_empty() {
         let gates = GateChoice { old: first.into(), new: latest.into(), overrides }.gates();
         return gates.into_iter().map(|gate| (gate.metric, gate.tolerance)).collect();
     }
-    let usual = overrides.tolerance.or(latest.gates.tolerance).unwrap_or(DEFAULT_TOLERANCE);
     overrides.metrics.iter().map(|(figure, tolerance)| (figure.clone(), tolerance.unwrap_or(usual))).collect()
 }
 
@@ -209,13 +215,17 @@ fn follow(same_case: &[Occurrence<'_>], name: &str, figure: &str, tolerance: f64
         let (time, labels) = (run.time.clone(), run.labels.clone());
         points.push(SeriesPoint { run: run.hash, time, mean: *mean, labels, folder: run.folder_name() });
     }
-    let better = GatedSide::from(latest.case).launch_means(figure).map(|means| means.better);
+    let of_capacity = latest.case.capacity.as_ref().map(|_| Better::Higher);
+    let better = of_capacity.or(GatedSide::from(latest.case).launch_means(figure).map(|means| means.better));
     Some(CaseSeries { case: name.to_owned(), metric: figure.to_owned(), better, points, changes })
 }
 
 impl Occurrence<'_> {
     /// Returns the figure as the report has it. One that only a diff has is the mean of that diff's values.
     fn figure(self, name: &str) -> Option<f64> {
+        if let Some(capacity) = &self.case.capacity {
+            return capacity.0.low;
+        }
         let figure = FigureName::parse(name);
         let stat = self.run.results.get(&self.case.name)?.metrics.get(figure.metric);
         let reported = stat.and_then(|stat| match figure.statistic {

@@ -9,7 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::metric::Better;
-use super::{CaseKey, Gates, ImportSource, Machine, Probe, Settings, Status, Verdict, Workload};
+use super::{CapacityBounds, CaseKey, Gates, ImportSource, Machine, Probe, Settings, Status, Verdict, Workload};
 use crate::util::{Sha256, text};
 
 /// The analysis version of a golden that states none. It is never written.
@@ -120,6 +120,9 @@ pub struct GoldenCase {
     /// The launch means of each metric for which it is known whether more is better. A gated figure that is not a mean,
     /// such as `ttft_ms.p99`, is here too, with a value for each batch of launches.
     pub metrics: MeansByMetric,
+    /// What a capacity search showed. Its case has no `metrics`, since each run has them of another load.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<OneLine<CapacityBounds>>,
     /// This is `None` for an imported case, and in a golden file of analysis version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<CaseDetails>,

@@ -63,7 +63,7 @@ pub use pins::{
     PIN_SOURCES, Package, Pins, Recipe, RelativePath, ScriptTools, StoredPins, SuitePin, TracePin, entry_file,
 };
 pub use process_exit::ProcessExit;
-pub use question::{CapacitySearch, Comparison, Contest, Lineup, Question, QuestionKind};
+pub use question::{CapacityBounds, CapacitySearch, Comparison, Contest, Lineup, Question, QuestionKind};
 pub use reading::{Probe, Reading, Sensor, Sensors};
 pub use records::{
     Answer, CaseCounts, Checkpoint, CitedFiles, Claim, Commit, Cooldown, Eviction, GraphOrigin, ImportSource,

@@ -1,6 +1,7 @@
 //! A *question* as the graph stores it: what a phase asks, where it measures until it can answer.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,42 @@ pub struct CapacitySearch {
     /// For each case that replays a trace at its own times, the mean seconds between two requests at speed 1.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub recorded_gaps: BTreeMap<CaseId, f64>,
+}
+
+/// The highest load that a search showed to hold, and the lowest that it showed not to.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct CapacityBounds {
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// Whether the search came to its end.
+    pub decided: bool,
+}
+
+impl CapacityBounds {
+    /// Whether this does not hold a load that is lower, by the tolerance or more, than one that `other` holds.
+    pub fn is_surely_below(self, other: Self, tolerance: f64) -> bool {
+        self.high.zip(other.low).is_some_and(|(fails, holds)| fails <= holds * (1.0 - tolerance))
+    }
+
+    /// Returns the narrowest bounds that include both.
+    pub fn merged_with(self, other: Self) -> Self {
+        Self {
+            low: self.low.zip(other.low).map(|(a, b)| a.min(b)),
+            high: self.high.zip(other.high).map(|(a, b)| a.max(b)),
+            decided: self.decided && other.decided,
+        }
+    }
+}
+
+impl fmt::Display for CapacityBounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.low, self.high) {
+            (Some(low), Some(high)) => write!(f, "between {low} and {high}"),
+            (Some(low), None) => write!(f, "at least {low}"),
+            (None, Some(high)) => write!(f, "below {high}"),
+            (None, None) => write!(f, "unknown"),
+        }
+    }
 }
 
 /// Asks whether any case is worse than the one that differs from it only in having the baseline's value.

@@ -51,9 +51,11 @@ pub fn case_result(case: &ImportedCase, launches: &[&ClaimedRow], warnings: Vec<
         over_time: Vec::new(),
         batch_figures: BTreeMap::new(),
         requirements: Vec::new(),
+        capacity: None,
         imported: true,
         exact: Default::default(),
         origin: CaseOrigin {
+            searched: None,
             command: first.command_line().unwrap_or_default(),
             inputs: pins_by_role(first),
             hardware: stated_hardware(first),

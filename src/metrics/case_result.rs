@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{ExactResults, JudgedRequirement, LengthFigures, PeriodFigures, ReportedStat, Telemetry, TurnFigures};
 use crate::format::metric::Better;
-use crate::format::{CaseId, CaseKey, Observed, Requests, Settings, Status, Warning};
+use crate::format::{CapacityBounds, CaseId, CaseKey, Observed, Requests, Settings, Status, Warning};
 
 /// Everything that is known about a case, whether `plan` measured it or it was imported from another tool.
 #[derive(Debug, Clone, Serialize)]
@@ -49,6 +49,9 @@ pub struct CaseResult {
     pub batch_figures: BTreeMap<String, Vec<(u32, f64)>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requirements: Vec<JudgedRequirement>,
+    /// What the case's capacity search has shown, if it has one.
+    #[serde(skip)]
+    pub capacity: Option<CapacityBounds>,
     /// Whether the figures are someone else's claims, and were not computed from samples that `plan` took.
     pub imported: bool,
     #[serde(skip)]
@@ -99,6 +102,9 @@ pub struct CaseOrigin {
     /// The direction in which each metric improves. A metric that is neither good nor bad has no entry.
     #[serde(skip)]
     pub better: BTreeMap<String, Better>,
+    /// The setting whose value a capacity search chose.
+    #[serde(skip)]
+    pub searched: Option<String>,
     /// For an imported case, the settings beyond its own with which a plan would do the same work.
     #[serde(skip)]
     pub work: Settings,

@@ -213,6 +213,11 @@ impl<'a> GateChoice<'a> {
         is_needed.then_some(stand_in.name())
     }
 
+    /// Returns the tolerance of whatever has none of its own.
+    pub fn general_tolerance(self) -> f64 {
+        self.overrides.tolerance.or(self.planned_gates().tolerance).unwrap_or(DEFAULT_TOLERANCE)
+    }
+
     /// Returns a figure's tolerance. The command line overrides the plan, and within each of those a tolerance for
     /// this figure overrides one for all.
     fn tolerance(self, figure: &str) -> f64 {

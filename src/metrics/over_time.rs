@@ -86,6 +86,22 @@ impl OverTime {
         Duration::from_nanos(self.length_ns)
     }
 
+    /// Returns the number of requests, and the figures of the last period or, while there are too few, of them all.
+    pub fn so_far(&self) -> Option<(u64, PeriodFigures)> {
+        let mut all = Slice::default();
+        for slice in self.periods.values() {
+            all.add_all(slice);
+        }
+        let seconds = ns_to_seconds(self.length_ns);
+        let latest = self.figures(&Timeline::default()).pop().unwrap_or_else(|| PeriodFigures {
+            seconds: [0.0, seconds],
+            gen_tok_s: all.gen_tokens().map(|tokens| tokens as f64 / seconds),
+            figures: all.figures(),
+            server: BTreeMap::new(),
+        });
+        (self.length_ns > 0).then_some((all.requests, latest))
+    }
+
     fn period_ns(&self) -> u64 {
         SHORTEST_PERIOD_NS << self.doublings
     }

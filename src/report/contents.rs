@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::decision::ReportedDecision;
 use super::reported_run::{ReportedRun, assign_labels};
-use crate::compare::diff::{DiffRules, answer_questions};
-use crate::format::Graph;
+use crate::compare::diff::DiffRules;
+use crate::format::{Graph, Status};
 use crate::metrics::{CaseResult, JudgedRequirement};
 use crate::util::Result;
 use crate::verify::{InspectedRun, RunSet};
@@ -62,9 +62,7 @@ impl Report {
         let mut decisions = Vec::new();
         for (run_position, run_set) in run_sets.iter().enumerate() {
             cases.extend(cases_of_run(run_set, run_position)?);
-            for answer in answer_questions(run_set, &DiffRules::default())? {
-                decisions.push(ReportedDecision::new(run_position, answer));
-            }
+            decisions.extend(ReportedDecision::of_run(run_set, run_position, &DiffRules::default())?);
             runs.push(ReportedRun::new(run_set));
         }
         assign_labels(&mut runs);
@@ -83,7 +81,12 @@ impl Report {
 
     /// Counts the cases that failed or were a mismatch, apart from those that the answer to a question speaks for.
     pub fn count_failed_cases(&self) -> usize {
-        self.cases.iter().filter(|case| case.status.is_finding() && !self.has_decision_on(case)).count()
+        let is_spoken_for = |case: &ReportedCase| match case.capacity {
+            // A server that dies under too much load has shown that it does not hold that load.
+            Some(bounds) => bounds.decided && case.status == Status::Partial,
+            None => self.has_decision_on(case),
+        };
+        self.cases.iter().filter(|case| case.status.is_finding() && !is_spoken_for(case)).count()
     }
 
     /// Returns the first requirement of an ordinary phase that has the worst verdict, with its case.
@@ -97,8 +100,8 @@ impl Report {
     pub(super) fn headline(&self, decision: &ReportedDecision) -> String {
         let place = match (self.runs.len(), self.decisions.len()) {
             (1, 1) => String::new(),
-            (1, _) => format!(" in {}", decision.phase),
-            _ => format!(" in {} of {}", decision.phase, self.runs[decision.run].label),
+            (1, _) => format!(" in {}", decision.subject()),
+            _ => format!(" in {} of {}", decision.subject(), self.runs[decision.run].label),
         };
         format!("{}{place}: {}", decision.verdict_word(), decision.answer)
     }

@@ -1,11 +1,16 @@
-//! What a report says of a phase that asks a question: its answer, and the figures behind that.
+//! What a report says of a question that a phase asks: its answer, and the figures behind that.
 
 use serde::Serialize;
 
-use crate::compare::diff::{ComparisonAnswer, Diff};
-use crate::format::{SettingValue, Statistic, Verdict};
-use crate::metrics::{Basis, TimingVerdict};
-use crate::util::text;
+use super::capacity::CapacityAnswer;
+use super::comparison::ReportedComparison;
+use super::grid::Column;
+use crate::campaign::{CapacityStanding, Ledger};
+use crate::compare::diff::{ComparisonAnswer, DiffRules, answer_questions};
+use crate::format::{Question, Verdict};
+use crate::metrics::DEFAULT_TOLERANCE;
+use crate::util::{Result, text};
+use crate::verify::RunSet;
 
 /// Serialised, this is one of the `decisions` of `plan report --format json`.
 #[derive(Serialize)]
@@ -14,84 +19,124 @@ pub struct ReportedDecision {
     pub run: usize,
     pub phase: String,
     kind: &'static str,
-    decided: bool,
+    pub decided: bool,
     pub verdict: Verdict,
     /// The answer as one sentence.
     pub answer: String,
-    setting: String,
-    baseline: SettingValue,
-    ratios: Vec<ReportedRatio>,
-    /// What fails the phase apart from its timings.
-    findings: Vec<String>,
-    together: bool,
+    #[serde(flatten)]
+    pub details: DecisionDetails,
     seconds: f64,
     budget_seconds: f64,
     /// About how much more time would decide it, or `None` if it is decided or more time would not help.
     more_seconds: Option<f64>,
-    #[serde(skip)]
-    pub details: ComparisonAnswer,
 }
 
 #[derive(Serialize)]
-struct ReportedRatio {
-    case: String,
-    metric: String,
-    stat: Statistic,
-    /// The rival's figure over the baseline's.
-    ratio: Option<f64>,
-    low: Option<f64>,
-    high: Option<f64>,
-    tolerance: f64,
-    verdict: TimingVerdict,
-    basis: Option<Basis>,
-    ratio_of_all_rounds: Option<f64>,
-    pairs: u64,
+#[serde(untagged)]
+pub enum DecisionDetails {
+    Comparison(Box<ReportedComparison>),
+    Capacity(Box<CapacityAnswer>),
 }
 
 impl ReportedDecision {
-    pub fn new(run: usize, details: ComparisonAnswer) -> Self {
-        let ComparisonAnswer { question, comparison, diff, standing, .. } = &details;
-        let mut ratios = Vec::new();
-        let mut findings = Vec::new();
-        for (case, rival) in diff.cases.iter().zip(&standing.rivals) {
-            findings.extend(case.findings.iter().map(|finding| format!("{}: {finding}", case.name)));
-            for (timing, gate) in case.metrics.iter().zip(&rival.gates) {
-                ratios.push(ReportedRatio {
-                    case: case.name.clone(),
-                    metric: timing.metric.clone(),
-                    stat: timing.stat,
-                    ratio: timing.ratio,
-                    low: timing.interval.map(|[low, _]| low),
-                    high: timing.interval.map(|[_, high]| high),
-                    tolerance: timing.tolerance,
-                    verdict: timing.verdict,
-                    basis: timing.basis,
-                    ratio_of_all_rounds: gate.judged.ratio_of_all_rounds,
-                    pairs: rival.pairs,
-                });
+    /// Answers the run's questions in the order of its plan. `run` is its position among the runs of a report.
+    pub fn of_run(run_set: &RunSet, run: usize, rules: &DiffRules) -> Result<Vec<Self>> {
+        let comparisons = answer_questions(run_set, rules)?.into_iter();
+        let mut decisions: Vec<Self> = comparisons.map(|answer| Self::of_comparison(run, answer)).collect();
+        let ledgers: Vec<&Ledger> = run_set.parts.iter().filter_map(|part| part.ledger()).collect();
+        let questions = ledgers.first().map_or(&[][..], |ledger| &ledger.graph.questions);
+        for question in questions {
+            for ledger in &ledgers {
+                let standings = CapacityStanding::of_phase(ledger, question).into_iter();
+                decisions.extend(standings.filter_map(|standing| Self::of_capacity(run, ledger, question, &standing)));
             }
         }
+        decisions.sort_by_key(|decision| questions.iter().position(|question| question.phase == decision.phase));
+        Ok(decisions)
+    }
+
+    fn of_comparison(run: usize, answer: ComparisonAnswer) -> Self {
         Self {
             run,
-            phase: question.phase.clone(),
-            kind: question.keyword(),
-            decided: diff.verdict != Verdict::Undecided,
-            verdict: diff.verdict,
-            answer: diff.summary.clone(),
-            setting: comparison.setting.clone(),
-            baseline: comparison.baseline.clone(),
-            ratios,
-            findings,
-            together: details.together,
-            seconds: standing.spent.as_secs_f64(),
-            budget_seconds: question.budget().as_secs_f64(),
-            more_seconds: details.time_wanted.map(|time| time.as_secs_f64()),
-            details,
+            phase: answer.question.phase.clone(),
+            kind: answer.question.keyword(),
+            decided: answer.diff.verdict != Verdict::Undecided,
+            verdict: answer.diff.verdict,
+            answer: answer.diff.summary.clone(),
+            seconds: answer.standing.spent.as_secs_f64(),
+            budget_seconds: answer.question.budget().as_secs_f64(),
+            more_seconds: answer.time_wanted.map(|time| time.as_secs_f64()),
+            details: DecisionDetails::Comparison(Box::new(ReportedComparison::new(answer))),
         }
     }
 
-    pub fn diff(&self) -> &Diff {
-        &self.details.diff
+    fn of_capacity(run: usize, ledger: &Ledger, question: &Question, standing: &CapacityStanding) -> Option<Self> {
+        let answer = CapacityAnswer::new(ledger, question, standing)?;
+        Some(Self {
+            run,
+            phase: question.phase.clone(),
+            kind: question.keyword(),
+            decided: standing.verdict != Verdict::Undecided,
+            verdict: standing.verdict,
+            answer: answer.sentence(standing, ledger.is_answered(&question.phase)),
+            seconds: standing.spent.as_secs_f64(),
+            budget_seconds: question.budget().as_secs_f64(),
+            more_seconds: standing.time_wanted.map(|time| time.as_secs_f64()),
+            details: DecisionDetails::Capacity(Box::new(answer)),
+        })
+    }
+
+    /// The phase that the answer is about or, for a capacity, the case.
+    pub fn subject(&self) -> &str {
+        self.capacity().map_or(&self.phase, |capacity| &capacity.case)
+    }
+
+    pub fn comparison(&self) -> Option<&ComparisonAnswer> {
+        match &self.details {
+            DecisionDetails::Comparison(comparison) => Some(&comparison.answer),
+            DecisionDetails::Capacity(_) => None,
+        }
+    }
+
+    pub fn capacity(&self) -> Option<&CapacityAnswer> {
+        match &self.details {
+            DecisionDetails::Capacity(capacity) => Some(capacity),
+            DecisionDetails::Comparison(_) => None,
+        }
+    }
+
+    /// Passes if a rerun's answer agrees with this one, and fails if the two contradict each other.
+    pub fn agreement_with(&self, repeated: &Self, rules: &DiffRules) -> Verdict {
+        let are_decided = self.decided && repeated.decided;
+        let are_contradictory = match self.capacity().zip(repeated.capacity()) {
+            Some((before, now)) => {
+                let tolerance = rules.gates.tolerance.unwrap_or(DEFAULT_TOLERANCE);
+                let [before, now] = [before.bounds, now.bounds];
+                before.is_surely_below(now, tolerance) || now.is_surely_below(before, tolerance)
+            }
+            None => are_decided && self.verdict != repeated.verdict,
+        };
+        match (are_contradictory, are_decided) {
+            (true, _) => Verdict::Fail,
+            (false, true) => Verdict::Pass,
+            (false, false) => Verdict::Undecided,
+        }
+    }
+
+    /// Returns the table behind the answer, and how many of its first columns say what a row is about.
+    pub(super) fn table(&self) -> (Vec<Column>, usize) {
+        match &self.details {
+            DecisionDetails::Comparison(comparison) => (comparison.columns(), 2),
+            DecisionDetails::Capacity(capacity) => (capacity.columns(), 1),
+        }
+    }
+
+    /// Returns the lines that go below that table.
+    pub(super) fn remarks(&self) -> Vec<String> {
+        match &self.details {
+            DecisionDetails::Comparison(comparison) => comparison.remarks(),
+            DecisionDetails::Capacity(capacity) => capacity.remarks.clone(),
+        }
     }
 
     /// The verdict as a word, such as `pass`.

@@ -41,6 +41,7 @@ const HEADLINE_METRICS: &[&[Metric]] = &[
     &[Metric::CachedShare],
     &[Metric::TotalGenTokS, Metric::TotalDecodeTokS],
     &[Metric::GoodputReqS],
+    &[Metric::CostPerMillionTokens],
     &[Metric::JoulesPerToken],
     &[Metric::PeakRssBytes],
     &[Metric::Usable],
@@ -132,7 +133,9 @@ impl DisplayMetric {
 
     /// Returns the header of a table's column, such as `decode tok/s`.
     pub fn column_header(&self) -> String {
-        format!("{} {}", self.label, self.unit).trim().to_owned()
+        // People expect a latency to be a percentile unless they are told otherwise.
+        let statistic = if Metric::named(&self.name).is_some_and(Metric::is_latency) { "mean" } else { "" };
+        format!("{statistic} {} {}", self.label, self.unit).trim().to_owned()
     }
 
     /// Returns the words that follow a number in a sentence, such as `tok/s decode`.
@@ -199,6 +202,8 @@ fn built_in_label(metric: Metric) -> Option<&'static str> {
         Metric::ResponseS => Some("response"),
         Metric::TotalGenTokS => Some("total"),
         Metric::GoodputReqS => Some("goodput"),
+        Metric::OfferedReqS => Some("offered"),
+        Metric::CostPerMillionTokens => Some("cost/Mtok"),
         // The unit, J/token, says it all.
         Metric::JoulesPerToken => Some(""),
         Metric::PeakRssBytes => Some("peak RSS"),

@@ -54,6 +54,15 @@ pub fn format_number(value: Option<f64>) -> String {
     format!("{value:.decimals$}")
 }
 
+/// Prints a share as a percentage with one decimal. It is rounded down, so that 100% means all.
+pub fn format_share(share: Option<f64>) -> String {
+    let Some(share) = share else {
+        return UNKNOWN.to_owned();
+    };
+    // The tiny addend keeps a share such as 0.29 from falling a step through a rounding error.
+    format!("{:.1}%", (share * 1000.0 + 1e-9).floor() / 10.0)
+}
+
 /// Returns how many decimals give a value three or four significant digits. A longer whole part is kept in full.
 fn decimals_for(value: f64) -> usize {
     let magnitude = value.abs();

@@ -6,20 +6,20 @@
 use super::best_configuration::{BestConfiguration, best_configurations};
 use super::builds::build_lines;
 use super::contents::Report;
-use super::diff::timing_columns;
 use super::markdown_syntax::{bullet_list, code_block, escape, table};
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::phase_columns;
-use super::remarks::{decision_remarks, phase_remarks};
+use super::remarks::phase_remarks;
 use super::reported_run::ReportedRun;
+use super::slice_tables::slice_tables;
 
 /// Writes the report in Markdown: the answers, the best configuration for each model, then each phase, then each run.
 pub fn markdown(report: &Report) -> String {
     let mut blocks = vec![format!("## {}\n", escape(&report.title()))];
     for decision in &report.decisions {
         blocks.push(format!("**{}**\n", escape(&report.headline(decision))));
-        blocks.push(table(&timing_columns(decision.diff())));
-        blocks.push(bullet_list(&decision_remarks(decision)));
+        blocks.push(table(&decision.table().0));
+        blocks.push(bullet_list(&decision.remarks()));
     }
     for run in &report.runs {
         if let Some(source) = &run.imported {
@@ -58,12 +58,16 @@ fn best_configuration_bullet(best: &BestConfiguration<'_>) -> String {
 
 /// Returns a phase's heading, the settings that its cases share, its table, and its builds, warnings and notes.
 fn phase_blocks(phase: &PhaseView<'_>) -> Vec<String> {
-    vec![
+    let mut blocks = vec![
         format!("### {}\n", escape(phase.name)),
         format!("{}\n", escape(&phase.describe_shared_settings())),
         table(&phase_columns(phase)),
         bullet_list(&[build_lines(phase), phase_remarks(phase)].concat()),
-    ]
+    ];
+    for slices in slice_tables(phase) {
+        blocks.extend([format!("{}:\n", slices.title), table(&slices.columns)]);
+    }
+    blocks
 }
 
 /// Returns a run's heading, a list of its machine, pins, notes and limits, and the command that verifies it.

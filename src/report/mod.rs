@@ -6,7 +6,9 @@
 
 mod best_configuration;
 mod builds;
+mod capacity;
 mod comparable;
+mod comparison;
 mod contents;
 mod decision;
 pub mod diff;
@@ -15,6 +17,7 @@ mod figure;
 pub mod grid;
 pub mod history;
 mod html;
+mod latency;
 mod lead;
 mod markdown;
 mod markdown_syntax;
@@ -23,12 +26,16 @@ mod phase_table;
 mod remarks;
 mod reported_run;
 mod run_list;
+mod slice_tables;
 mod terminal;
 pub mod tidy;
 pub mod verdict;
 
+pub use capacity::describe_load;
 pub use contents::Report;
+pub use decision::ReportedDecision;
+pub use figure::{format_number, format_share};
 pub use html::{history_html, html};
 pub use markdown::markdown;
 pub use run_list::{ListedRun, run_list_table};
-pub use terminal::terminal_text;
+pub use terminal::{repeated_answer, terminal_text};

@@ -16,7 +16,7 @@ const MAX_AXES: usize = 6;
 const AXES_OF_NAMES: [&str; 5] = ["run", "hardware", "case", "engine", "model"];
 
 /// The settings that change what is asked of the engine, as against how the engine does it.
-const AXES_OF_WORK: [&str; 6] = ["context", "depth", "prompt-tokens", "gen-tokens", "concurrency", "rate"];
+const AXES_OF_WORK: [&str; 7] = ["context", "depth", "prompt-tokens", "gen-tokens", "concurrency", "rate", "speed"];
 
 /// Cases that are shown together. They are usually those of one phase, from every run that has a phase of that name.
 pub struct PhaseView<'a> {
@@ -78,6 +78,10 @@ impl<'a> PhaseView<'a> {
             {
                 words.push(format!("{name}={value}"));
             }
+        }
+        // A capacity search has the figures of the load that it chose, which is in no key.
+        if let Some(name) = self.cases[0].origin.searched.as_deref().filter(|name| !self.has_axis(name)) {
+            words.extend(self.cases[0].settings.by_name(name).map(|value| format!("{name}={value}")));
         }
         words.join(" ")
     }
@@ -161,7 +165,8 @@ fn settings_that_are_axes<'a>(cases: &[&'a ReportedCase]) -> Vec<&'a str> {
     // A best-of case takes its settings from the winner, so its key does not list them.
     let has_best_of = cases.iter().any(|case| case.key.best_of.is_some());
     if !has_best_of {
-        let set_by_plan = Settings::names(cases.iter().map(|case| &case.key.settings));
+        let mut set_by_plan = Settings::names(cases.iter().map(|case| &case.key.settings));
+        set_by_plan.extend(cases.iter().filter_map(|case| case.origin.searched.as_deref()));
         varying.retain(|name| set_by_plan.contains(name));
     }
     varying

@@ -4,9 +4,15 @@
 
 use super::contents::ReportedCase;
 use super::display_metric::DisplayMetric;
-use super::figure::UNKNOWN;
+use super::figure::{UNKNOWN, format_share};
 use super::grid::Column;
+use super::latency::{Latency, LoadMetrics};
 use super::phase::{PhaseAxis, PhaseView};
+use crate::format::metric::Metric;
+use crate::format::{Setting, Settings};
+
+/// From this many requests on, their percentiles are worth a column even if they were sent one at a time.
+const MANY_REQUESTS: u64 = 50;
 
 /// Returns the table's columns: the axes, the metrics, the failed requests if there are any, and the status.
 ///
@@ -51,13 +57,52 @@ fn axis_column(axis: &PhaseAxis) -> Column {
 /// Returns the columns that say how the cases went.
 fn result_columns(cases: &[&ReportedCase]) -> Vec<Column> {
     let mut columns = Vec::new();
+    let is_about_serving = cases.iter().any(|case| is_under_load(case));
+    if let Some(offered) = DisplayMetric::first_measured(&[Metric::OfferedReqS], cases) {
+        columns.push(metric_column(&offered, cases));
+    }
     for metric in DisplayMetric::for_table(cases) {
         columns.push(metric_column(&metric, cases));
+        if metric.name == Metric::TtftMs.name() && is_about_serving {
+            columns.extend(latency_columns(cases));
+        }
+    }
+    if is_about_serving && DisplayMetric::first_measured(&[Metric::TtftMs], cases).is_none() {
+        columns.extend(latency_columns(cases));
+    }
+    let shares_met: Vec<Option<f64>> = cases.iter().map(|case| case.metrics.get(Metric::SloMet.name())?.mean).collect();
+    if shares_met.iter().any(Option::is_some) {
+        columns.push(Column::of_numbers("SLO met", shares_met.into_iter().map(format_share).collect()));
     }
     if cases.iter().any(|case| has_failed_requests(case)) {
         columns.push(failed_requests_column(cases));
     }
     columns.push(status_column(cases));
+    columns
+}
+
+/// Whether the case's requests overlap, have objectives, or are many. Its readers then look for percentiles.
+fn is_under_load(case: &ReportedCase) -> bool {
+    let settings = &case.settings;
+    settings.schedules_requests()
+        || settings.int_or_zero(Setting::Concurrency) > 1
+        || case.metrics.contains_key(Metric::SloMet.name())
+        || case.requests.is_some_and(|requests| requests.ok >= MANY_REQUESTS)
+}
+
+fn latency_columns(cases: &[&ReportedCase]) -> Vec<Column> {
+    let loads: Vec<LoadMetrics<'_>> = cases.iter().map(|case| &case.metrics).collect();
+    let settings: Vec<&Settings> = cases.iter().map(|case| &case.settings).collect();
+    let mut columns = Vec::new();
+    for latency in Latency::worth_showing(&settings) {
+        columns.extend(latency.percentile_columns(&loads, false));
+    }
+    // Under a cap, requests wait in the client, which the other latencies leave out.
+    if settings.iter().any(|settings| settings.get(Setting::MaxConcurrency).is_some())
+        && let Some(p99) = Latency::TTFT.percentile_columns(&loads, true).pop()
+    {
+        columns.push(Column { header: "p99 TTFT ms from due".to_owned(), ..p99 });
+    }
     columns
 }
 

@@ -5,24 +5,8 @@
 use std::collections::BTreeMap;
 
 use super::contents::ReportedCase;
-use super::decision::ReportedDecision;
-use super::diff::{CHANGES_TITLE, DiffSection, sections};
 use super::phase::PhaseView;
 use crate::format::Status;
-
-/// Returns the findings, doubts and notes of an answer. What differs between the sides is left to `plan diff`.
-pub fn decision_remarks(decision: &ReportedDecision) -> Vec<String> {
-    let mut lines = Vec::new();
-    for DiffSection { title, lines: of_section } in sections(decision.diff()) {
-        if title != CHANGES_TITLE {
-            lines.extend(of_section);
-        }
-    }
-    for case in decision.diff().cases.iter().filter(|case| !case.outputs.is_empty()) {
-        lines.push(format!("{}: its greedy output is not the baseline's; `plan diff` shows how.", case.name));
-    }
-    lines
-}
 
 /// A remark about more cases than this names only the first of them.
 const MAX_NAMED_CASES: usize = 3;

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::contents::{Report, ReportedCase};
+use super::decision::ReportedDecision;
 use super::display_metric::DisplayMetric;
 use super::figure::{UNKNOWN, format_number};
 use super::grid::{self, Column};
@@ -42,7 +43,7 @@ impl ListedRun {
             campaign: Some(run.campaign.clone()),
             engines: grouped(engines, |name| *name).iter().map(|same| same[0].to_owned()).collect(),
             status: status(&report),
-            headline: answer_headline(&report).or_else(|| best_figure(&report)),
+            headline: comparison_headline(&report).or(capacity_headline(&report)).or_else(|| best_figure(&report)),
             labels: run.labels.clone(),
             run_hash: run.run_hash,
         })
@@ -68,9 +69,18 @@ fn status(report: &Report) -> String {
     }
 }
 
+/// Gives the highest capacity that the run found, if it found any.
+fn capacity_headline(report: &Report) -> Option<String> {
+    let capacities = report.decisions.iter().filter_map(ReportedDecision::capacity);
+    let held = capacities.filter_map(|capacity| Some((capacity.bounds.low?, capacity)));
+    let (low, highest) = held.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(format!("holds {}", highest.describe_load(low)))
+}
+
 /// Gives the figure that did worst in the run's comparisons, if it has any.
-fn answer_headline(report: &Report) -> Option<String> {
-    let timings = report.decisions.iter().flat_map(|decision| &decision.diff().cases).flat_map(|case| &case.metrics);
+fn comparison_headline(report: &Report) -> Option<String> {
+    let comparisons = report.decisions.iter().filter_map(ReportedDecision::comparison);
+    let timings = comparisons.flat_map(|answer| &answer.diff.cases).flat_map(|case| &case.metrics);
     let losses = timings.filter_map(|timing| Some((timing.better.loss(timing.ratio?.ln()), timing)));
     let (_, worst) = losses.max_by(|a, b| a.0.total_cmp(&b.0))?;
     Some(format!("{} {}", worst.figure(), text::percent_change(worst.ratio?)))

@@ -2,11 +2,13 @@
 
 use super::builds::build_lines;
 use super::contents::Report;
-use super::diff::timing_columns;
+use super::decision::ReportedDecision;
 use super::grid;
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::{key_column_count, phase_columns};
-use super::remarks::{decision_remarks, phase_remarks};
+use super::remarks::phase_remarks;
+use super::slice_tables::slice_tables;
+use crate::format::Verdict;
 use crate::util::text;
 
 const REMARK_INDENT: &str = "  ";
@@ -14,19 +16,16 @@ const REMARK_INDENT: &str = "  ";
 /// The indent of the lines that continue a wrapped line.
 const CONTINUATION_INDENT: &str = "    ";
 
-/// A table of timings begins with this many columns that say what a row is about: the case and the metric.
-const TIMING_KEY_COLUMNS: usize = 2;
-
 /// Writes the report as plain text. `terminal_width` is `None` if the text does not go to a terminal.
 pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = String::new();
     for decision in &report.decisions {
         output += &wrap_line(&report.headline(decision), "", terminal_width);
-        let columns = timing_columns(decision.diff());
+        let (columns, key_count) = decision.table();
         if !columns.is_empty() {
-            output += &format!("\n{}", grid::fit_to_terminal(columns, TIMING_KEY_COLUMNS, terminal_width));
+            output += &format!("\n{}", grid::fit_to_terminal(columns, key_count, terminal_width));
         }
-        for remark in decision_remarks(decision) {
+        for remark in decision.remarks() {
             output += &wrap_line(&remark, REMARK_INDENT, terminal_width);
         }
         output.push('\n');
@@ -43,6 +42,20 @@ pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     output
 }
 
+/// Writes the answers that a run and its rerun gave to one question, under a line on whether they agree.
+pub fn repeated_answer([before, now]: [&ReportedDecision; 2], agreement: Verdict) -> String {
+    let conclusion = match agreement {
+        Verdict::Pass => "the answer is the same as before",
+        Verdict::Fail => "the answer contradicts the earlier one",
+        Verdict::Undecided => "the answers cannot be held against each other, since one is undecided",
+    };
+    let mut lines = format!("{}: {conclusion}\n", now.subject());
+    for (when, decision) in [("before", before), ("now", now)] {
+        lines += &format!("  {when}, {}: {}\n", decision.verdict_word(), decision.answer);
+    }
+    text::printable(&lines).into_owned()
+}
+
 /// Writes the settings that a phase's cases share, a table of what differs between them, and their builds,
 /// warnings and notes.
 fn phase_text(phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
@@ -51,6 +64,10 @@ fn phase_text(phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
     output += &grid::fit_to_terminal(phase_columns(phase), key_column_count(phase), terminal_width);
     for remark in [build_lines(phase), phase_remarks(phase)].concat() {
         output += &wrap_line(&remark, REMARK_INDENT, terminal_width);
+    }
+    for table in slice_tables(phase) {
+        let rendered = grid::fit_to_terminal(table.columns, table.key_count, terminal_width);
+        output += &format!("\n{}:\n{rendered}", table.title);
     }
     output
 }

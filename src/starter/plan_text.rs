@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::quoting::quoted_path;
 use super::{FoundEngine, FoundModel};
-use crate::format::Setting;
+use crate::format::{Setting, Workload};
 use crate::language::{SettingFlag, quoted};
 use crate::util::{Error, Progress, Result};
 
@@ -85,6 +85,12 @@ impl<'a> PlanText<'a> {
     /// Returns the first value of a setting, if it has any.
     pub fn value_of(&self, setting: Setting) -> Option<&str> {
         Some(self.settings.get(&setting)?.first()?)
+    }
+
+    /// Returns the workload that a suite or a trace stands for, if the plan has one.
+    pub fn workload_of_files(&self) -> Option<Workload> {
+        let of_suite = self.value_of(Setting::Suite).map(|_| Workload::Tasks);
+        of_suite.or(self.value_of(Setting::Trace).map(|_| Workload::Trace))
     }
 
     /// Gives a setting a value, unless it has one.

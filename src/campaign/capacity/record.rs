@@ -50,6 +50,13 @@ pub struct VisitSummary {
     pub was_broken_off: bool,
 }
 
+impl VisitSummary {
+    /// The share of its requests that met the objectives. It must have had some.
+    pub fn share_met(&self) -> f64 {
+        (self.requests - self.misses) as f64 / self.requests as f64
+    }
+}
+
 /// A visit as its records have it.
 pub struct RecordedVisit<'a> {
     pub visit: &'a LevelVisit,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{SearchRecord, VisitSummary};
 use crate::campaign::Ledger;
-use crate::format::{Case, CaseId, Question, Stat, Verdict};
+use crate::format::{CapacityBounds, Case, CaseId, Question, Stat, Verdict};
 use crate::metrics::Tally;
 use crate::metrics::level::LevelVerdict;
 
@@ -71,7 +71,7 @@ impl CapacityStanding {
                 value: value_of(*position),
                 verdict: level.judgement.verdict,
                 requests: level.requests(),
-                met: 1.0 - misses as f64 / level.requests() as f64,
+                met: (level.requests() - misses) as f64 / level.requests() as f64,
                 is_queue_growing: level.judgement.is_queue_growing,
             });
         }
@@ -89,6 +89,10 @@ impl CapacityStanding {
             time_wanted: seconds_wanted
                 .and_then(|seconds| Duration::try_from_secs_f64(seconds * ALLOWANCE_FOR_BAD_LUCK).ok()),
         }
+    }
+
+    pub fn bounds(&self) -> CapacityBounds {
+        CapacityBounds { low: self.low, high: self.high, decided: self.verdict != Verdict::Undecided }
     }
 
     /// Returns the statistics of each metric at each of the `levels`, in the same order.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::capacity::compare_capacities;
 use super::pairs::{MatchedPair, Pairs};
 use super::result::{CaseDiff, Timing};
 use super::rules::DiffRules;
@@ -52,6 +53,10 @@ pub fn gather_metrics<'a>(
                 let status = pair.old.status;
                 case_diff.add_doubt(format!("{} has no old figures, as its status was {status}", pair.new.name));
             }
+            continue;
+        }
+        if pair.old.capacity.is_some() || pair.new.capacity.is_some() {
+            compare_capacities(&pair, rules, case_diff);
             continue;
         }
 

@@ -5,6 +5,7 @@
 //! For a run's own `compare` phase, `answer` puts the phase's timings in the place of those of `timing`.
 
 mod answer;
+mod capacity;
 mod changes;
 mod context;
 mod exact;

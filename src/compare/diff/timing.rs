@@ -53,6 +53,9 @@ pub fn compare_timings(pairs: &Pairs<'_>, rules: &DiffRules, diff: &mut Diff) ->
         return Ok(hardware_mismatch);
     }
 
+    if diff.cases.iter().all(|case| case.metrics.is_empty()) && has_capacities(pairs) {
+        return Ok(None);
+    }
     if drift == Drift::Assumed && is_within_one_measured_run(pairs) {
         let note = "The sides did not take turns, because of `order \"by-model\"` or shards, so drift does not cancel. \
                     They are judged as separate runs.";
@@ -158,4 +161,8 @@ fn describe_noise(drift: Drift, launches_needed: u64) -> String {
             format!("{advice} if drift allows, as it does when both sides take turns in a run")
         }
     }
+}
+
+fn has_capacities(pairs: &Pairs<'_>) -> bool {
+    pairs.matched().iter().any(|pair| pair.new.capacity.is_some())
 }

@@ -171,7 +171,7 @@ fn output_is_repeatable(result: &CaseResult, config: Option<&CaseConfig>) -> boo
     let is_one_at_a_time = settings.int_or_zero(Setting::Concurrency) == 1 && !settings.schedules_requests();
     // Synthetic prompts for a server that is already running get a nonce, so that its cache cannot know them.
     let has_nonce = config.remote.is_some() && config.workload != Workload::Tasks;
-    is_greedy && is_one_at_a_time && !has_nonce
+    is_greedy && is_one_at_a_time && !has_nonce && config.searched.is_none()
 }
 
 /// Returns the digests of all outputs of the cases whose output is repeatable.
@@ -231,7 +231,9 @@ fn golden_case(
     for (label, failures) in &result.exact.failed_checks {
         checks.insert(label.clone(), failures.times == 0);
     }
-    let unmet = result.requirements.iter().filter(|judged| judged.verdict() != Verdict::Pass);
+    // In a capacity search, a requirement is only part of what a load must meet.
+    let unmet =
+        result.requirements.iter().filter(|judged| judged.verdict() != Verdict::Pass && result.capacity.is_none());
 
     GoldenCase {
         name: result.name.clone(),
@@ -249,7 +251,8 @@ fn golden_case(
         tokens: OneLine(result.exact.tokens.clone()),
         checks,
         outputs,
-        metrics: launch_means_by_metric(result),
+        metrics: if result.capacity.is_some() { BTreeMap::new() } else { launch_means_by_metric(result) },
+        capacity: result.capacity.map(OneLine),
         details: None,
         launch_places: BTreeMap::new(),
         unmet_requirements: unmet.map(|judged| (judged.verdict(), judged.to_string())).collect(),

@@ -122,6 +122,7 @@ impl GoldenCase {
         // The other statuses are ordered from best to worst.
         self.status = self.status.max(other.status);
         self.merge_failure_counts(&other);
+        self.capacity = self.capacity.take().zip(other.capacity).map(|(a, b)| OneLine(a.0.merged_with(b.0)));
         if let (Some(details), Some(other_details)) = (&mut self.details, other.details) {
             // The golden keeps only the answers to the first run's prompts.
             other.outputs.retain(|label, _| !details.has_other_prompt(label, &other_details));

@@ -31,7 +31,8 @@ pub struct LevelDemands {
     pub is_open_loop: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum LevelVerdict {
     Holds,
     Fails,

@@ -8,4 +8,4 @@ mod terminal;
 pub(super) use contents::{CHANGES_TITLE, DiffSection, sections, timing_columns};
 pub use junit::junit;
 pub use markdown::markdown;
-pub use terminal::{repeated_answer, terminal_text};
+pub use terminal::terminal_text;

@@ -2,7 +2,6 @@
 
 use super::contents::{changed_outputs, sections, timing_columns};
 use crate::compare::diff::Diff;
-use crate::format::Verdict;
 use crate::report::grid;
 use crate::util::text;
 
@@ -28,18 +27,4 @@ pub fn terminal_text(diff: &Diff) -> String {
 
     // Names and outputs may hold control characters, which a terminal would obey.
     text::printable(&blocks.join("\n")).into_owned()
-}
-
-/// Writes the answers that a run and its rerun gave to a phase's question, under a line on whether they agree.
-pub fn repeated_answer(phase: &str, [before, now]: [&Diff; 2], agreement: Verdict) -> String {
-    let conclusion = match agreement {
-        Verdict::Pass => "the answer is the same as before",
-        Verdict::Fail => "the answer contradicts the earlier one",
-        Verdict::Undecided => "the answers cannot be held against each other, since one is undecided",
-    };
-    let mut lines = format!("{phase}: {conclusion}\n");
-    for (when, diff) in [("before", before), ("now", now)] {
-        lines += &format!("  {when}, {}: {}\n", text::variant_name(&diff.verdict), diff.summary);
-    }
-    text::printable(&lines).into_owned()
 }

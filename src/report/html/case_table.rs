@@ -6,9 +6,11 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::elements::{NamedFact, bullet_list, case_element_id, fact_list};
+use super::elements::{NamedFact, bullet_list, case_element_id, chart_grid, fact_list};
+use super::phase_charts::shows_traffic_charts;
 use super::telemetry_chart::trace_chart;
 use super::telemetry_trace::ReportTraces;
+use super::traffic_charts::traffic_charts;
 use crate::format::Settings;
 use crate::metrics::{ReportedStat, sample_stddev};
 use crate::report::contents::{Report, ReportedCase};
@@ -24,8 +26,8 @@ use crate::util::text;
 const LONGEST_UNWRAPPED_TEXT: usize = 20;
 
 /// The headers of a case's table of statistics, in the order in which [`statistics_row`] fills them.
-const STATISTICS_HEADERS: [&str; 10] =
-    ["metric", "unit", "mean", "± launches", "± samples", "min", "median", "p95", "max", "n"];
+const STATISTICS_HEADERS: [&str; 11] =
+    ["metric", "unit", "mean", "± launches", "± samples", "min", "median", "p95", "p99", "max", "n"];
 
 /// Shows a phase's table. `traces` holds the telemetry that is drawn in the details of each case.
 pub fn case_table(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces) -> Markup {
@@ -40,7 +42,7 @@ pub fn case_table(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces)
                     tbody id=(case_element_id(case)) class=(case.status) {
                         (figures_row(case, &columns, row))
                         tr class="more" {
-                            td colspan=(column_count) { (case_details(report, case, traces)) }
+                            td colspan=(column_count) { (case_details(report, phase, case, traces)) }
                         }
                     }
                 }
@@ -88,7 +90,7 @@ fn cell_class(column: &Column, cell: &str) -> &'static str {
 }
 
 /// Shows a case's command, warnings, notes, settings, pins, statistics and telemetry.
-fn case_details(report: &Report, case: &ReportedCase, traces: &ReportTraces) -> Markup {
+fn case_details(report: &Report, phase: &PhaseView<'_>, case: &ReportedCase, traces: &ReportTraces) -> Markup {
     html! {
         div {
             h3 { (case.name) }
@@ -99,6 +101,9 @@ fn case_details(report: &Report, case: &ReportedCase, traces: &ReportTraces) -> 
             (fact_list(&case_facts(report, case)))
             @if !case.metrics.is_empty() {
                 (statistics_table(case))
+            }
+            @if !shows_traffic_charts(phase) {
+                (chart_grid(&traffic_charts(case, "")))
             }
             @if let Some(trace) = traces.first_launch_of(case) {
                 h4 { "Its first launch, with the measured time shaded" }
@@ -187,7 +192,7 @@ fn statistics_table(case: &ReportedCase) -> Markup {
 fn statistics_row(metric_name: &str, stat: &ReportedStat) -> Markup {
     let metric = DisplayMetric::from_name(metric_name);
     let launch_stddev = sample_stddev(&stat.launch_means);
-    let values = [stat.mean, launch_stddev, stat.stddev, stat.min, stat.median, stat.p95, stat.max];
+    let values = [stat.mean, launch_stddev, stat.stddev, stat.min, stat.median, stat.p95, stat.p99, stat.max];
     let sample_count = match stat.n {
         Some(count) => count.to_string(),
         None => UNKNOWN.to_owned(),

@@ -1,15 +1,14 @@
-//! The answers to a run's questions: a sentence, a table of ratios, and a chart of how each ratio's interval closed in.
+//! The answers to a run's questions: a sentence, a table, and charts of how each answer was reached.
 
 use maud::{Markup, html};
 
 use super::elements::{ChartCaption, bullet_list, captioned_chart, chart_grid, plain_table};
+use super::load_charts::capacity_charts;
 use super::svg_plot::PlotScales;
 use crate::campaign::JudgedGate;
 use crate::format::FigureName;
 use crate::report::contents::Report;
-use crate::report::decision::ReportedDecision;
-use crate::report::diff::timing_columns;
-use crate::report::remarks::decision_remarks;
+use crate::report::decision::{DecisionDetails, ReportedDecision};
 use crate::util::text;
 
 /// A chart has a point for every pair up to this many, and for evenly spaced pairs beyond that.
@@ -28,9 +27,9 @@ pub fn decision_sections(report: &Report) -> Markup {
     html! {
         @for decision in &report.decisions {
             section {
-                h2 { "The answer of " (decision.phase) }
-                (plain_table(&timing_columns(decision.diff())))
-                (bullet_list(&decision_remarks(decision)))
+                h2 { "The answer of " (decision.subject()) }
+                (plain_table(&decision.table().0))
+                (bullet_list(&decision.remarks()))
                 (chart_grid(&charts(decision)))
             }
         }
@@ -38,8 +37,12 @@ pub fn decision_sections(report: &Report) -> Markup {
 }
 
 fn charts(decision: &ReportedDecision) -> Vec<Markup> {
+    let answer = match &decision.details {
+        DecisionDetails::Comparison(comparison) => &comparison.answer,
+        DecisionDetails::Capacity(capacity) => return capacity_charts(capacity),
+    };
     let mut charts = Vec::new();
-    for (case, rival) in decision.diff().cases.iter().zip(&decision.details.standing.rivals) {
+    for (case, rival) in answer.diff.cases.iter().zip(&answer.standing.rivals) {
         charts.extend(rival.gates.iter().filter_map(|gate| chart(&case.name, gate)));
     }
     charts

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use maud::Markup;
 
+use super::load_charts::{LoadCurve, percentile_charts, throughput_chart};
 use super::scale::tick_label;
 use super::svg_plot::{Plot, PlotKind, PlotPoint, PlotSeries};
 use crate::format::metric::Metric;
@@ -191,18 +192,25 @@ fn setting_title(name: &str) -> String {
     }
 }
 
-/// Draws the time to the first token and the response time against the total speed, as the load rises.
-///
-/// The load is the rate or the concurrency, and the total speed is that of all requests together. It draws nothing
-/// unless the phase varies the load and its cases have a total speed.
+/// Draws the percentiles of the latencies against the load, and the total speed against each user's speed and against
+/// the latencies. The total speed is that of all requests together. It draws nothing unless the phase varies the load.
 pub fn latency_charts(phase: &PhaseView<'_>) -> Vec<Markup> {
     let Some(load_axis) = phase.axes.iter().find(|axis| is_load(axis)) else {
         return Vec::new();
     };
-    let Some(throughput) = total_speed_metric(&phase.cases) else {
-        return Vec::new();
-    };
+    let mut curves = Vec::new();
+    for line in lines_along(phase, load_axis) {
+        let loads = line.members.iter().map(|member| (member.axis_value, &member.case.metrics)).collect();
+        curves.push(LoadCurve { name: line.name, settings: &line.members[0].case.settings, loads });
+    }
     let mut charts = Vec::new();
+    if curves.len() <= MAX_LATENCY_LINES {
+        charts = percentile_charts(&curves, &setting_title(&load_axis.name), None);
+        charts.extend(throughput_chart(&curves, &load_axis.name, |_| true));
+    }
+    let Some(throughput) = total_speed_metric(&phase.cases) else {
+        return charts;
+    };
     for latency_metric in [Metric::TtftMs, Metric::ResponseS] {
         let latency = ChartedLatency::new(latency_metric, &phase.cases);
         if let Some(chart) = latency_chart(phase, load_axis, &throughput, &latency) {
@@ -213,7 +221,7 @@ pub fn latency_charts(phase: &PhaseView<'_>) -> Vec<Markup> {
 }
 
 fn is_load(axis: &PhaseAxis) -> bool {
-    (axis.name == "rate" || axis.name == "concurrency") && axis.is_numeric()
+    ["rate", "concurrency", "speed"].contains(&axis.name.as_str()) && axis.is_numeric()
 }
 
 /// A metric of latency, with the statistic of it that a chart shows.

@@ -12,6 +12,7 @@ mod elements;
 mod header;
 mod history;
 mod line_charts;
+mod load_charts;
 mod page;
 mod phase_charts;
 mod scale;
@@ -19,6 +20,7 @@ mod svg_plot;
 mod telemetry_chart;
 mod telemetry_trace;
 mod trade_off_charts;
+mod traffic_charts;
 
 pub use history::history_html;
 pub use page::html;

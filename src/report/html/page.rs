@@ -6,7 +6,7 @@ use super::about_run::about_run_section;
 use super::best_cards::best_configurations_section;
 use super::case_table::case_table;
 use super::decisions::decision_sections;
-use super::elements::{chart_grid, collapsible_list, section};
+use super::elements::{chart_grid, collapsible_list, plain_table, section};
 use super::header::page_header;
 use super::phase_charts::phase_charts;
 use super::telemetry_chart::telemetry_section;
@@ -16,6 +16,7 @@ use crate::report::builds::build_lines;
 use crate::report::contents::Report;
 use crate::report::phase::{PhaseView, split_into_phases};
 use crate::report::remarks::phase_remarks;
+use crate::report::slice_tables::slice_tables;
 use crate::util::{Result, text};
 use crate::verify::RunSet;
 
@@ -51,6 +52,10 @@ fn phase_section(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces) 
     let content = html! {
         (chart_grid(&phase_charts(report, phase)))
         (case_table(report, phase, traces))
+        @for table in slice_tables(phase) {
+            h4 { (table.title) }
+            (plain_table(&table.columns))
+        }
         @for line in build_lines(phase) {
             p class="small" { (line) }
         }

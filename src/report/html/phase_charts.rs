@@ -6,6 +6,7 @@ use maud::Markup;
 
 use super::bar_chart::bar_chart;
 use super::line_charts::{charts_against_axis, latency_charts};
+use super::traffic_charts::traffic_charts;
 use crate::format::Status;
 use crate::format::metric::Metric;
 use crate::report::comparable::speed_metric;
@@ -21,7 +22,8 @@ pub fn phase_charts(report: &Report, phase: &PhaseView<'_>) -> Vec<Markup> {
     let mut charted_cases = Vec::new();
     for &case in &phase.cases {
         // A mismatched case has figures too, but they are not those of its settings.
-        if matches!(case.status, Status::Ok | Status::Partial) {
+        // Each capacity search has its figures of another load, and its own charts.
+        if matches!(case.status, Status::Ok | Status::Partial) && case.capacity.is_none() {
             charted_cases.push(case);
         }
     }
@@ -37,7 +39,16 @@ pub fn phase_charts(report: &Report, phase: &PhaseView<'_>) -> Vec<Markup> {
     if charted_cases.len() > 1 {
         charts.extend(latency_charts(&PhaseView::new(report, charted_cases)));
     }
+    for (row, case) in phase.cases.iter().enumerate().filter(|_| shows_traffic_charts(phase)) {
+        let place = if phase.cases.len() > 1 { format!(", {}", phase.label_by_name(row)) } else { String::new() };
+        charts.extend(traffic_charts(case, &place));
+    }
     charts
+}
+
+/// Whether the charts of each case's traffic stand with the phase's own. Otherwise they are in the case's details.
+pub fn shows_traffic_charts(phase: &PhaseView<'_>) -> bool {
+    phase.cases.len() <= 2
 }
 
 /// Returns the metric by which the cases are ranked, the decode and prefill speeds and one custom speed, each once.

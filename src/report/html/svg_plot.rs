@@ -36,6 +36,9 @@ const X_EXTENT_OF_SETTINGS: AxisExtent = AxisExtent { low_end: GRID_LEFT + 16.0,
 /// The number of steps that an axis from zero aims for.
 const STEP_COUNT: u32 = 5;
 
+/// A plot with an objective reaches at most about this many times as high.
+const OBJECTIVES_SHOWN: f64 = 3.0;
+
 /// Half the length of the stroke that ends an error bar.
 const HALF_CAP: f64 = 3.0;
 
@@ -65,6 +68,12 @@ impl PlotPoint {
     pub fn new(case: &ReportedCase, x: Figure, y: Figure) -> Self {
         Self { x, y, tag: None, tooltip: format!("{}: {y}", case.name) }
     }
+
+    /// Makes a point that stands for no case, and has no error bars.
+    pub fn at(x: f64, y: f64) -> Self {
+        let [x, y] = [x, y].map(Figure::without_spread);
+        Self { x, y, tag: None, tooltip: format!("{y} at {x}") }
+    }
 }
 
 /// Points that share a colour and a marker.
@@ -83,6 +92,8 @@ pub enum PlotKind {
     },
     /// Both axes are measured. A line joins the points of each series.
     Curves,
+    /// As `Curves`, but the points are so many that they get no markers.
+    Lines,
     /// Both axes are measured, and the points of a series are not joined.
     Scatter {
         /// The points that get a ring and are joined with a dashed line.
@@ -97,22 +108,55 @@ pub struct Plot {
     pub series: Vec<PlotSeries>,
 }
 
+/// The dashed lines that a plot may have across it.
+#[derive(Default)]
+pub struct PlotMarks {
+    /// The y that is the objective.
+    pub objective: Option<f64>,
+    /// An x, with its label.
+    pub upright: Option<(f64, String)>,
+}
+
 impl Plot {
-    /// Draws the plot and its legend, with a title above and a remark below.
+    /// Draws a plot of means and its legend, with a title above and a remark below.
     pub fn draw(&self, title: &str, remark: &str) -> Markup {
-        let scales = PlotScales { x: self.x_scale(), y: self.y_scale() };
+        let has_error_bars = self.all_points().iter().any(|point| point.y.spread.is_some());
+        let drawing = self.drawing(title, &PlotMarks::default(), f64::INFINITY);
+        captioned_chart(drawing, &ChartCaption { title, remark, has_error_bars })
+    }
+
+    /// Draws a plot of figures that have no error bars, such as percentiles.
+    pub fn draw_with_marks(&self, title: &str, remark: &str, marks: &PlotMarks) -> Markup {
+        let heights = || self.all_points().into_iter().map(|point| point.y.mean);
+        // An overloaded server's latencies would flatten all that happens around the objective.
+        let lowest = heights().fold(f64::INFINITY, f64::min);
+        let ceiling = marks.objective.map_or(f64::INFINITY, |objective| OBJECTIVES_SHOWN * objective.max(lowest));
+        let mut remark = remark.to_owned();
+        if heights().any(|height| height > ceiling) {
+            remark += " A point at the top edge may lie beyond it.";
+        }
+        let drawing = self.drawing(title, marks, ceiling);
+        captioned_chart(drawing, &ChartCaption { title, remark: &remark, has_error_bars: true })
+    }
+
+    fn drawing(&self, title: &str, marks: &PlotMarks, ceiling: f64) -> Markup {
+        let scales = PlotScales { x: self.x_scale(), y: self.y_scale(marks.objective, ceiling) };
         let content = html! {
             (scales.draw_frontier(self.frontier()))
+            @if let Some(objective) = marks.objective {
+                (scales.draw_level_mark(objective, "objective"))
+            }
+            @if let Some((x, label)) = &marks.upright {
+                (scales.draw_upright_mark(*x, label))
+            }
             @for (series_number, series) in self.series.iter().enumerate() {
                 (self.draw_series(series, series_number, &scales))
             }
         };
-        let drawing = html! {
+        html! {
             (scales.draw_frame(title, [&self.x_title, &self.y_title], content))
             (self.draw_legend())
-        };
-        let has_error_bars = self.all_points().iter().any(|point| point.y.spread.is_some());
-        captioned_chart(drawing, &ChartCaption { title, remark, has_error_bars })
+        }
     }
 
     fn all_points(&self) -> Vec<&PlotPoint> {
@@ -126,7 +170,7 @@ impl Plot {
     fn frontier(&self) -> &[PlotPoint] {
         match &self.kind {
             PlotKind::Scatter { frontier } => frontier,
-            PlotKind::AgainstSetting { .. } | PlotKind::Curves => &[],
+            PlotKind::AgainstSetting { .. } | PlotKind::Curves | PlotKind::Lines => &[],
         }
     }
 
@@ -145,11 +189,11 @@ impl Plot {
         ChartScale::including_zero(&values, X_EXTENT_FROM_ZERO, STEP_COUNT)
     }
 
-    /// Returns a scale that includes zero, every error bar, and the plot's `least_y_max` if it has one.
-    fn y_scale(&self) -> ChartScale {
-        let mut values = Vec::new();
+    /// Returns a scale that includes zero, the objective, any `least_y_max`, and every error bar up to `ceiling`.
+    fn y_scale(&self, objective: Option<f64>, ceiling: f64) -> ChartScale {
+        let mut values = Vec::from_iter(objective);
         for point in self.all_points() {
-            values.extend([point.y.lower_end(), point.y.upper_end()]);
+            values.extend([point.y.lower_end(), point.y.upper_end()].map(|end| end.min(ceiling)));
         }
         if let PlotKind::AgainstSetting { least_y_max } = self.kind {
             values.push(least_y_max);
@@ -159,14 +203,16 @@ impl Plot {
 
     fn draw_series(&self, series: &PlotSeries, series_number: usize, scales: &PlotScales) -> Markup {
         let line = match self.kind {
-            PlotKind::AgainstSetting { .. } | PlotKind::Curves => scales.line_through(&series.points),
+            PlotKind::AgainstSetting { .. } | PlotKind::Curves | PlotKind::Lines => scales.line_through(&series.points),
             PlotKind::Scatter { .. } => String::new(),
         };
         html! {
             g class=(colour_class(series_number)) {
                 polyline class="line" points=(line) {}
-                @for point in &series.points {
-                    (scales.draw_point(point, series_number))
+                @if !matches!(self.kind, PlotKind::Lines) {
+                    @for point in &series.points {
+                        (scales.draw_point(point, series_number))
+                    }
                 }
             }
         }
@@ -250,6 +296,15 @@ impl PlotScales {
         html! {
             path class="frontier" d=(format!("M{x} {GRID_BOTTOM}V{}", Y_EXTENT.high_end)) {}
             text class=(class) x=(label_x) y=(GRID_BOTTOM - 6.0) { (label) }
+        }
+    }
+
+    /// Draws a dashed line across the grid, with a label above its left end.
+    fn draw_level_mark(&self, y: f64, label: &str) -> Markup {
+        let y = self.y.position(y);
+        html! {
+            path class="frontier" d=(format!("M{GRID_LEFT} {y}H{GRID_RIGHT}")) {}
+            text x=(GRID_LEFT + 4.0) y=(y - 4.0) { (label) }
         }
     }
 

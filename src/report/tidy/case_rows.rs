@@ -14,6 +14,9 @@ use crate::util::Result;
 /// The columns between the settings and the metrics, in the order in which [`outcome_values`] fills them.
 const OUTCOME_COLUMNS: [&str; 5] = ["launches_ended", "retries", "requests_ok", "requests_failed", "warnings"];
 
+/// The last columns: when the run began, and which build the engine was.
+const ORIGIN_COLUMNS: [&str; 2] = ["started", "build"];
+
 /// One of the numbers that summarise a metric's samples.
 #[derive(Clone, Copy)]
 enum CsvStatistic {
@@ -104,6 +107,7 @@ pub fn by_case(report: &Report, out: &mut dyn Write) -> Result<()> {
     for column in &statistic_columns {
         column_names.push(column.name());
     }
+    column_names.extend(ORIGIN_COLUMNS.map(String::from));
 
     let mut table = FlatTableWriter::begin(out, Syntax::Csv, column_names)?;
     for case in &report.cases {
@@ -112,6 +116,9 @@ pub fn by_case(report: &Report, out: &mut dyn Write) -> Result<()> {
         for column in &statistic_columns {
             row.push(column.value(case));
         }
+        let run = &report.runs[case.run];
+        let engine_pin = case.origin.inputs.get("engine").and_then(|engine| run.pins.get(engine));
+        row.extend([json!(run.started), json!(engine_pin)]);
         table.write_row(&row)?;
     }
     table.finish()

@@ -15,11 +15,14 @@ use crate::import::Claims;
 use crate::metrics::{MetricBasis, sample_metrics};
 use crate::report::contents::{Report, ReportedCase};
 use crate::util::Result;
-use crate::verify::RunSet;
+use crate::verify::{CountedLaunch, RunSet};
 
 /// The columns between the settings and the metrics, in the order in which [`SampleDetails::values`] fills them.
 const DETAIL_COLUMNS: [&str; 9] =
     ["launch", "round", "index", "task", "ok", "error", "finish_reason", "tokens", "duration_ns"];
+
+/// The columns after the metrics. They came later, and a program may read the others by their position.
+const LAST_COLUMNS: [&str; 2] = ["sent_s", "turn"];
 
 /// Writes a table with a row for each measured sample. `run_sets` are the runs that the report was made of.
 ///
@@ -34,6 +37,7 @@ pub fn by_sample(report: &Report, run_sets: &[RunSet], syntax: Syntax, out: &mut
     let mut column_names = identity_columns.names();
     column_names.extend(DETAIL_COLUMNS.map(String::from));
     column_names.extend(metric_names.iter().cloned());
+    column_names.extend(LAST_COLUMNS.map(String::from));
 
     let table = FlatTableWriter::begin(out, syntax, column_names)?;
     let mut writer = SampleRowWriter { table, identity_columns, metric_names };
@@ -64,10 +68,13 @@ struct SampleDetails<'a> {
     tokens: Option<u64>,
     /// The duration of a repetition of a benchmark program.
     duration_ns: Option<u64>,
+    /// When a request was sent, in seconds since its launch began.
+    sent_s: Option<f64>,
+    turn: Option<u32>,
 }
 
 impl<'a> SampleDetails<'a> {
-    fn from_measured(sample: &'a Sample) -> Self {
+    fn from_measured(sample: &'a Sample, launch_start_ns: u64) -> Self {
         let mut details = Self {
             launch: sample.launch.into(),
             round: Some(sample.round),
@@ -77,6 +84,8 @@ impl<'a> SampleDetails<'a> {
         match &sample.work {
             Work::Request(request) => {
                 details.index = Some(request.index);
+                details.sent_s = request.sent_ns.checked_sub(launch_start_ns).map(|ns| ns as f64 / 1e9);
+                details.turn = request.turn;
                 details.task = request.task.as_deref();
                 details.error = request.error.as_deref();
                 details.finish_reason = request.finish_reason.as_deref();
@@ -140,6 +149,7 @@ impl SampleVisitor for SampleRowWriter<'_> {
         for name in &self.metric_names {
             row.push(json!(sample.metrics.get(name)));
         }
+        row.extend([json!(sample.details.sent_s), json!(sample.details.turn)]);
         self.table.write_row(&row)
     }
 }
@@ -174,7 +184,7 @@ fn visit_all_samples(report: &Report, run_sets: &[RunSet], visitor: &mut dyn Sam
             }
             if let Some(ledger) = part.ledger() {
                 let analysis = ledger.start.analysis;
-                part.each_launch(|launch| visit_measured_samples(&launch.samples, analysis, &cases, visitor))?;
+                part.each_launch(|launch| visit_measured_samples(&launch, analysis, &cases, visitor))?;
             }
         }
     }
@@ -183,16 +193,16 @@ fn visit_all_samples(report: &Report, run_sets: &[RunSet], visitor: &mut dyn Sam
 
 /// Hands each sample of one launch to the visitor, with its metrics. It skips those of cases that the report lacks.
 fn visit_measured_samples(
-    samples: &[Sample],
+    launch: &CountedLaunch,
     analysis: u32,
     cases: &CasesOfRun<'_>,
     visitor: &mut dyn SampleVisitor,
 ) -> Result<()> {
-    for sample in samples {
+    for sample in &launch.samples {
         let Some(case) = cases.by_id.get(&sample.case) else {
             continue;
         };
-        let details = SampleDetails::from_measured(sample);
+        let details = SampleDetails::from_measured(sample, launch.start.start_ns);
         let metrics = sample_metrics(sample, MetricBasis { settings: &case.settings, analysis });
         visitor.visit(SampleRow { case, details, metrics })?;
     }

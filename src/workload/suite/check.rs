@@ -176,7 +176,7 @@ mod tests {
     fn a_tool_call_needs_the_name_and_at_least_the_arguments() {
         let passes_with = |name: &str, arguments: &str| {
             let expected = json!({"name": "weather", "arguments": {"city": "Oslo", "days": 2}});
-            let call = serde_json::from_value(json!({"name": name, "arguments": arguments})).unwrap();
+            let call = serde_json::from_value(json!({"id": "1", "name": name, "arguments": arguments})).unwrap();
             passes_with_calls("tool-call", expected, arguments, &[call])
         };
         assert!(passes_with("weather", r#"{"days": 2.0, "unit": "C", "city": "Oslo"}"#));

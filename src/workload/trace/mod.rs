@@ -2,5 +2,7 @@
 
 mod read;
 mod requests;
+mod summary;
 
 pub use requests::{Trace, TraceRequest};
+pub use summary::TraceSummary;

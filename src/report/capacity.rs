@@ -1,0 +1,216 @@
+//! What a report says of one case's capacity search: its sentence, and the table of the levels that it tried.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::figure::{UNKNOWN, format_number, format_share};
+use super::grid::Column;
+use super::latency::{Latency, LoadMetrics};
+use crate::campaign::{CapacityStanding, Ledger, LevelStanding, VisitSummary};
+use crate::format::metric::Metric;
+use crate::format::{CapacityBounds, CaseConfig, Question, Setting, Settings, Verdict};
+use crate::metrics::ReportedStat;
+use crate::metrics::level::LevelVerdict;
+use crate::util::text;
+
+#[derive(Serialize)]
+pub struct CapacityAnswer {
+    pub case: String,
+    pub setting: String,
+    low: Option<f64>,
+    high: Option<f64>,
+    /// The lowest load that the client could not send, if that stopped the search.
+    client_limit: Option<f64>,
+    pub meet: f64,
+    precision: f64,
+    /// The number of requests that the engine said it serves at once.
+    slots: Option<u64>,
+    pub levels: Vec<ReportedLevel>,
+    #[serde(skip)]
+    pub bounds: CapacityBounds,
+    #[serde(skip)]
+    pub settings: Settings,
+    #[serde(skip)]
+    pub visits: Vec<VisitSummary>,
+    /// What a load must meet, in words.
+    #[serde(skip)]
+    demands: String,
+    #[serde(skip)]
+    pub remarks: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ReportedLevel {
+    pub value: f64,
+    /// The share of its requests that met the objectives.
+    pub met: f64,
+    /// Whether it is no higher than `low`, and its own requests say nothing else.
+    holds: bool,
+    /// What its own requests show with confidence.
+    shown: LevelVerdict,
+    queue_growing: bool,
+    requests: u64,
+    pub metrics: BTreeMap<String, ReportedStat>,
+}
+
+impl CapacityAnswer {
+    /// Returns `None` unless the question asks for a capacity.
+    pub fn new(ledger: &Ledger, question: &Question, standing: &CapacityStanding) -> Option<Self> {
+        let (search, config) = (question.capacity_search()?, &ledger.case(standing.case)?.config);
+        let mut levels = Vec::new();
+        for (level, metrics) in standing.levels.iter().zip(standing.metrics_by_level(ledger)) {
+            let LevelStanding { value, verdict, requests, met, is_queue_growing } = *level;
+            levels.push(ReportedLevel {
+                value,
+                met,
+                holds: Some(value) <= standing.low && met >= search.meet && !is_queue_growing,
+                shown: verdict,
+                queue_growing: is_queue_growing,
+                requests,
+                metrics: metrics.into_iter().map(|(name, stat)| (name, stat.into())).collect(),
+            });
+        }
+        let mut answer = Self {
+            case: standing.case_name.clone(),
+            setting: search.setting.clone(),
+            low: standing.low,
+            high: standing.high,
+            client_limit: standing.client_limit,
+            meet: search.meet,
+            precision: search.precision,
+            slots: ledger.tally(standing.case).and_then(|tally| tally.observed().slots),
+            levels,
+            bounds: standing.bounds(),
+            settings: config.settings.clone(),
+            visits: standing.visits.clone(),
+            demands: describe_demands(config, search.meet),
+            remarks: Vec::new(),
+        };
+        answer.remarks = answer.describe_search(question, standing);
+        Some(answer)
+    }
+
+    /// Writes a level with its unit, such as `12.5 req/s` or `8 clients`.
+    pub fn describe_load(&self, value: f64) -> String {
+        describe_load(&self.setting, value)
+    }
+
+    /// Words the answer. `is_over` says whether the run has come to the end of the question.
+    pub fn sentence(&self, standing: &CapacityStanding, is_over: bool) -> String {
+        let [low, high] = [self.low, self.high].map(|end| end.map(|value| self.describe_load(value)));
+        let demands = &self.demands;
+        let known = match (&low, &high) {
+            (Some(low), Some(high)) => format!("The server holds {low}, but not {high}, with {demands}"),
+            (Some(low), None) => format!("The server holds at least {low} with {demands}"),
+            (None, Some(high)) => format!("The server does not hold {high} with {demands}"),
+            (None, None) => format!("No load was shown to hold or to fail with {demands}"),
+        };
+        let caveat = match (standing.verdict, self.client_limit, standing.time_wanted) {
+            (Verdict::Fail, ..) => "; lower `from` to find what it does hold".to_owned(),
+            (Verdict::Pass, ..) if high.is_none() => "; raise `to` to find its limit".to_owned(),
+            (Verdict::Pass, ..) => String::new(),
+            (_, Some(limit), _) => format!(
+                "; this machine could not send {} in time, so the limit that was found is the client's",
+                self.describe_load(limit)
+            ),
+            _ if !is_over => "; the run stopped before it had an answer".to_owned(),
+            _ if self.visits.is_empty() => "; nothing was measured".to_owned(),
+            (_, _, Some(time)) => format!(
+                "; an answer to within {} would take about {} more",
+                text::percent(self.precision),
+                text::rough_duration(time)
+            ),
+            _ => "; it needs a larger `budget` or `precision`".to_owned(),
+        };
+        format!("{known}{caveat}.")
+    }
+
+    fn describe_search(&self, question: &Question, standing: &CapacityStanding) -> Vec<String> {
+        let requests: u64 = self.visits.iter().map(|visit| visit.requests).sum();
+        let mut lines = vec![format!(
+            "The search sent {} at {}, in {} of a budget of {}.",
+            text::counted(requests as usize, "request"),
+            text::counted(self.levels.len(), "level"),
+            text::rough_duration(standing.spent),
+            humantime::format_duration(question.budget())
+        )];
+        if self.levels.iter().any(|level| level.shown == LevelVerdict::Open) {
+            lines.push("A level without a result had too few requests to be judged with 95% confidence.".to_owned());
+        }
+        if self.settings.schedules_requests() && !self.levels.is_empty() {
+            lines.push("Latencies count from when a request was due.".to_owned());
+        }
+        if self.visits.iter().any(|visit| visit.was_broken_off) {
+            lines.push("The budget ended during the last visit, which counts towards no level.".to_owned());
+        }
+        if let Some(slots) = self.slots.filter(|_| self.settings.get(Setting::Slots).is_none()) {
+            lines.push(format!("The engine chose {}.", text::counted(slots as usize, "slot")));
+        }
+        lines
+    }
+
+    /// Returns the title of a column or an axis of levels, such as `rate (req/s)`.
+    pub fn load_title(&self) -> String {
+        let unit = if self.setting == Setting::Rate.name() { " (req/s)" } else { "" };
+        format!("{}{unit}", self.setting)
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        if self.levels.is_empty() {
+            return Vec::new();
+        }
+        let cells = |cell: &dyn Fn(&ReportedLevel) -> String| self.levels.iter().map(cell).collect();
+        let mut columns = vec![
+            Column::of_numbers(&self.load_title(), cells(&|level| level.value.to_string())),
+            Column::of_text("result", cells(&|level| level.result().to_owned())),
+            Column::of_numbers("requests", cells(&|level| level.requests.to_string())),
+            Column::of_numbers("met", cells(&|level| format_share(Some(level.met)))),
+        ];
+        let loads: Vec<LoadMetrics<'_>> = self.levels.iter().map(|level| &level.metrics).collect();
+        for latency in Latency::worth_showing(&[&self.settings]) {
+            columns.extend(latency.percentile_columns(&loads, true));
+        }
+        for (metric, header) in [(Metric::TotalGenTokS, "total tok/s"), (Metric::CostPerMillionTokens, "cost/Mtok")] {
+            let mean_of = |level: &ReportedLevel| level.metrics.get(metric.name())?.mean;
+            if self.levels.iter().any(|level| mean_of(level).is_some()) {
+                columns.push(Column::of_numbers(header, cells(&|level| format_number(mean_of(level)))));
+            }
+        }
+        columns
+    }
+}
+
+impl ReportedLevel {
+    fn result(&self) -> &'static str {
+        match self.shown {
+            LevelVerdict::Holds => "holds",
+            LevelVerdict::Fails if self.queue_growing => "queue grows",
+            LevelVerdict::Fails => "fails",
+            LevelVerdict::ClientLimited => "client too slow",
+            LevelVerdict::Open => UNKNOWN,
+        }
+    }
+}
+
+/// Writes a value of the searched `setting` with its unit.
+pub fn describe_load(setting: &str, value: f64) -> String {
+    match Setting::named(setting) {
+        Some(Setting::Concurrency) => text::counted(value as usize, "client"),
+        Some(Setting::Speed) => format!("{value} times the recorded speed"),
+        _ => format!("{value} req/s"),
+    }
+}
+
+/// Words what a load must meet, such as `99% of requests within TTFT 500ms and TPOT 50ms`.
+fn describe_demands(config: &CaseConfig, meet: f64) -> String {
+    let mut objectives = Vec::new();
+    for latency in Latency::ALL {
+        objectives.extend(config.settings.get(latency.objective).map(|limit| format!("{} {limit}", latency.label)));
+    }
+    let outcome =
+        if objectives.is_empty() { "answered".to_owned() } else { format!("within {}", objectives.join(" and ")) };
+    let mut demands = vec![format!("{} of requests {outcome}", text::percent(meet))];
+    demands.extend(config.requirements.iter().map(ToString::to_string));
+    demands.join(", and ")
+}

@@ -1,0 +1,82 @@
+//! What a report says of a `compare` phase: the ratio of each gated figure, and what else was found.
+
+use serde::Serialize;
+
+use super::diff::{CHANGES_TITLE, DiffSection, sections, timing_columns};
+use super::grid::Column;
+use crate::compare::diff::ComparisonAnswer;
+use crate::format::{SettingValue, Statistic};
+use crate::metrics::{Basis, TimingVerdict};
+
+#[derive(Serialize)]
+pub struct ReportedComparison {
+    setting: String,
+    baseline: SettingValue,
+    ratios: Vec<ReportedRatio>,
+    /// What fails the phase apart from its timings.
+    findings: Vec<String>,
+    together: bool,
+    #[serde(skip)]
+    pub answer: ComparisonAnswer,
+}
+
+#[derive(Serialize)]
+struct ReportedRatio {
+    case: String,
+    metric: String,
+    stat: Statistic,
+    /// The rival's figure over the baseline's.
+    ratio: Option<f64>,
+    low: Option<f64>,
+    high: Option<f64>,
+    tolerance: f64,
+    verdict: TimingVerdict,
+    basis: Option<Basis>,
+    ratio_of_all_rounds: Option<f64>,
+    pairs: u64,
+}
+
+impl ReportedComparison {
+    pub fn new(answer: ComparisonAnswer) -> Self {
+        let mut ratios = Vec::new();
+        let mut findings = Vec::new();
+        for (case, rival) in answer.diff.cases.iter().zip(&answer.standing.rivals) {
+            findings.extend(case.findings.iter().map(|finding| format!("{}: {finding}", case.name)));
+            for (timing, gate) in case.metrics.iter().zip(&rival.gates) {
+                ratios.push(ReportedRatio {
+                    case: case.name.clone(),
+                    metric: timing.metric.clone(),
+                    stat: timing.stat,
+                    ratio: timing.ratio,
+                    low: timing.interval.map(|[low, _]| low),
+                    high: timing.interval.map(|[_, high]| high),
+                    tolerance: timing.tolerance,
+                    verdict: timing.verdict,
+                    basis: timing.basis,
+                    ratio_of_all_rounds: gate.judged.ratio_of_all_rounds,
+                    pairs: rival.pairs,
+                });
+            }
+        }
+        let (setting, baseline) = (answer.comparison.setting.clone(), answer.comparison.baseline.clone());
+        Self { setting, baseline, ratios, findings, together: answer.together, answer }
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        timing_columns(&self.answer.diff)
+    }
+
+    /// Returns the findings, doubts and notes. What differs between the sides is left to `plan diff`.
+    pub fn remarks(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for DiffSection { title, lines: of_section } in sections(&self.answer.diff) {
+            if title != CHANGES_TITLE {
+                lines.extend(of_section);
+            }
+        }
+        for case in self.answer.diff.cases.iter().filter(|case| !case.outputs.is_empty()) {
+            lines.push(format!("{}: its greedy output is not the baseline's; `plan diff` shows how.", case.name));
+        }
+        lines
+    }
+}
