@@ -21,11 +21,14 @@ const NEIGHBOURHOOD_STEPS: usize = 3;
 const BRACKET_STEPS: usize = 24;
 
 /// A bracket is affordable if, with luck, it takes this share of the time that is left.
-const AFFORDABLE_SHARE: f64 = 0.3;
+const AFFORDABLE_SHARE: f64 = 0.15;
 
 /// A visit has at most this many times the requests that its level has had, and at most that many in all.
 const MOST_GROWTH: f64 = 3.0;
 const MOST_REQUESTS: f64 = 100_000.0;
+
+/// It takes about this many times a level's requests to outweigh what they suggest.
+const TIMES_TO_OUTWEIGH: f64 = 8.0;
 
 /// A visit is planned to take at most this share of the time that is left.
 const USABLE_SHARE: f64 = 0.9;
@@ -47,6 +50,12 @@ pub struct VisitedLevel {
 impl VisitedLevel {
     pub fn requests(&self) -> u64 {
         self.visits.iter().map(VisitOutcomes::requests).sum()
+    }
+
+    /// Adds the requests that a verdict still takes. `None` means that the visits so far speak against that verdict.
+    fn requests_in_all(&self, more: Option<f64>) -> f64 {
+        let so_far = self.requests() as f64;
+        so_far + more.unwrap_or(TIMES_TO_OUTWEIGH * so_far)
     }
 }
 
@@ -172,8 +181,8 @@ impl<'a> Search<'a> {
             ..near.high.unwrap_or(level_count);
         let highs = near.low.map_or(0, |low| low + 1)
             ..shown.high.unwrap_or(level_count).min(near.high.unwrap_or(level_count) + BRACKET_STEPS);
-        let to_hold = lows.filter_map(|level| self.effort(level, self.judgement(level).more_to_hold?));
-        let to_fail = highs.filter_map(|level| self.effort(level, self.judgement(level).more_to_fail?));
+        let to_hold = lows.filter_map(|level| self.effort(level, self.more_to_hold(level)?));
+        let to_fail = highs.filter_map(|level| self.effort(level, self.more_to_fail(level)?));
         // `None` stands for keeping the end that has been shown.
         let to_fail: Vec<Option<Effort>> = to_fail.map(Some).chain([None]).collect();
 
@@ -203,6 +212,26 @@ impl<'a> Search<'a> {
         high / low
     }
 
+    /// With luck, how many more requests would show that a level holds. It takes no fewer in all than a lower one.
+    fn more_to_hold(self, level: usize) -> Option<f64> {
+        let first_open = self.bracket().low.map_or(0, |low| low + 1);
+        let lower = self.visited.range(first_open.min(level)..level).map(|(_, lower)| lower);
+        let in_all = lower.map(|lower| lower.requests_in_all(lower.judgement.more_to_hold)).fold(0.0, f64::max);
+        Some(self.judgement(level).more_to_hold?.max(in_all - self.requests_at(level)))
+    }
+
+    /// The same for showing that it fails, which takes no fewer than at a higher level.
+    fn more_to_fail(self, level: usize) -> Option<f64> {
+        let open_end = self.bracket().high.unwrap_or(usize::MAX).max(level + 1);
+        let higher = self.visited.range(level + 1..open_end).map(|(_, higher)| higher);
+        let in_all = higher.map(|higher| higher.requests_in_all(higher.judgement.more_to_fail)).fold(0.0, f64::max);
+        Some(self.judgement(level).more_to_fail?.max(in_all - self.requests_at(level)))
+    }
+
+    fn requests_at(self, level: usize) -> f64 {
+        self.visited.get(&level).map_or(0, VisitedLevel::requests) as f64
+    }
+
     fn judgement(self, level: usize) -> LevelJudgement {
         self.visited.get(&level).map_or_else(|| LevelJudgement::untried(self.demands), |visited| visited.judgement)
     }
@@ -215,7 +244,7 @@ impl<'a> Search<'a> {
 
     /// Plans a visit towards `wanted` more requests. Returns `None` if not even a scout fits in the time.
     pub fn fit(self, level: usize, wanted: f64, seconds_left: f64) -> Option<PlannedVisit> {
-        let so_far = self.visited.get(&level).map_or(0, VisitedLevel::requests) as f64;
+        let so_far = self.requests_at(level);
         let scout = self.scout_requests(level);
         let mut requests = wanted.min(MOST_GROWTH * so_far).min(MOST_REQUESTS).max(scout);
         // A trace is replayed whole once a visit would cover much of it, or can get no longer.

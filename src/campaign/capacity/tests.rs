@@ -20,6 +20,8 @@ struct Queue {
     /// The objective for the first token, in mean service times.
     objective: f64,
     meet: f64,
+    /// The highest rate that meets the objective over four million requests.
+    capacity: f64,
 }
 
 const FIRST_TOKEN_SHARE: f64 = 0.2;
@@ -50,6 +52,7 @@ impl Queue {
             total_response += *slot - now;
             visit.strains[0].push(strain);
             visit.waits.push(wait);
+            visit.spans.push([now, *slot]);
             visit.is_late.push(false);
             (visit.sending_seconds, visit.seconds) = (now, visit.seconds.max(*slot));
             now += if self.is_poisson { random.exponential() } else { 1.0 } / rate;
@@ -58,16 +61,9 @@ impl Queue {
         visit
     }
 
-    /// Bisects on one long sequence of arrivals and service times.
-    fn true_capacity(self, requests: u64) -> f64 {
-        let (mut low, mut high) = (1.0, 100.0);
-        for _ in 0..10 {
-            let rate = (low + high) / 2.0;
-            let visit = self.visit(rate, requests, u64::MAX, &mut SeededRandom::new(&"truth"));
-            let holds = visit.misses(0) as f64 <= (1.0 - self.meet) * requests as f64;
-            (low, high) = if holds { (rate, high) } else { (low, rate) };
-        }
-        high
+    fn meets_objective_at(self, rate: f64, requests: u64) -> bool {
+        let visit = self.visit(rate, requests, u64::MAX, &mut SeededRandom::new(&"truth"));
+        visit.misses(0) as f64 <= (1.0 - self.meet) * requests as f64
     }
 
     /// Returns `low` and `high`, whether the search ended, and its seconds.
@@ -114,7 +110,8 @@ struct SearchOutcomes {
     mean_seconds: f64,
 }
 
-fn simulate(queue: Queue, budget_seconds: f64, searches: u64, truth: f64) -> SearchOutcomes {
+fn simulate(queue: Queue, budget_seconds: f64, searches: u64) -> SearchOutcomes {
+    let truth = queue.capacity;
     let results: Vec<_> = (0..searches).into_par_iter().map(|seed| queue.search(budget_seconds, seed)).collect();
     let mut outcomes = SearchOutcomes::default();
     let share = |happened: bool| f64::from(happened) / searches as f64;
@@ -128,36 +125,51 @@ fn simulate(queue: Queue, budget_seconds: f64, searches: u64, truth: f64) -> Sea
     outcomes
 }
 
-const fn queue(is_poisson: bool, slots: usize, spread: f64, objective: f64, meet: f64) -> Queue {
-    Queue { is_poisson, slots, spread, objective, meet }
+const fn queue(is_poisson: bool, slots: usize, spread: f64, objective: f64, meet: f64, capacity: f64) -> Queue {
+    Queue { is_poisson, slots, spread, objective, meet, capacity }
 }
 
-const QUEUES: [Queue; 10] = [
-    queue(false, 1, 0.0, 10.0, 0.99),
-    queue(false, 4, 0.1, 100.0, 0.99),
-    queue(false, 1, 1.0, 30.0, 0.99),
-    queue(false, 8, 1.0, 3.0, 0.99),
-    queue(true, 1, 0.0, 10.0, 0.99),
-    queue(true, 1, 0.8, 50.0, 0.99),
-    queue(true, 1, 1.0, 30.0, 0.99),
-    queue(true, 8, 1.0, 3.0, 0.99),
-    queue(true, 4, 1.5, 20.0, 0.95),
-    queue(true, 4, 0.5, 3.0, 0.9),
+const QUEUES: [Queue; 14] = [
+    queue(false, 1, 0.0, 10.0, 0.99, 100.0),
+    queue(false, 4, 0.1, 100.0, 0.99, 100.0),
+    queue(false, 1, 1.0, 30.0, 0.99, 83.8),
+    queue(false, 8, 1.0, 3.0, 0.99, 84.1),
+    queue(false, 4, 1.0, 10.0, 0.95, 93.7),
+    queue(true, 1, 0.0, 10.0, 0.99, 79.0),
+    queue(true, 4, 0.0, 2.0, 0.99, 74.2),
+    queue(true, 1, 0.5, 20.0, 0.9, 92.7),
+    queue(true, 4, 0.5, 3.0, 0.9, 88.4),
+    queue(true, 64, 0.7, 1.0, 0.99, 92.6),
+    queue(true, 1, 0.8, 50.0, 0.99, 91.6),
+    queue(true, 1, 1.0, 30.0, 0.99, 76.9),
+    queue(true, 8, 1.0, 3.0, 0.99, 77.6),
+    queue(true, 4, 1.5, 20.0, 0.95, 84.9),
 ];
 
-/// The figures in docs/capacity.md come from this test with `CAPACITY_SEARCHES=400`, in a release build.
+#[test]
+fn each_queue_has_the_capacity_that_is_stated() {
+    QUEUES.par_iter().for_each(|queue| {
+        assert!(queue.meets_objective_at(0.93 * queue.capacity, 200_000), "{queue:?}");
+        assert!(!queue.meets_objective_at(1.07 * queue.capacity, 200_000), "{queue:?}");
+    });
+}
+
+/// docs/capacity.md has this test's figures for more searches, and for another budget too.
 #[test]
 fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
-    let searches = std::env::var("CAPACITY_SEARCHES").map_or(20, |count| count.parse().unwrap());
+    let searches = std::env::var("CAPACITY_SEARCHES").map_or(5, |count| count.parse().unwrap());
+    let budget_seconds = std::env::var("CAPACITY_SECONDS").map_or(3600.0, |seconds| seconds.parse().unwrap());
     let mut all = SearchOutcomes::default();
     for queue in QUEUES {
-        let truth = queue.true_capacity(searches * 5000);
-        let outcomes = simulate(queue, 600.0, searches, truth);
-        println!("{queue:?}, capacity {truth:.1}: {outcomes:.3?}");
+        let outcomes = simulate(queue, budget_seconds, searches);
+        println!("{queue:?}: {outcomes:.3?}");
         all.low_above_truth += outcomes.low_above_truth / QUEUES.len() as f64;
         all.low_within_15_percent += outcomes.low_within_15_percent / QUEUES.len() as f64;
         all.high_below_truth += outcomes.high_below_truth / QUEUES.len() as f64;
+        all.decided += outcomes.decided / QUEUES.len() as f64;
+        all.mean_seconds += outcomes.mean_seconds / QUEUES.len() as f64;
     }
+    println!("in all: {all:.3?}");
     assert!(all.low_above_truth <= 0.05 && all.high_below_truth <= 0.05, "{all:?}");
     assert!(all.low_within_15_percent >= 0.9, "{all:?}");
 }

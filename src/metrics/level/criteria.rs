@@ -30,6 +30,8 @@ pub struct VisitOutcomes {
     pub strains: Vec<Vec<f64>>,
     /// The seconds from when each was due until its first token, or its failure.
     pub waits: Vec<f64>,
+    /// When each was due and when it ended, in seconds.
+    pub spans: Vec<[f64; 2]>,
     /// Whether most of that wait was the client's.
     pub is_late: Vec<bool>,
     /// The seconds from the first request to the last, and from the first to the end of all.
@@ -79,6 +81,7 @@ impl Criteria {
             }
             let wait = ns_to_seconds(request.first_token_ns.unwrap_or(request.end_ns).saturating_sub(due_ns(request)));
             visit.waits.push(wait);
+            visit.spans.push([due_ns(request), request.end_ns].map(ns_to_seconds));
             visit.is_late.push(was_held_up_by_client(request, wait, basis));
             response_times.extend(seconds_between(Some(request.sent_ns), Some(request.end_ns)));
         }

@@ -2,7 +2,7 @@
 
 use super::VisitOutcomes;
 use super::misses::MissCount;
-use super::queue::{QueueState, queue_state};
+use super::queue::{QueueState, queue_state, requests_for_a_fair_sample};
 use crate::format::Verdict;
 
 /// A level fails only after this many visits and requests, since one hiccup of the machine can spoil a short visit.
@@ -88,7 +88,11 @@ impl LevelJudgement {
         let is_long_enough = is_seen_whole
             && queue == QueueState::Steady
             && longest.sending_seconds >= RESPONSES_IN_A_VISIT * longest.mean_response_seconds;
-        let has_had_enough = requests >= demands.fewest_requests && all_visits.len() as u64 >= demands.fewest_visits;
+        // A whole lap of a trace is the load itself, and no sample of it.
+        let is_sampled = demands.is_open_loop && demands.lap == 0;
+        let fair_sample = if is_sampled { requests_for_a_fair_sample(longest) } else { 0.0 };
+        let fewest_requests = fair_sample.max(demands.fewest_requests as f64);
+        let has_had_enough = requests as f64 >= fewest_requests && all_visits.len() as u64 >= demands.fewest_visits;
         let is_shown_to_meet = figures == Verdict::Pass && counts.iter().all(|count| count.is_shown_below());
 
         let verdict = if may_fail && (by_misses || by_figure || (is_queue_growing && is_seen_whole)) {
@@ -115,7 +119,7 @@ impl LevelJudgement {
         }
         let longer_visit = if is_long_enough { 0 } else { demands.lap.max(2 * longest.requests()) };
         let to_hold: Option<Vec<f64>> = counts.iter().map(|count| count.requests_to_show_below()).collect();
-        let in_all = to_hold.map(|each| each.into_iter().fold(demands.fewest_requests as f64, f64::max));
+        let in_all = to_hold.map(|each| each.into_iter().fold(fewest_requests, f64::max));
         judgement.more_to_hold =
             in_all.map(|in_all| (in_all - requests as f64).max(least_more).max(longer_visit as f64));
 

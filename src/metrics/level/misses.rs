@@ -18,6 +18,9 @@ const CONVINCING_NATS: f64 = 4.4;
 /// Dependence is estimated from the means of this many stretches of requests.
 const STRETCHES: usize = 16;
 
+/// A calm stretch has both few misses and little dependence, so the estimate counts only once it is of this many.
+const REQUESTS_FOR_EACH_DEPENDENT_ONE: f64 = 200.0;
+
 #[derive(Debug, Clone, Copy)]
 pub struct MissCount {
     allowed: f64,
@@ -47,7 +50,12 @@ impl MissCount {
     }
 
     pub fn is_shown_below(self) -> bool {
-        self.likelihood_ratio(LOWER_ODDS) >= CONVINCING_RATIO
+        let real_requests = self.requests * self.dependence;
+        self.likelihood_ratio(LOWER_ODDS) >= CONVINCING_RATIO && real_requests >= self.requests_to_trust_dependence()
+    }
+
+    fn requests_to_trust_dependence(self) -> f64 {
+        REQUESTS_FOR_EACH_DEPENDENT_ONE * (self.dependence - 1.0)
     }
 
     pub fn is_shown_above(self) -> bool {
@@ -74,7 +82,7 @@ impl MissCount {
     /// standard error lower than it seems. Returns `None` if even that is too high.
     pub fn requests_to_show_below(self) -> Option<f64> {
         let hoped = (self.share() - self.standard_error()).max(0.0);
-        (hoped < self.allowed).then(|| self.requests_to_show(hoped))
+        (hoped < self.allowed).then(|| self.requests_to_show(hoped).max(self.requests_to_trust_dependence()))
     }
 
     pub fn requests_to_show_above(self) -> Option<f64> {

@@ -22,6 +22,9 @@ const LEAST_SWING: f64 = 0.005;
 /// In a visit that is long enough, the queue has come and gone many times, so its stretches are much alike.
 const MOST_VARIANCE_BETWEEN_STRETCHES: f64 = 0.4;
 
+/// With this many requests for each unit of relative variance, the work that they bring has an error of 5%.
+const REQUESTS_IN_A_FAIR_SAMPLE: f64 = 400.0;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum QueueState {
     Steady,
@@ -53,6 +56,27 @@ pub fn queue_state(visit: &VisitOutcomes) -> QueueState {
     } else {
         QueueState::Unsettled
     }
+}
+
+/// Returns how many requests it takes before their work is a fair sample of the load's. A few uneven ones may happen to
+/// be light, and hide that a busy server is saturated.
+pub fn requests_for_a_fair_sample(visit: &VisitOutcomes) -> f64 {
+    let gaps: Vec<f64> = visit.spans.windows(2).map(|pair| pair[1][0] - pair[0][0]).collect();
+    let responses: Vec<f64> = visit.spans.iter().map(|[due, end]| end - due).collect();
+    let unevenness = relative_variance(&gaps).unwrap_or(0.0) + relative_variance(&responses).unwrap_or(0.0);
+
+    let (mut found_it_busy, mut busy_until) = (0.0, f64::NEG_INFINITY);
+    for [due, end] in &visit.spans {
+        found_it_busy += f64::from(*due < busy_until);
+        busy_until = busy_until.max(*end);
+    }
+    let busy_share = found_it_busy / visit.spans.len().max(1) as f64;
+    REQUESTS_IN_A_FAIR_SAMPLE * unevenness * busy_share.powi(2)
+}
+
+/// The variance over the square of the mean, which is 0 for even gaps and 1 for Poisson arrivals.
+fn relative_variance(values: &[f64]) -> Option<f64> {
+    Some((sample_stddev(values)? / mean(values).filter(|mean| *mean > 0.0)?).powi(2))
 }
 
 fn percentile_of(values: &[f64], share: f64) -> Option<f64> {
