@@ -37,7 +37,7 @@ TOLERANCE = 0.05
 DECLARATIONS = """
 engine "sglang" kind="sglang" path="PREFIX/bin" {
     args "--device" "cpu" "--dtype" "float32" "--max-total-tokens" "4096" "--disable-overlap-schedule"
-    args "--enable-metrics" "--log-requests" "--log-requests-level" "0" "--log-requests-format" "json"
+    args "--log-requests" "--log-requests-level" "0" "--log-requests-format" "json"
     env OMP_NUM_THREADS="1"
 }
 model "m" hub="HuggingFaceTB/SmolLM2-135M-Instruct" revision="12fd25f77366fa6b3b4b768ec3050bf629380bac" {
@@ -59,6 +59,11 @@ phase "caches" {
     case "prefix" { prompt-tokens 160; shared-prefix 64; slo-ttft "50s" "100s" }
     case "depth" { prompt-tokens 16; depth 120 }
 }
+phase "traffic" {
+    context 256; repetitions 1
+    case "turns" { workload "tasks"; suite "turns.jsonl"; max-tokens 6 }
+    case "trace" { workload "trace"; trace "trace.jsonl"; load "closed" }
+}
 phase "crash" { workload "synthetic"; prompt-tokens 8; gen-tokens 2; repetitions 1; temperature 1 }
 """
 
@@ -67,9 +72,14 @@ QUESTIONS = [
     f"What is the capital of {country}? Name only the city, and do not say anything about its history or its people."
     for country in ["France", "Italy", "Spain"]
 ]
-SUITES = {
+FILES: dict[str, list[Json]] = {
     "short.jsonl": [{"id": "hi", "prompt": "Say hi."}],
     "system.jsonl": [{"id": f"q{number}", "system": SYSTEM, "prompt": text} for number, text in enumerate(QUESTIONS)],
+    "turns.jsonl": [{"turns": QUESTIONS[:2]}],
+    "trace.jsonl": [
+        {"prompt_tokens": length, "gen_tokens": 2, "hash_ids": ids, "block_size": 16}
+        for length, ids in [(40, [1, 2, 3]), (48, [1, 2, 4]), (35, [1, 5, 6]), (20, [7, 8])]
+    ],
 }
 
 
@@ -95,6 +105,18 @@ class Run:
     def log(self, name: str) -> str:
         digest: str = self.launch_end(name)["files"]["log"]
         return (self.folder / "files" / digest[:2] / digest).read_text()
+
+    def rise_of_counter(self, name: str, series: str) -> float:
+        """How much one of the server's own counters rose while the case's requests were under way."""
+        launch = self.launch_end(name)["launch"]
+        digests = [r.get("files", {}).get("telemetry") for r in self.records if r.get("launch") == launch]
+        texts = [(self.folder / "files" / digest[:2] / digest).read_text() for digest in digests if digest]
+        readings = [json.loads(line) for text in texts for line in text.splitlines()]
+        counts = sorted((it["t_ns"], it["values"].get(series, 0)) for it in readings if it["source"] == "server")
+        requests = self.requests(name)
+        before = [count for time_ns, count in counts if time_ns < requests[0]["sent_ns"]]
+        after = [count for time_ns, count in counts if time_ns > requests[-1]["end_ns"]]
+        return float(after[0] - before[-1])
 
     def warnings(self, name: str, code: str) -> list[str]:
         return [warning["message"] for warning in self.cases[name]["warnings"] if warning["code"] == code]
@@ -129,8 +151,8 @@ def install(prefix: Path) -> None:
 
 def run_campaign(plan: Path, prefix: Path, folder: Path) -> Run:
     (folder / "p.kdl").write_text(DECLARATIONS.replace("PREFIX", str(prefix)) + PHASES)
-    for name, tasks in SUITES.items():
-        (folder / name).write_text("".join(json.dumps(task) + "\n" for task in tasks))
+    for name, rows in FILES.items():
+        (folder / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
     # One phase is meant to crash, and another to be a mismatch.
     status = subprocess.run([plan, "run", "p.kdl", "--out", "out"], cwd=folder, check=False).returncode
     assert status == 1, f"plan run exited with {status}"
@@ -181,6 +203,18 @@ def check_only_what_the_plan_allows_is_cached(run: Run) -> None:
     assert max(cached_tokens(run, twins[0])) == 64, cached_tokens(run, twins[0])
 
 
+def check_traffic_finds_its_prefixes_cached(run: Run) -> None:
+    first, second = run.requests("traffic/turns")
+    assert first["cached_tokens"] == 0 and second["cached_tokens"] >= first["prompt_tokens"], (first, second)
+    assert cached_tokens(run, "traffic/trace") == [0, 32, 16, 0], cached_tokens(run, "traffic/trace")
+
+
+def check_the_server_counts_the_same_tokens(run: Run, name: str) -> None:
+    for tokens in ["prompt_tokens", "gen_tokens", "cached_tokens"]:
+        of_client = sum(request[tokens] for request in run.requests(name))
+        assert run.rise_of_counter(name, f"{tokens}_total") == of_client, (name, tokens, of_client)
+
+
 def check_lowered_slots_are_a_mismatch_and_large_pages_are_not(run: Run) -> None:
     assert cached_tokens(run, "caches/depth") == [64, 64]
     assert run.warnings("caches/depth", "mismatch") == ["slots: asked for 3000, observed 2048"], run.cases
@@ -200,6 +234,9 @@ def check(run: Run) -> None:
     for name in ["rates/short", "rates/system", "rates/system-cached"]:
         check_rates_agree_with_the_server(run, name)
     check_only_what_the_plan_allows_is_cached(run)
+    check_traffic_finds_its_prefixes_cached(run)
+    for name in ["traffic/turns", "traffic/trace"]:
+        check_the_server_counts_the_same_tokens(run, name)
     check_lowered_slots_are_a_mismatch_and_large_pages_are_not(run)
     check_a_healthy_launch_ends_cleanly(run)
     check_a_crash_names_its_cause(run)

@@ -36,10 +36,31 @@ impl AbortSignal {
             // Work that has ended keeps its result, even if the time is up too.
             biased;
             result = work => result,
-            _ = state.wait_for(Option::is_some) => Err(self.reason().unwrap_or_default().into()),
+            // `raised` holds the state's lock. Taking that again here would deadlock with another `raise`.
+            raised = state.wait_for(Option::is_some) => {
+                Err(raised.ok().and_then(|reason| reason.clone()).unwrap_or_default().into())
+            }
             () = tokio::time::sleep(timeout) => {
                 Err(format!("timed out after {}", humantime::format_duration(timeout)).into())
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_end_with_the_reason_although_it_is_raised_again_and_again() {
+        let signal = AbortSignal::default();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..200_000).for_each(|_| signal.raise("gone")));
+            for _ in 0..20_000 {
+                let ended = runtime.block_on(signal.run_within::<()>(Duration::MAX, std::future::pending()));
+                assert_eq!(ended.unwrap_err().to_string(), "gone");
+            }
+        });
     }
 }

@@ -4,7 +4,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
@@ -13,34 +12,17 @@ use super::exchange::TimedSender;
 use super::load::{self, Feed, StreamClock};
 use super::session::{CaseSession, MeasuredRounds};
 use super::setup::{CaseError, SetupLog};
+use super::stream_order::StreamOrder;
 use super::stream_prompts::JobMaker;
 use super::stream_reader::StreamReader;
-use crate::format::RequestSample;
 use crate::process::clock;
-use crate::workload::{DueRequest, LoadShape, Portion};
+use crate::workload::{DueRequest, LoadShape};
 
 /// If this many responses are waiting to be read, the client holds back, which shows as lateness.
 const UNREAD_RESPONSES: usize = 16_384;
 
 /// The tokens of this many tasks are counted beforehand, in order to see whether the server cuts them.
 const TASKS_COUNTED: u64 = 1000;
-
-/// What a stream is to send, and where its requests go.
-pub struct StreamOrder<'o> {
-    pub portion: Portion,
-    /// The round that it counts as, which goes into the seed of its arrivals.
-    pub first_round: u64,
-    pub visit: Option<VisitLimits<'o>>,
-    /// This is given the requests every few seconds. Without it, all are returned at the end.
-    pub hand_over: Option<&'o (dyn Fn(MeasuredRounds) + Sync)>,
-}
-
-/// What ends a visit of a capacity search early.
-pub struct VisitLimits<'o> {
-    pub is_miss: &'o (dyn Fn(&RequestSample) -> bool + Sync),
-    pub most_misses: u64,
-    pub time_limit: Duration,
-}
 
 impl CaseSession<'_> {
     /// Sends the warm-up and the portion, and returns what has not been handed over. A failure is part of the result.

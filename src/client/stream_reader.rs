@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::load::{Feed, SentRequest};
 use super::observations::ClientObservations;
 use super::session::{CaseSession, MeasuredRounds};
-use super::stream::StreamOrder;
+use super::stream_order::StreamOrder;
 use super::tool_use::ToolUse;
 use super::{RequestError, reading};
 use crate::workload::LoadShape;
@@ -104,7 +104,9 @@ impl<'s, 'a> StreamReader<'s, 'a> {
                 }
             }
         }
-        self.watch_access(sent.exchange.error.as_ref(), request.sample.end_ns);
+        if !request.sample.found_client_exhausted() {
+            self.watch_access(sent.exchange.error.as_ref(), request.sample.end_ns);
+        }
         self.tool_use.note(&request, session.task_sent_at(place));
         self.pending.requests.push(request);
     }

@@ -29,6 +29,7 @@ mod server_needs;
 mod sources;
 mod split;
 mod traffic_checks;
+mod workload_checker;
 mod workload_checks;
 
 #[cfg(test)]

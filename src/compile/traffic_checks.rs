@@ -1,7 +1,7 @@
 //! Finding what does not go together in a case's traffic: its amount, its trace, and a search for its capacity.
 
 use super::sources::Sources;
-use super::workload_checks::WorkloadChecker;
+use super::workload_checker::WorkloadChecker;
 use crate::format::metric::Metric;
 use crate::format::{Setting, Workload};
 use crate::language::{CapacityLine, Diagnostic};

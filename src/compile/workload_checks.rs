@@ -7,6 +7,7 @@ use super::draft::CaseDraft;
 use super::server_needs::{length_range, tokens_per_request};
 use super::sources::Sources;
 use super::traffic_checks::check_traffic;
+use super::workload_checker::WorkloadChecker;
 use crate::format::{Case, Setting, Settings, Workload};
 use crate::language::{Diagnostic, Diagnostics};
 use crate::util::text;
@@ -71,21 +72,7 @@ fn words_of_all_turns(task: &Task) -> u64 {
     task.said_by(Some(task.turn_count())).map(|message| message.text().split_whitespace().count() as u64).sum()
 }
 
-/// One case under examination, and the list to which its errors go.
-pub struct WorkloadChecker<'a> {
-    /// The case as the plan describes it, without defaults.
-    pub draft: &'a CaseDraft<'a>,
-    /// The case's settings, with all defaults filled in.
-    pub settings: &'a Settings,
-    pub diagnostics: &'a mut Diagnostics,
-}
-
 impl WorkloadChecker<'_> {
-    /// Adds an error that points at the place where the plan sets `setting`.
-    pub fn report(&mut self, setting: Setting, message: impl Into<String>, help: &str) {
-        self.diagnostics.push(Diagnostic::error(self.draft.span(setting), message).help(help));
-    }
-
     /// Checks that a benchmark has something to measure.
     fn check_bench(&mut self) {
         let prompt = self.settings.int_or_zero(Setting::PromptTokens);

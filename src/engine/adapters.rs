@@ -10,9 +10,12 @@ mod openai;
 mod sglang;
 mod vllm;
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::engine::{Adapter, Server};
+use crate::format::{CaseConfig, Reference};
 
 /// Every adapter, in the order in which messages list them and `plan init` tries them on a folder.
 pub const ADAPTERS: &[&dyn Adapter] = &[
@@ -28,6 +31,14 @@ pub const ADAPTERS: &[&dyn Adapter] = &[
 /// Finds the adapter for an engine's `kind`, such as `llama.cpp`.
 pub fn adapter(kind: &str) -> Option<&'static dyn Adapter> {
     ADAPTERS.iter().copied().find(|adapter| adapter.kind() == kind)
+}
+
+/// Returns the command that a launch of the case executes: the graph's, and any flag that its server gets at launch.
+pub fn launch_argv(config: &CaseConfig, references: &BTreeMap<Reference, String>) -> Vec<String> {
+    let mut argv = config.command.bind_argv(references);
+    let started_server = adapter(&config.kind).filter(|_| config.starts_a_server());
+    argv.extend(started_server.and_then(|adapter| adapter.server().launch_flag()).map(str::to_owned));
+    argv
 }
 
 /// Lists every `kind` that a plan can give an engine.

@@ -19,7 +19,7 @@ mod request;
 mod stream;
 mod traits;
 
-pub use adapters::{ADAPTERS, adapter, kinds, recognise};
+pub use adapters::{ADAPTERS, adapter, kinds, launch_argv, recognise};
 pub use command_builder::{BuiltCommand, CommandBuilder};
 pub use command_line::read_command;
 pub use compare::compare;

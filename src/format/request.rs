@@ -91,6 +91,12 @@ pub struct RequestSample {
 }
 
 impl RequestSample {
+    /// Whether the request failed because the client had run out of files or of ports, which says nothing of the server.
+    pub fn found_client_exhausted(&self) -> bool {
+        let endings = ["(os error 24)", "(os error 99)"];
+        self.error.as_ref().is_some_and(|error| endings.iter().any(|ending| error.ends_with(ending)))
+    }
+
     /// Returns the fields that later analysis versions may read differently from the first.
     pub fn reading(&self) -> FirstReading {
         FirstReading {

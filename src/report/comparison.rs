@@ -2,8 +2,6 @@
 
 use serde::Serialize;
 
-use super::diff::{CHANGES_TITLE, DiffSection, sections, timing_columns};
-use super::grid::Column;
 use crate::compare::diff::ComparisonAnswer;
 use crate::format::{SettingValue, Statistic};
 use crate::metrics::{Basis, TimingVerdict};
@@ -60,23 +58,5 @@ impl ReportedComparison {
         }
         let (setting, baseline) = (answer.comparison.setting.clone(), answer.comparison.baseline.clone());
         Self { setting, baseline, ratios, findings, together: answer.together, answer }
-    }
-
-    pub fn columns(&self) -> Vec<Column> {
-        timing_columns(&self.answer.diff)
-    }
-
-    /// Returns the findings, doubts and notes. What differs between the sides is left to `plan diff`.
-    pub fn remarks(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for DiffSection { title, lines: of_section } in sections(&self.answer.diff) {
-            if title != CHANGES_TITLE {
-                lines.extend(of_section);
-            }
-        }
-        for case in self.answer.diff.cases.iter().filter(|case| !case.outputs.is_empty()) {
-            lines.push(format!("{}: its greedy output is not the baseline's; `plan diff` shows how.", case.name));
-        }
-        lines
     }
 }

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::capacity::CapacityAnswer;
 use super::comparison::ReportedComparison;
-use super::grid::Column;
 use crate::campaign::{CapacityStanding, Ledger};
 use crate::compare::diff::{ComparisonAnswer, DiffRules, answer_questions};
 use crate::format::{Question, Verdict};
@@ -120,22 +119,6 @@ impl ReportedDecision {
             (true, _) => Verdict::Fail,
             (false, true) => Verdict::Pass,
             (false, false) => Verdict::Undecided,
-        }
-    }
-
-    /// Returns the table behind the answer, and how many of its first columns say what a row is about.
-    pub(super) fn table(&self) -> (Vec<Column>, usize) {
-        match &self.details {
-            DecisionDetails::Comparison(comparison) => (comparison.columns(), 2),
-            DecisionDetails::Capacity(capacity) => (capacity.columns(), 1),
-        }
-    }
-
-    /// Returns the lines that go below that table.
-    pub(super) fn remarks(&self) -> Vec<String> {
-        match &self.details {
-            DecisionDetails::Comparison(comparison) => comparison.remarks(),
-            DecisionDetails::Capacity(capacity) => capacity.remarks.clone(),
         }
     }
 

@@ -6,6 +6,7 @@
 use super::best_configuration::{BestConfiguration, best_configurations};
 use super::builds::build_lines;
 use super::contents::Report;
+use super::decision_table::DecisionTable;
 use super::markdown_syntax::{bullet_list, code_block, escape, table};
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::phase_columns;
@@ -18,8 +19,8 @@ pub fn markdown(report: &Report) -> String {
     let mut blocks = vec![format!("## {}\n", escape(&report.title()))];
     for decision in &report.decisions {
         blocks.push(format!("**{}**\n", escape(&report.headline(decision))));
-        blocks.push(table(&decision.table().0));
-        blocks.push(bullet_list(&decision.remarks()));
+        let DecisionTable { columns, remarks, .. } = DecisionTable::of(decision);
+        blocks.extend([table(&columns), bullet_list(&remarks)]);
     }
     for run in &report.runs {
         if let Some(source) = &run.imported {

@@ -11,6 +11,7 @@ mod comparable;
 mod comparison;
 mod contents;
 mod decision;
+mod decision_table;
 pub mod diff;
 mod display_metric;
 mod figure;

@@ -4,7 +4,7 @@
 
 use super::contents::ReportedCase;
 use super::display_metric::DisplayMetric;
-use super::figure::{UNKNOWN, format_share};
+use super::figure::{UNKNOWN, format_number, format_share};
 use super::grid::Column;
 use super::latency::{Latency, LoadMetrics};
 use super::phase::{PhaseAxis, PhaseView};
@@ -98,10 +98,10 @@ fn latency_columns(cases: &[&ReportedCase]) -> Vec<Column> {
         columns.extend(latency.percentile_columns(&loads, false));
     }
     // Under a cap, requests wait in the client, which the other latencies leave out.
-    if settings.iter().any(|settings| settings.get(Setting::MaxConcurrency).is_some())
-        && let Some(p99) = Latency::TTFT.percentile_columns(&loads, true).pop()
-    {
-        columns.push(Column { header: "p99 TTFT ms from due".to_owned(), ..p99 });
+    let has_cap = settings.iter().any(|settings| settings.get(Setting::MaxConcurrency).is_some());
+    let from_due: Vec<Option<f64>> = loads.iter().map(|load| load.get(Metric::ScheduledTtftMs.name())?.p99).collect();
+    if has_cap && from_due.iter().any(Option::is_some) {
+        columns.push(Column::of_numbers("p99 TTFT ms from due", from_due.into_iter().map(format_number).collect()));
     }
     columns
 }

@@ -3,6 +3,7 @@
 use super::builds::build_lines;
 use super::contents::Report;
 use super::decision::ReportedDecision;
+use super::decision_table::DecisionTable;
 use super::grid;
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::{key_column_count, phase_columns};
@@ -21,11 +22,11 @@ pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = String::new();
     for decision in &report.decisions {
         output += &wrap_line(&report.headline(decision), "", terminal_width);
-        let (columns, key_count) = decision.table();
+        let DecisionTable { columns, key_count, remarks } = DecisionTable::of(decision);
         if !columns.is_empty() {
             output += &format!("\n{}", grid::fit_to_terminal(columns, key_count, terminal_width));
         }
-        for remark in decision.remarks() {
+        for remark in remarks {
             output += &wrap_line(&remark, REMARK_INDENT, terminal_width);
         }
         output.push('\n');

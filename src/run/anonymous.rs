@@ -8,6 +8,7 @@ use std::path::Path;
 
 use super::{RunRequest, Secrets, resume};
 use crate::archive::{ChainReader, NextLine, RunFolder};
+use crate::engine;
 use crate::format::{CaseConfig, LaunchStart, RunStart};
 use crate::util::anonymous::{HOST_PLACEHOLDER, Identity};
 use crate::util::{Error, Result, Sha256, text};
@@ -48,11 +49,11 @@ impl Secrets {
         let mut start = start.clone();
         let Some(identity) = &self.identity else { return start };
         // A wrapped command begins with `numactl` and its arguments.
-        start.argv.truncate(start.argv.len().saturating_sub(config.command.argv.len()));
+        start.argv.truncate(start.argv.len().saturating_sub(engine::launch_argv(config, &start.references).len()));
         for text in start.references.values_mut().chain(start.env.values_mut()).chain(start.argv.first_mut()) {
             *text = identity.hide(text);
         }
-        start.argv.extend(config.command.bind_argv(&start.references));
+        start.argv.extend(engine::launch_argv(config, &start.references));
         start.env.extend(config.command.bind_env(&start.references));
         start
     }

@@ -266,7 +266,7 @@ impl<'a> Launcher<'a> {
             }
         }
         env.extend(config.command.bind_env(references));
-        let mut command = Command::new(config.command.bind_argv(references), env);
+        let mut command = Command::new(engine::launch_argv(config, references), env);
         command.folder = if config.starts_a_custom_server() {
             references.get(&Reference::Programs).cloned()
         } else {

@@ -22,5 +22,5 @@ pub use outline::{Lengths, Outliner};
 pub use prompt_cache::CacheGuard;
 pub use prose::Prose;
 pub use seeds::{Seeds, prompt_variant};
-pub use spec::{LoadShape, PromptApi, RequestPlace, ServedSpec, Spec, SyntheticSpec, TasksSpec};
-pub use stream::{Amount, DueRequest, Portion, StreamSpec, TakenNumbers};
+pub use spec::{Amount, LoadShape, PromptApi, RequestPlace, ServedSpec, Spec, StreamSpec, SyntheticSpec, TasksSpec};
+pub use stream::{DueRequest, Portion, TakenNumbers};

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::stream::{Amount, StreamSpec};
 use super::trace::{Trace, TraceRequest};
 use crate::format::{BenchTest, CaseConfig, Pins, Setting, SettingValue, Settings, Workload};
 
@@ -91,6 +90,23 @@ pub struct ServedSpec {
     pub speculation: Option<String>,
     /// This is `None` if all requests are built beforehand, and recorded together.
     pub stream: Option<StreamSpec>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StreamSpec {
+    /// What one launch sends, unless a capacity search chooses.
+    pub amount: Amount,
+    /// The most requests in flight, under a load that gives each a time of its own.
+    pub max_concurrency: Option<u64>,
+    /// The pause before each later turn of a conversation.
+    pub think_time: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Amount {
+    Count(u64),
+    /// Requests are begun for this long, and those that have been begun are finished.
+    Time(Duration),
 }
 
 /// When requests are sent.

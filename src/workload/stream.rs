@@ -8,28 +8,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::trace::TraceRequest;
-use super::{LoadShape, ScheduledTurn, Seeds};
+use super::{Amount, LoadShape, ScheduledTurn, Seeds};
 use crate::format::LevelVisit;
 
 /// No client has this many requests in flight, so no more numbers can be missing among those that were recorded.
 const MOST_MISSING: u64 = 1 << 20;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct StreamSpec {
-    /// What one launch sends, unless a capacity search chooses.
-    pub amount: Amount,
-    /// The most requests in flight, under a load that gives each a time of its own.
-    pub max_concurrency: Option<u64>,
-    /// The pause before each later turn of a conversation.
-    pub think_time: Duration,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Amount {
-    Count(u64),
-    /// Requests are begun for this long, and those that have been begun are finished.
-    Time(Duration),
-}
 
 /// The measured requests of one launch, or of one visit of a capacity search.
 #[derive(Clone)]

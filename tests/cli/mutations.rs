@@ -21,6 +21,11 @@ phase "best" { best-of "bench" metric="decode_tok_s" }
 phase "arrivals" { workload "synthetic"; engine "new"; prompt-tokens 16; gen-tokens 4; rate 20; concurrency 2; slots 2 }
 phase "tasks" { workload "tasks"; engine "new"; suite "t.jsonl"; max-tokens 4; repetitions 1 }
 phase "tool" { workload "command"; engine "new"; command "echo" "score 1.5"; metric "score" regex="score ([0-9.]+)"; repetitions 1 }
+phase "turns" { workload "tasks"; engine "new"; suite "turns.jsonl"; max-tokens 2; repetitions 1; warmup 0 }
+phase "limit" {
+    workload "synthetic"; engine "new"; prompt-tokens 4; gen-tokens 1; slo-ttft "1m"
+    capacity "concurrency" from=1 to=1 meet="50%"
+}
 phase "question" {
     workload "synthetic"; engine "new"; prompt-tokens 8; gen-tokens 2; ubatch 256 512
     compare "ubatch" baseline=512; tolerance "90%"; budget "2s"
@@ -143,6 +148,7 @@ fn covers(listed: &str, field: &str) -> bool {
 fn each_field_of_a_real_run_is_checked_or_documented_as_trusted() {
     let real = Real::new(EVERY_KIND_OF_PHASE);
     real.write("t.jsonl", TASKS);
+    real.write("turns.jsonl", r#"{"turns":["Say yes.","Say it again, please."]}"#);
     real.plan("check p.kdl").exits(0);
     let mut stopped = real.start_silently("run p.kdl --out out --label pr=7");
     real.await_text("out/records.jsonl", r#""type":"launch-end""#);
@@ -153,7 +159,7 @@ fn each_field_of_a_real_run_is_checked_or_documented_as_trusted() {
 
     let types: BTreeSet<String> =
         real.all_records().iter().map(|record| record["type"].as_str().unwrap().into()).collect();
-    let expected = "checkpoint commit decision integrity interrupt launch-end launch-start resume sample seal selection \
+    let expected = "checkpoint commit decision installment integrity interrupt launch-end launch-start resume sample seal selection \
                     skip start summary";
     assert_eq!(Vec::from_iter(types).join(" "), expected);
 

@@ -54,13 +54,11 @@ fn a_suite_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn markdown_digits_and_parts_of_messages_are_read_as_written() {
+fn markdown_and_digits_are_read_as_written() {
     let plain = pin_of("t.jsonl", r#"{"id":"a","prompt":"\"1|2\"\nor?","checks":[{"type":"exact","value":"2.50"}]}"#);
-    let parts =
-        r#"[{"role":"user","name":"me","content":[{"type":"text","text":"\"1|2\""},{"type":"text","text":"or?"}]}]"#;
-    let written = format!(r#"{{"id":"a","messages":{parts},"checks":[{{"type":"exact","value":2.50}}]}}"#);
+    let messages = r#"[{"role":"user","content":"\"1|2\"\nor?"}]"#;
+    let written = format!(r#"{{"id":"a","messages":{messages},"checks":[{{"type":"exact","value":2.50}}]}}"#);
     assert_eq!(pin_of("t.jsonl", &written), plain);
-    with_suite("t.jsonl", &written).plan("check p.kdl").says("`messages[].name` in 1 task");
 
     let markdown = "# Tasks\n\n| id | prompt | exact |\n|---|---|---|\n| a | \"1\\|2\" or? | 2.50 |\n\nThat is all.\n";
     let json = r#"{"id":"a","prompt":"\"1|2\" or?","checks":[{"type":"exact","value":"2.50"}]}"#;
@@ -105,7 +103,7 @@ fn errors_in_csv_and_json_suites_are_explained() {
         ("t.csv", "id,prompt\na,\"one\nb,two\n", "line 2: a quote that opens here is never closed"),
         ("t.csv", "id,prompt,contians\na,b,c", "did you mean `contains`?"),
         ("t.csv", "id,prompt\na,one, two\n", "line 2: it has more cells than the header"),
-        ("t.json", "[\n{\"id\":\"a\",\"prompt\":\"x\"},\n{\"prompt\":\"x\"}]", "line 3: the task has no id"),
+        ("t.json", "[\n{\"id\":\"a\",\"prompt\":\"x\"},\n{\"id\":\"b\"}]", "line 3: the task has no prompt"),
     ] {
         with_suite(name, content).plan("check p.kdl").exits(2).says(error);
     }

@@ -235,12 +235,12 @@ fn a_run_that_needs_what_this_version_lacks_is_undecided_and_says_what() {
     let sandbox = sealed_run();
     sandbox.forge(|records| {
         records[0]["format"] = json!(2);
-        records[0]["requires"] = json!(["setting:threads", "policy:tune", "setting:think-time"]);
+        records[0]["requires"] = json!(["setting:threads", "policy:tune", "setting:later"]);
         // A later release may well write what this one cannot parse, and that must not look like tampering.
         records[0]["subset"] = json!("another shape");
     });
     for command in ["verify out", "report out", "diff out out", "rerun out --trust", "run p.kdl --out out --resume"] {
-        sandbox.plan(command).exits(3).says("needs `policy:tune` and `setting:think-time`,").says("upgrade plan");
+        sandbox.plan(command).exits(3).says("needs `policy:tune` and `setting:later`,").says("upgrade plan");
     }
 }
 

@@ -83,6 +83,11 @@ impl Adapter for Sglang {
 }
 
 impl Server for Sglang {
+    /// A plan's `args` may have this flag too, which does no harm.
+    fn launch_flag(&self) -> Option<&'static str> {
+        Some("--enable-metrics")
+    }
+
     /// Builds the `python -m sglang.launch_server` command line from the case's settings.
     fn build_command(&self, builder: &mut CommandBuilder<'_>) {
         let python = if builder.build_has_program(PYTHON) { PYTHON } else { PYTHON3 };
@@ -99,8 +104,6 @@ impl Server for Sglang {
         builder.add_fixed_flag_with_value(&["--served-model-name"], MODEL_NAME);
         // With this flag, each answer says how many tokens of its prompt came from the cache.
         builder.add_fixed_flag(&["--enable-cache-report"]);
-        // A plan's `args` may have this flag too, which does no harm.
-        builder.add_argument("--enable-metrics");
         // Without this flag, the model's generation_config.json changes sampling.
         if builder.build_has_flag("--sampling-defaults") {
             builder.add_fixed_flag_with_value(&["--sampling-defaults"], "openai");

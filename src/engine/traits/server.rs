@@ -19,6 +19,11 @@ pub trait Server: Sync {
         &[]
     }
 
+    /// Returns a flag that is likewise added at launch, after all other arguments.
+    fn launch_flag(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Returns how many tokens at the end of its context the server never lets a prompt fill.
     fn tokens_kept_from_prompts(&self) -> u64 {
         0

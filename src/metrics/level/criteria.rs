@@ -10,9 +10,6 @@ use crate::metrics::units::{ns_to_seconds, seconds_between};
 /// A request that leaves later than this after it was due is late.
 const LATE_SECONDS: f64 = 0.02;
 
-/// The ends of the errors of a client that has run out of files or of ports.
-const CLIENT_ERRORS: [&str; 2] = ["(os error 24)", "(os error 99)"];
-
 /// The first criterion is the objectives. Each other is a requirement on a percentile, which says the same as that
 /// only a share of the requests may be beyond its limit.
 pub struct Criteria {
@@ -125,9 +122,8 @@ fn strain_of(value: Option<f64>, requirement: &Requirement) -> f64 {
 }
 
 fn was_held_up_by_client(request: &RequestSample, wait: f64, basis: MetricBasis<'_>) -> bool {
-    let ran_out = request.error.as_ref().is_some_and(|error| CLIENT_ERRORS.iter().any(|end| error.ends_with(end)));
     let lag = ns_to_seconds(request.sent_ns.saturating_sub(due_ns(request)));
     // Under a cap, requests are meant to wait in the client until the server has answered others.
     let has_cap = basis.settings.get(Setting::MaxConcurrency).is_some();
-    ran_out || (!has_cap && lag > LATE_SECONDS && lag >= wait / 2.0)
+    request.found_client_exhausted() || (!has_cap && lag > LATE_SECONDS && lag >= wait / 2.0)
 }

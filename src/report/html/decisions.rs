@@ -9,6 +9,7 @@ use crate::campaign::JudgedGate;
 use crate::format::FigureName;
 use crate::report::contents::Report;
 use crate::report::decision::{DecisionDetails, ReportedDecision};
+use crate::report::decision_table::DecisionTable;
 use crate::util::text;
 
 /// A chart has a point for every pair up to this many, and for evenly spaced pairs beyond that.
@@ -28,8 +29,9 @@ pub fn decision_sections(report: &Report) -> Markup {
         @for decision in &report.decisions {
             section {
                 h2 { "The answer of " (decision.subject()) }
-                (plain_table(&decision.table().0))
-                (bullet_list(&decision.remarks()))
+                @let table = DecisionTable::of(decision);
+                (plain_table(&table.columns))
+                (bullet_list(&table.remarks))
                 (chart_grid(&charts(decision)))
             }
         }

@@ -5,7 +5,7 @@ use serde_json::de::StrRead;
 
 use super::cited::{Cited, was_scrubbed};
 use super::coverage::{Derivable, Trusted};
-use super::launch::{StatedShare, place_of};
+use super::share::{StatedShare, place_of};
 use crate::campaign::RecordFault;
 use crate::format::AnswerText;
 use crate::workload::Spec;

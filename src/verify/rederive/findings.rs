@@ -2,8 +2,8 @@
 
 use super::cited::Cited;
 use super::coverage::Derivable;
-use super::launch::{StatedShare, place_of};
 use super::rules_age::RulesAge;
+use super::share::{StatedShare, place_of};
 use crate::campaign::{self, RecordFault};
 use crate::format::{CaseId, CaseOutcome, Mismatch, Observed, Setting, SetupCall, Warning};
 use crate::workload::{

@@ -20,6 +20,7 @@ mod programs;
 mod rederiver;
 mod requests;
 mod rules_age;
+mod share;
 mod sources;
 mod stream;
 mod written_settings;

@@ -2,8 +2,8 @@
 
 use super::cited::Cited;
 use super::coverage::{Derivable, Trusted};
-use super::launch::StatedShare;
 use super::rules_age::RulesAge;
+use super::share::StatedShare;
 use crate::campaign::RecordFault;
 use crate::format::{LaunchEnd, Observed, Warning, Work, Workload};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::cited::{Cited, was_scrubbed};
 use super::coverage::{Derivable, Trusted};
-use super::launch::StatedShare;
 use super::rules_age::RulesAge;
+use super::share::StatedShare;
 use crate::campaign::RecordFault;
 use crate::engine::{Bench, Repetition};
 use crate::format::{FailureKind, LaunchEnd, PrintedBytes, ToolOutput, ToolRun, Work};

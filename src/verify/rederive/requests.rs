@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::launch::{StatedShare, place_of};
+use super::share::{StatedShare, place_of};
 use crate::campaign::RecordFault;
 use crate::format::{FIRST_ANALYSIS, RequestSample, Sample, SampleStatus, Work};
 use crate::workload::{LoadShape, RequestPlace, ServedSpec, Spec};

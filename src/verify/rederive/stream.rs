@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use super::launch::{StatedShare, place_of};
 use super::requests::SCHEDULE_TOLERANCE_NS;
+use super::share::{StatedShare, place_of};
 use crate::campaign::RecordFault;
 use crate::format::RequestSample;
 use crate::workload::{DueRequest, Portion, RequestPlace, ServedSpec};

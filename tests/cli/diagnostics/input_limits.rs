@@ -87,7 +87,7 @@ fn a_long_plan_is_read_only_up_to_its_first_error_of_syntax() {
 #[test]
 fn suites_and_labels_are_read_only_up_to_their_fiftieth_bad_line() {
     let unclosed = "{\"a\":[\n".repeat(2000);
-    with_suite(&unclosed).plan("check p.kdl").exits(2).says("not read from line 51 on").says("has 51 errors");
+    with_suite(&unclosed).plan("check p.kdl").exits(2).says("not read from line 51 on").says("49 other rows");
 
     let sandbox = with_suite(r#"{"id":"a","prompt":"a"}"#);
     sandbox.run(0);

@@ -84,11 +84,11 @@ fn request_fields_that_a_suite_has_in_vain_are_named_and_leave_its_pin_alone() {
     assert!(!warnings(&sandbox.plan("check p.kdl --json").json()).contains("ignored-field"));
 
     let tasks = json!([
-        {"id": "a", "prompt": "A", "max_tokens": 9, "tools": [{"type": "function"}], "source": "mine"},
-        {"id": "b", "prompt": "B", "Max-Tokens": 9, "tools": [], "temperature": null},
+        {"id": "a", "prompt": "A", "top_p": 0.9, "response_format": {"type": "json_object"}, "source": "mine"},
+        {"id": "b", "prompt": "B", "Top-P": 0.9, "tools": [], "temperature": null},
     ]);
     sandbox.write("t.jsonl", tasks.to_string());
-    let message = "suite `t.jsonl` has fields that are not sent: `max_tokens` in 2 tasks, `tools` in 1 task\n";
+    let message = "suite `t.jsonl` has fields that are not sent: `response_format` in 1 task, `top_p` in 2 tasks\n";
     assert_warns(&sandbox.plan("check p.kdl --locked --json").exits(0).json(), &format!("ignored-field: {message}"));
     sandbox.plan("run p.kdl --locked --out out").exits(0).says(message);
     assert_warns(&sandbox.cases("out")[0], &format!("ignored-field: {message}"));

@@ -82,3 +82,9 @@ pub fn is_conclusion(record: &Value) -> bool {
 pub fn first<'a>(records: &'a mut [Value], kind: &str) -> &'a mut Value {
     records.iter_mut().find(|record| record["type"] == kind).unwrap()
 }
+
+/// Returns the exit code of `plan verify` on a forged run that has no seal, and so must have no run hash either.
+pub fn verify_unsealed(sandbox: &Sandbox) -> Option<i32> {
+    std::fs::remove_file(sandbox.path("out/run-hash")).unwrap();
+    sandbox.plan("verify out").code
+}

@@ -1,0 +1,41 @@
+//! The table and the remarks that follow an answer's sentence, in every format.
+
+use super::decision::{DecisionDetails, ReportedDecision};
+use super::diff::{CHANGES_TITLE, DiffSection, sections, timing_columns};
+use super::grid::Column;
+use crate::compare::diff::Diff;
+
+pub struct DecisionTable {
+    pub columns: Vec<Column>,
+    /// How many of the first columns say what a row is about.
+    pub key_count: usize,
+    pub remarks: Vec<String>,
+}
+
+impl DecisionTable {
+    pub fn of(decision: &ReportedDecision) -> Self {
+        match &decision.details {
+            DecisionDetails::Comparison(comparison) => {
+                let diff = &comparison.answer.diff;
+                Self { columns: timing_columns(diff), key_count: 2, remarks: comparison_remarks(diff) }
+            }
+            DecisionDetails::Capacity(capacity) => {
+                Self { columns: capacity.columns(), key_count: 1, remarks: capacity.remarks.clone() }
+            }
+        }
+    }
+}
+
+/// Returns the findings, doubts and notes. What differs between the sides is left to `plan diff`.
+fn comparison_remarks(diff: &Diff) -> Vec<String> {
+    let mut lines = Vec::new();
+    for DiffSection { title, lines: of_section } in sections(diff) {
+        if title != CHANGES_TITLE {
+            lines.extend(of_section);
+        }
+    }
+    for case in diff.cases.iter().filter(|case| !case.outputs.is_empty()) {
+        lines.push(format!("{}: its greedy output is not the baseline's; `plan diff` shows how.", case.name));
+    }
+    lines
+}
