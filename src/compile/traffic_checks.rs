@@ -23,7 +23,9 @@ pub fn check_traffic(case: &mut WorkloadChecker<'_>, sources: Sources<'_>) {
     }
     check_amount(case);
     let is_recorded = case.settings.is(Setting::Load, "recorded");
-    if !is_recorded && case.settings.get(Setting::Speed).is_some() {
+    // Whether a trace has times is not known if it cannot be read.
+    let lacks_its_trace = case.settings.text(Setting::Trace).is_some_and(|path| !sources.traces.contains_key(path));
+    if !is_recorded && !lacks_its_trace && case.settings.get(Setting::Speed).is_some() {
         let message = "`speed` is for a trace that is replayed at its own times";
         case.report(Setting::Speed, message, "remove it, or remove `load` and `rate` and use a trace that has times");
     }

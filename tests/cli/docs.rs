@@ -78,6 +78,7 @@ fn every_plan_in_the_docs_and_in_plans_compiles() {
     sandbox.set("HOME", ROOT);
     sandbox.tool(&format!("cp -r {ROOT}/plans/suites {ROOT}/plans/scripts ."));
     sandbox.tool("cp suites/checks.jsonl tasks.jsonl");
+    sandbox.write("conversation.jsonl", "{\"timestamp\":0,\"input_length\":9,\"output_length\":2}\n".repeat(500));
 
     let mut compiled = 0;
     for path in shipped_paths() {

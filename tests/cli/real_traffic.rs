@@ -71,8 +71,13 @@ fn a_streamed_tool_call_passes_its_check_and_a_template_without_tools_is_a_misma
     real.write("tools.jinja", include_str!("../fixtures/tools.jinja"));
     let city = json!({"type": "string", "enum": ["Oslo"]});
     let parameters = json!({"type": "object", "properties": {"city": city}, "required": ["city"]});
+    // So small a model calls a tool only if it has seen itself do that.
+    let question = json!({"role": "user", "content": "What is the weather in Oslo?"});
+    let function = json!({"name": "weather", "arguments": r#"{"city": "Oslo"}"#});
+    let call = json!({"role": "assistant", "content": "", "tool_calls": [{"id": "c", "type": "function", "function": function}]});
+    let result = json!({"role": "tool", "tool_call_id": "c", "content": "unknown"});
     let task = json!({
-        "prompt": "What is the weather in Oslo?", "tool_choice": "required",
+        "messages": [question, call, result, question, call, result, question], "tool_choice": "required",
         "tools": [{"type": "function", "function": {"name": "weather", "parameters": parameters}}],
         "checks": [{"type": "tool-call", "value": {"name": "weather", "arguments": {"city": "Oslo"}}}],
     });

@@ -70,7 +70,7 @@ fn prompts_have_the_recorded_lengths_and_share_exactly_the_recorded_blocks() {
     std::fs::remove_file(sandbox.path("trace.txt")).unwrap();
     sandbox.plan("rerun out --trust --exact-only --out again").exits(0);
     sandbox.plan("extract out copy").exits(0);
-    sandbox.plan("check copy/plan.kdl --locked").exits(0).says("50.53%");
+    sandbox.plan("check copy/p.kdl --locked").exits(0).says("50.53%");
 }
 
 #[test]
