@@ -6,6 +6,13 @@ use tokio::sync::watch;
 
 use super::RequestError;
 
+const TIMED_OUT: &str = "timed out after";
+
+/// Whether a request's error is that its time was up.
+pub fn is_timeout(error: Option<&str>) -> bool {
+    error.is_some_and(|error| error.starts_with(TIMED_OUT))
+}
+
 /// All clones share one state, so that another thread can end the requests.
 #[derive(Clone, Default)]
 pub struct AbortSignal(watch::Sender<Option<String>>);
@@ -41,7 +48,7 @@ impl AbortSignal {
                 Err(raised.ok().and_then(|reason| reason.clone()).unwrap_or_default().into())
             }
             () = tokio::time::sleep(timeout) => {
-                Err(format!("timed out after {}", humantime::format_duration(timeout)).into())
+                Err(format!("{TIMED_OUT} {}", humantime::format_duration(timeout)).into())
             }
         }
     }

@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
+use super::abort::is_timeout;
+use super::encoder::{AnswerLength, RequestExtras};
 use super::exchange::TimedSender;
 use super::load::{self, Feed, StreamClock};
 use super::session::{CaseSession, MeasuredRounds};
@@ -15,6 +17,8 @@ use super::setup::{CaseError, SetupLog};
 use super::stream_order::StreamOrder;
 use super::stream_prompts::JobMaker;
 use super::stream_reader::StreamReader;
+use crate::engine::Prompt;
+use crate::format::Message;
 use crate::process::clock;
 use crate::workload::{DueRequest, LoadShape};
 
@@ -23,6 +27,9 @@ const UNREAD_RESPONSES: usize = 16_384;
 
 /// The tokens of this many tasks are counted beforehand, in order to see whether the server cuts them.
 const TASKS_COUNTED: u64 = 1000;
+
+/// After a visit with timeouts, the server has this many more of them to answer a lone request.
+const LONE_REQUESTS: usize = 10;
 
 impl CaseSession<'_> {
     /// Sends the warm-up and the portion, and returns what has not been handed over. A failure is part of the result.
@@ -40,8 +47,12 @@ impl CaseSession<'_> {
                 }
                 // The first installment has the calls by which its requests are judged.
                 measured.setup_calls.append(&mut setup.calls);
-                (measured, sent) = self.send_stream(runtime, order, sender, &mut setup, measured);
+                (measured, sent) = self.send_stream(runtime, order, sender.clone(), &mut setup, measured);
                 setup.calls.splice(..0, std::mem::take(&mut measured.setup_calls));
+                let has_timeouts = measured.requests.iter().any(|request| is_timeout(request.sample.error.as_deref()));
+                if sent.is_ok() && order.visit.is_some() && has_timeouts {
+                    sent = runtime.block_on(self.wait_until_drained(&sender, &mut setup));
+                }
             }
             match self.sender.refusals.take_change() {
                 Some(change) => self.change_requests(change, &mut setup, &mut measured),
@@ -65,6 +76,26 @@ impl CaseSession<'_> {
             }
         }
         self.forget_earlier_case(order.first_round, setup).await
+    }
+
+    /// Waits until the server answers a lone request, since it may still be working on those that timed out. Fails if
+    /// it never does, so that a server that hangs is not taken for one that cannot hold the next level.
+    async fn wait_until_drained(&self, sender: &TimedSender, setup: &mut SetupLog) -> Result<(), CaseError> {
+        const PURPOSE: &str = "waiting for the server to drain";
+        let greeting = [Message::user("Hello".to_owned())];
+        for _ in 0..LONE_REQUESTS {
+            let request = self.encoder.encode(
+                Prompt::Chat(&greeting),
+                AnswerLength::AtMost(1),
+                RequestExtras::default(),
+                &PURPOSE,
+            );
+            let error = setup.send(sender, PURPOSE, vec![request]).await.err().map(|error| error.cause.to_string());
+            if !is_timeout(error.as_deref()) || sender.must_stop() {
+                return Ok(());
+            }
+        }
+        Err(CaseError::Aborted(format!("the server stopped answering: {LONE_REQUESTS} lone requests timed out")))
     }
 
     fn requests_left(&self, order: &StreamOrder<'_>) -> Box<dyn Iterator<Item = DueRequest> + Send> {

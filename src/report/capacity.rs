@@ -115,6 +115,7 @@ impl CapacityAnswer {
                 self.describe_load(limit)
             ),
             _ if !is_over => "; the run stopped before it had an answer".to_owned(),
+            _ if standing.has_given_up_on_server => "; the search ended because the server was lost".to_owned(),
             _ if self.visits.is_empty() => "; nothing was measured".to_owned(),
             (_, _, Some(time)) => format!(
                 "; an answer to within {} would take about {} more",
@@ -141,8 +142,13 @@ impl CapacityAnswer {
         if self.settings.schedules_requests() && !self.levels.is_empty() {
             lines.push("Latencies count from when a request was due.".to_owned());
         }
-        if self.visits.iter().any(|visit| visit.was_broken_off) {
-            lines.push("The budget ended during the last visit, which counts towards no level.".to_owned());
+        if let Some(last) = self.visits.last().filter(|visit| visit.was_broken_off) {
+            lines.push(format!(
+                "The time ran out during a visit at {}, which counts towards no level. Of its {}, {} missed or were cut off.",
+                self.describe_load(last.value),
+                text::counted(last.requests as usize, "request"),
+                last.misses
+            ));
         }
         if let Some(slots) = self.slots.filter(|_| self.settings.get(Setting::Slots).is_none()) {
             lines.push(format!("The engine chose {}.", text::counted(slots as usize, "slot")));

@@ -40,8 +40,8 @@ impl Portion {
         Self::new(visit.numbers.start, Amount::Count(visit.numbers.end.saturating_sub(visit.numbers.start)))
     }
 
-    /// Lists the requests that are still to be sent. Those that an interruption caught in flight come first, at once,
-    /// and the schedule then goes on where it stopped. The list is endless if only the clock can end it.
+    /// Lists the requests that are still to be sent. Those that an interruption caught in flight come first, at the
+    /// mean rate so far, and the schedule then goes on where it stopped. The list is endless if only the clock can end it.
     pub fn requests_left(
         &self,
         load: LoadShape,
@@ -50,10 +50,16 @@ impl Portion {
         recorded: &[TraceRequest],
     ) -> Box<dyn Iterator<Item = DueRequest> + Send> {
         let (amount, TakenNumbers { first, next, missing }) = (self.amount, self.taken.clone());
-        let at_once = load.is_scheduled().then_some(0);
-        let caught_in_flight = missing.into_iter().map(move |number| DueRequest { number, offset_ns: at_once });
+        let begun = next - first;
+        let stopped_at_ns = load.arrivals(seeds, turn, recorded).and_then(|mut all| all.nth(begun as usize));
+        let mean_gap_ns = stopped_at_ns.map(|time_ns| time_ns / begun.max(1));
+        let delay_ns = mean_gap_ns.unwrap_or(0).saturating_mul(missing.len() as u64);
+        let caught_in_flight = missing.into_iter().zip(0..).map(move |(number, position)| DueRequest {
+            number,
+            offset_ns: mean_gap_ns.map(|gap_ns| gap_ns.saturating_mul(position)),
+        });
 
-        let mut arrivals = load.arrivals(seeds, turn, recorded).map(|all| all.skip((next - first) as usize));
+        let mut arrivals = load.arrivals(seeds, turn, recorded).map(|all| all.skip(begun as usize));
         let mut origin_ns = None;
         let later = (next..).map_while(move |number| {
             let arrival_ns = match &mut arrivals {
@@ -64,7 +70,8 @@ impl Portion {
                 Amount::Count(count) => number - first < count,
                 Amount::Time(time) => arrival_ns.is_none_or(|arrival_ns| u128::from(arrival_ns) < time.as_nanos()),
             };
-            let offset_ns = arrival_ns.map(|arrival_ns| arrival_ns - *origin_ns.get_or_insert(arrival_ns));
+            let offset_ns = arrival_ns
+                .map(|arrival_ns| (arrival_ns - *origin_ns.get_or_insert(arrival_ns)).saturating_add(delay_ns));
             is_due.then_some(DueRequest { number, offset_ns })
         });
         Box::new(caught_in_flight.chain(later))

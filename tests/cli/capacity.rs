@@ -225,3 +225,55 @@ fn what_a_search_cannot_do_is_an_error() {
     sandbox.write("p.kdl", plan);
     insta::assert_snapshot!(sandbox.plan("check p.kdl").exits(2).stderr);
 }
+
+#[test]
+fn conversations_must_overlap_as_they_would_for_good_before_their_rate_holds() {
+    let server = scripted(|_, reply| answer(reply));
+    let search = r#"think-time "2s"; slo-ttft "30s"; budget "8s"; capacity "rate" from=50 to=50 meet="50%""#;
+    let sandbox = sandbox(&server, &format!("{TASKS}; {search}"));
+    sandbox.write("t.jsonl", r#"{"turns": ["a", "b"]}"#);
+    sandbox.plan("run p.kdl --out out").exits(3).says("No load was shown to hold");
+}
+
+#[test]
+fn a_server_that_hangs_is_lost_and_no_later_level_is_blamed() {
+    let answered = AtomicU32::new(0);
+    let server = scripted(move |_, reply| {
+        pause_ms(if answered.fetch_add(1, SeqCst) < 30 { 5 } else { 3000 });
+        answer(reply);
+    });
+    let search = r#"request-timeout "300ms"; slo-ttft "30s"; capacity "concurrency" from=8 to=32"#;
+    let sandbox = sandbox(&server, &format!("{TASKS}; {search}"));
+    let outcome = sandbox.plan("run p.kdl --out out").exits(1).says("the search ended because the server was lost");
+    outcome.says("the server stopped answering");
+    let decision = &decisions(&sandbox, "out")[0];
+    assert_eq!([&decision["high"], &decision["more_seconds"]], [&Value::Null; 2]);
+    assert_eq!(decision["levels"].as_array().unwrap().len(), 2, "{decision}");
+}
+
+#[test]
+fn a_load_at_which_the_server_keeps_dying_does_not_hold() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.bin", "weights");
+    sandbox.script("bin/serve", include_str!("../fixtures/own_server.py"));
+    let plan = r#"engine "e" kind="custom" path="bin" { command "./serve" "{port}"; env DIES_AFTER="40" }
+        model "m" path="m.bin"
+        phase "p" {
+            workload "synthetic"; engine "e"; model "m"; prompt-tokens 8; gen-tokens 2; warmup 0; requests 60
+            slo-ttft "30s"; capacity "rate" from=20 to=20 meet="50%"
+        }"#;
+    sandbox.write("p.kdl", plan);
+    sandbox.plan("run p.kdl --out out").exits(1).says("The server does not hold 20 req/s");
+    sandbox.plan("verify out").exits(0);
+}
+
+#[test]
+fn a_case_that_never_gets_an_answer_leaves_the_others_their_part_of_the_budget() {
+    let server = scripted(|request, reply| {
+        pause_ms(if request.body["max_tokens"] == 2 { 20_000 } else { 5 });
+        answer(reply);
+    });
+    let search = r#"max-tokens 2 3; slo-ttft "30s"; budget "12s"; capacity "concurrency" to=1 meet="50%""#;
+    let outcome = sandbox(&server, &format!("{TASKS}; {search}")).plan("run p.kdl --out out").exits(3);
+    outcome.says("The time ran out during a visit at 1 client").says("pass in p/max-tokens=3");
+}

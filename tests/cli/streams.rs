@@ -51,7 +51,12 @@ fn a_server_that_slows_steadily_gets_a_warning_live_figures_and_a_table_with_per
 
 #[test]
 fn a_killed_run_keeps_its_installments_and_a_resume_sends_only_the_rest() {
-    let server = scripted(|_, reply| answer(reply));
+    // Every other answer is slow, so that the kill catches some in flight that are older than those it keeps.
+    let count = AtomicU64::new(0);
+    let server = scripted(move |_, reply| {
+        pause_ms(count.fetch_add(1, SeqCst) % 2 * 500);
+        answer(reply);
+    });
     let sandbox = sandbox(&server, &format!("{TASKS}; rate 50; requests 400"));
     let mut run = sandbox.start_silently("run p.kdl --out out");
     sandbox.await_text("out/records.jsonl", r#""type":"installment""#);
@@ -64,6 +69,12 @@ fn a_killed_run_keeps_its_installments_and_a_resume_sends_only_the_rest() {
     sandbox.plan("run p.kdl --out out --resume").exits(0);
     assert_eq!(sandbox.cases("out")[0]["requests"], json!({"ok": 400, "failed": 0}));
     assert_eq!(server.requests("completions").len() - sent_before, 400 - kept);
+
+    // Those are sent again at the case's rate, and not in a burst.
+    let resumed = sandbox.records("sample").into_iter().filter(|sample| sample["attempt"] == 1);
+    let mut due_ns: Vec<u64> = resumed.map(|sample| sample["request"]["scheduled_ns"].as_u64().unwrap()).collect();
+    due_ns.sort_unstable();
+    assert!(due_ns.len() > 1 && due_ns.windows(2).all(|pair| pair[1] - pair[0] == 20_000_000), "{due_ns:?}");
 }
 
 #[test]

@@ -8,9 +8,6 @@ use crate::campaign::policy::Policy;
 use crate::campaign::{Decision, LaunchSpec, Ledger, Step};
 use crate::format::{Answer, CaseId, LaunchId, LevelVisit, Question, Setting, StatedCapacity, Verdict};
 
-/// A server that dies under load is started again this often.
-const MOST_RESTARTS: u64 = 3;
-
 pub struct CapacityPolicy {
     question: Question,
     /// The cases of the run's subset.
@@ -39,26 +36,26 @@ impl CapacityPolicy {
 
     /// Returns the next visit. A further launch that the plan asks for visits a level again, if nothing else is open.
     fn next_visit(&self, ledger: &Ledger, case: CaseId, is_first_of_launch: bool) -> Option<LevelVisit> {
-        let record = ledger.search(case).filter(|record| !record.cannot_go_on)?;
+        let record = ledger.search(case).filter(|record| record.can_go_on())?;
         let search = record.search();
-        let seconds_left = self.time_left(ledger, case).as_secs_f64();
+        let time_left = self.time_left(ledger, case);
+        let seconds_left = time_left.as_secs_f64();
         let planned = search.next_visit(seconds_left).or_else(|| {
             let low = search.bracket().low.filter(|_| is_first_of_launch && record.stopped_launches > 0)?;
             search.fit(low, search.visited[&low].requests() as f64 / 2.0, seconds_left)
         })?;
-        Some(self.describe_visit(ledger, record, planned))
+        Some(Self::describe_visit(record, planned, time_left))
     }
 
-    fn describe_visit(&self, ledger: &Ledger, record: &SearchRecord, planned: PlannedVisit) -> LevelVisit {
+    fn describe_visit(record: &SearchRecord, planned: PlannedVisit, time_left: Duration) -> LevelVisit {
         let search = record.search();
         // Each visit replays a trace from its start.
         let first = record.next_number.next_multiple_of(search.demands.lap.max(1));
-        let spent = ledger.progress(&self.question.phase).map_or(Duration::ZERO, |progress| progress.spent);
         LevelVisit {
             value: search.question.levels[planned.level],
             numbers: first..first + planned.requests,
             most_misses: search.most_misses(planned),
-            time_limit_ms: self.question.budget().saturating_sub(spent).as_millis() as u64,
+            time_limit_ms: time_left.as_millis() as u64,
         }
     }
 
@@ -68,8 +65,7 @@ impl CapacityPolicy {
             return false;
         };
         let is_unlaunched = ledger.tally(case).is_some_and(|tally| tally.launches() == 0);
-        let is_owed_one = record.stopped_launches < config.settings.int_or_zero(Setting::Launches)
-            && record.failed_launches <= MOST_RESTARTS;
+        let is_owed_one = record.stopped_launches < config.settings.int_or_zero(Setting::Launches);
         ledger.is_live(case) && (is_unlaunched || (is_owed_one && self.next_visit(ledger, case, true).is_some()))
     }
 

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::search::{Search, VisitedLevel};
-use crate::format::{CapacitySearch, Case, CaseConfig, LevelVisit, Sample, Setting, Verdict, Warning};
-use crate::metrics::level::{Criteria, LevelDemands, LevelJudgement};
+use crate::format::{CapacitySearch, Case, CaseConfig, LevelVisit, Sample, SampleStatus, Setting, Verdict, Warning};
+use crate::metrics::level::{Criteria, LevelDemands, LevelJudgement, VisitOutcomes};
 use crate::metrics::{ExactResults, JudgedRequirement, SampleTotals, Tally, Timeline, Window};
 use crate::workload::Spec;
+
+/// A server that dies under load is started again this often.
+const MOST_RESTARTS: u64 = 3;
 
 pub struct SearchRecord {
     question: CapacitySearch,
@@ -27,9 +30,9 @@ pub struct SearchRecord {
     in_open_launch: Vec<(usize, Window)>,
     /// How many launches the search has stopped itself, and how many have failed.
     pub(super) stopped_launches: u64,
-    pub(super) failed_launches: u64,
-    /// Whether a launch has failed before its first visit, or the budget has ended during one.
-    pub(super) cannot_go_on: bool,
+    failed_launches: u64,
+    /// Whether a launch has failed before any of its visits counted, or too many have failed.
+    pub(super) has_given_up_on_server: bool,
 }
 
 pub struct LevelTotals {
@@ -65,6 +68,7 @@ pub struct RecordedVisit<'a> {
     pub warnings: Vec<Warning>,
     pub ended: Duration,
     pub was_broken_off: bool,
+    pub lost_the_server: bool,
 }
 
 impl SearchRecord {
@@ -96,7 +100,7 @@ impl SearchRecord {
             in_open_launch: Vec::new(),
             stopped_launches: 0,
             failed_launches: 0,
-            cannot_go_on: false,
+            has_given_up_on_server: false,
         }
     }
 
@@ -105,16 +109,24 @@ impl SearchRecord {
         Search { question, demands, visited, recorded_gap: *recorded_gap }
     }
 
+    pub(super) fn can_go_on(&self) -> bool {
+        !self.has_given_up_on_server && !self.visits.last().is_some_and(|visit| visit.was_broken_off)
+    }
+
     /// Takes in a visit, and judges its level again. The policy has chosen its value, so that is one of the levels.
     pub fn add_visit(&mut self, recorded: RecordedVisit<'_>) -> &VisitSummary {
-        let RecordedVisit { visit, samples, gaps_ns, warnings, ended, was_broken_off } = recorded;
+        let RecordedVisit { visit, samples, gaps_ns, warnings, ended, was_broken_off, lost_the_server } = recorded;
         let mut totals = SampleTotals::new(self.config.at_level(visit.value).settings, self.analysis);
-        let outcomes = self.criteria.apply(samples, totals.basis());
+        let outcomes = VisitOutcomes { lost_the_server, ..self.criteria.apply(samples, totals.basis()) };
         let (requests, misses) = (outcomes.requests(), outcomes.misses(0));
         self.next_number = visit.numbers.end;
-        self.cannot_go_on |= was_broken_off;
 
-        if !was_broken_off && requests > 0 {
+        // A running server that has answered nothing since it was lost at another level is not failing at this one.
+        let is_still_down = lost_the_server
+            && self.config.remote.is_some()
+            && self.in_open_launch.is_empty()
+            && samples.iter().all(|sample| sample.status == SampleStatus::Failed);
+        if !was_broken_off && !is_still_down && requests > 0 {
             let position = self.question.levels.partition_point(|value| *value < visit.value);
             let mut all_warnings = warnings;
             if let Some(earlier) = self.measured.remove(&position) {
@@ -152,7 +164,7 @@ impl SearchRecord {
         match has_failed {
             Some(true) => {
                 self.failed_launches += 1;
-                self.cannot_go_on |= self.in_open_launch.is_empty();
+                self.has_given_up_on_server |= self.in_open_launch.is_empty() || self.failed_launches > MOST_RESTARTS;
             }
             Some(false) => self.stopped_launches += 1,
             None => {}

@@ -237,14 +237,14 @@ impl<'a> Search<'a> {
     }
 
     fn effort(self, level: usize, requests: f64) -> Option<Effort> {
-        let requests = requests.max(self.scout_requests(level));
+        let requests = (requests / self.requests_per_arrival(level)).max(self.scout_requests(level));
         let seconds = requests * self.seconds_per_request(level) + self.overhead_seconds(level);
         seconds.is_finite().then_some(Effort { level, requests, seconds })
     }
 
     /// Plans a visit towards `wanted` more requests. Returns `None` if not even a scout fits in the time.
     pub fn fit(self, level: usize, wanted: f64, seconds_left: f64) -> Option<PlannedVisit> {
-        let so_far = self.requests_at(level);
+        let so_far = self.requests_at(level) / self.requests_per_arrival(level);
         let scout = self.scout_requests(level);
         let mut requests = wanted.min(MOST_GROWTH * so_far).min(MOST_REQUESTS).max(scout);
         // A trace is replayed whole once a visit would cover much of it, or can get no longer.
@@ -259,7 +259,13 @@ impl<'a> Search<'a> {
 
     /// The number of misses at which a visit is left early, since its level is clearly overloaded.
     pub fn most_misses(self, visit: PlannedVisit) -> u64 {
-        SPARE_MISSES + (TIMES_THE_ALLOWED_MISSES * (1.0 - self.question.meet) * visit.requests as f64) as u64
+        let requests = visit.requests as f64 * self.requests_per_arrival(visit.level);
+        SPARE_MISSES + (TIMES_THE_ALLOWED_MISSES * (1.0 - self.question.meet) * requests) as u64
+    }
+
+    /// A level is judged by every turn of its conversations, and a visit is planned in whole ones.
+    fn requests_per_arrival(self, level: usize) -> f64 {
+        self.latest_visit_near(level).map_or(1.0, |visit| visit.requests() as f64 / visit.arrivals.max(1) as f64)
     }
 
     fn scout_requests(self, level: usize) -> f64 {
@@ -277,7 +283,7 @@ impl<'a> Search<'a> {
             return self.recorded_gap.unwrap_or(1.0) / self.question.levels[level];
         }
         let visit = self.latest_visit_near(level);
-        visit.map_or(0.0, |visit| visit.seconds / visit.requests().max(1) as f64)
+        visit.map_or(0.0, |visit| visit.seconds / visit.arrivals.max(1) as f64)
     }
 
     /// The time of a visit's warm-up and of its last response.

@@ -22,6 +22,8 @@ pub struct CapacityStanding {
     pub high: Option<f64>,
     /// The lowest load that the client could not send, if that stopped the search.
     pub client_limit: Option<f64>,
+    /// Whether the search ended because the server kept dying, or stayed down.
+    pub has_given_up_on_server: bool,
     /// The visited levels, in rising order.
     pub levels: Vec<LevelStanding>,
     pub visits: Vec<VisitSummary>,
@@ -75,7 +77,8 @@ impl CapacityStanding {
                 is_queue_growing: level.judgement.is_queue_growing,
             });
         }
-        let seconds_wanted = search.seconds_to_finish().filter(|_| !search.is_final(bracket));
+        let seconds_wanted =
+            search.seconds_to_finish().filter(|_| !search.is_final(bracket) && !record.has_given_up_on_server);
         Self {
             case: case.id,
             case_name: case.name.clone(),
@@ -83,6 +86,7 @@ impl CapacityStanding {
             low: bracket.low.map(value_of),
             high: high.map(value_of),
             client_limit: client_limit.map(value_of),
+            has_given_up_on_server: record.has_given_up_on_server,
             levels,
             visits: record.visits.clone(),
             spent,

@@ -9,7 +9,7 @@ use crate::campaign::RecordFault;
 use crate::campaign::capacity::RecordedVisit;
 use crate::campaign::evidence::ChunkLines;
 use crate::campaign::stream_progress::StreamProgress;
-use crate::format::{Commit, LevelVisit, Sample, SampleStatus};
+use crate::format::{Commit, LevelVisit, Sample};
 use crate::workload::{Portion, Spec};
 
 /// The code of the one warning that is about a visit's level, and not about its case.
@@ -42,13 +42,22 @@ impl Ledger {
         let mut progress = StreamProgress::new(Portion::of_visit(visit));
         progress.take(&samples, served)?;
         let is_whole = progress.check_is_whole(served, Duration::ZERO);
-        let has_lost_requests = is_whole.is_err() || samples.iter().any(|sample| sample.status == SampleStatus::Failed);
-        let was_broken_off = has_lost_requests && took >= Duration::from_millis(visit.time_limit_ms);
+        // The limit may have cut requests or conversations short, which would make the load lighter than it is.
+        let was_broken_off = took >= Duration::from_millis(visit.time_limit_ms);
+        let lost_the_server = outcome.failure.is_some();
 
         let search = self.planned_case_mut(id)?.1.search.as_mut().ok_or(not_searched)?;
-        let recorded = RecordedVisit { visit, samples: &samples, gaps_ns: &gaps_ns, warnings, ended, was_broken_off };
+        let recorded = RecordedVisit {
+            visit,
+            samples: &samples,
+            gaps_ns: &gaps_ns,
+            warnings,
+            ended,
+            was_broken_off,
+            lost_the_server,
+        };
         let misses = search.add_visit(recorded).misses;
-        if was_broken_off || outcome.failure.is_some() {
+        if was_broken_off || lost_the_server {
             Ok(())
         } else if misses >= visit.most_misses {
             progress.check_has_no_gap(served)

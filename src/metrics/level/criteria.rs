@@ -1,5 +1,7 @@
 //! What a case asks of each request, and how the requests of one visit fared by that.
 
+use std::collections::BTreeMap;
+
 use crate::format::metric::Metric;
 use crate::format::{Limit, RequestSample, Requirement, Sample, Setting, Statistic};
 use crate::metrics::request_tokens::MetricBasis;
@@ -31,9 +33,14 @@ pub struct VisitOutcomes {
     pub spans: Vec<[f64; 2]>,
     /// Whether most of that wait was the client's.
     pub is_late: Vec<bool>,
-    /// The seconds from the first request to the last, and from the first to the end of all.
+    /// The number of arrivals. A conversation is one, however many requests it has.
+    pub arrivals: u64,
+    /// Whether the server died or stopped answering.
+    pub lost_the_server: bool,
+    /// The seconds from the first arrival to the last, and from the first to the end of all.
     pub sending_seconds: f64,
     pub seconds: f64,
+    /// The mean time of a response or, for a conversation, of all its turns and pauses.
     pub mean_response_seconds: f64,
 }
 
@@ -66,7 +73,9 @@ impl Criteria {
         measured.sort_by_key(|(_, request)| due_ns(request));
 
         let mut visit = VisitOutcomes { strains: vec![Vec::new(); self.allowed.len()], ..VisitOutcomes::default() };
-        let mut response_times = Vec::new();
+        // For each arrival, when its first request was sent and when its last ended.
+        let mut stays = BTreeMap::new();
+        let mut last_ns = None;
         for (sample, request) in &measured {
             let without_objectives = if request.error.is_none() { 0.0 } else { f64::INFINITY };
             visit.strains[0].push(objective_strain(request, basis).unwrap_or(without_objectives));
@@ -80,10 +89,14 @@ impl Criteria {
             visit.waits.push(wait);
             visit.spans.push([due_ns(request), request.end_ns].map(ns_to_seconds));
             visit.is_late.push(was_held_up_by_client(request, wait, basis));
-            response_times.extend(seconds_between(Some(request.sent_ns), Some(request.end_ns)));
+            stays.entry((sample.round, request.index)).or_insert([request.sent_ns; 2])[1] = request.end_ns;
+            if request.turn.unwrap_or(1) == 1 {
+                last_ns = Some(due_ns(request));
+            }
         }
         let first_ns = measured.first().map(|(_, request)| due_ns(request));
-        let last_ns = measured.last().map(|(_, request)| due_ns(request));
+        let response_times = Vec::from_iter(stays.values().map(|[sent, end]| ns_to_seconds(end.saturating_sub(*sent))));
+        visit.arrivals = stays.len() as u64;
         visit.sending_seconds = seconds_between(first_ns, last_ns).unwrap_or(0.0);
         visit.seconds =
             seconds_between(first_ns, measured.iter().map(|(_, request)| request.end_ns).max()).unwrap_or(0.0);

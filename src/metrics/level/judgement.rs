@@ -95,9 +95,12 @@ impl LevelJudgement {
         let has_had_enough = requests as f64 >= fewest_requests && all_visits.len() as u64 >= demands.fewest_visits;
         let is_shown_to_meet = figures == Verdict::Pass && counts.iter().all(|count| count.is_shown_below());
 
-        let verdict = if may_fail && (by_misses || by_figure || (is_queue_growing && is_seen_whole)) {
+        let losses = all_visits.iter().filter(|visit| visit.lost_the_server).count();
+        let verdict = if losses >= FEWEST_VISITS_TO_FAIL {
+            LevelVerdict::Fails
+        } else if may_fail && (by_misses || by_figure || (is_queue_growing && is_seen_whole)) {
             if is_fault_of_client(visits) { LevelVerdict::ClientLimited } else { LevelVerdict::Fails }
-        } else if is_long_enough && has_had_enough && is_shown_to_meet {
+        } else if is_long_enough && has_had_enough && is_shown_to_meet && losses == 0 {
             LevelVerdict::Holds
         } else {
             LevelVerdict::Open
@@ -112,7 +115,8 @@ impl LevelJudgement {
             more_to_hold: None,
             more_to_fail: None,
         };
-        if is_queue_growing || figures == Verdict::Fail {
+        let has_just_lost_the_server = all_visits.last().is_some_and(|visit| visit.lost_the_server);
+        if is_queue_growing || figures == Verdict::Fail || has_just_lost_the_server {
             judgement.evidence = judgement.evidence.min(-EVIDENCE_OF_A_SIGN);
             judgement.more_to_fail = Some(requests as f64);
             return judgement;
@@ -120,8 +124,9 @@ impl LevelJudgement {
         let longer_visit = if is_long_enough { 0 } else { demands.lap.max(2 * longest.requests()) };
         let to_hold: Option<Vec<f64>> = counts.iter().map(|count| count.requests_to_show_below()).collect();
         let in_all = to_hold.map(|each| each.into_iter().fold(fewest_requests, f64::max));
-        judgement.more_to_hold =
-            in_all.map(|in_all| (in_all - requests as f64).max(least_more).max(longer_visit as f64));
+        judgement.more_to_hold = in_all
+            .filter(|_| losses == 0)
+            .map(|in_all| (in_all - requests as f64).max(least_more).max(longer_visit as f64));
 
         let to_fail = counts.iter().filter_map(|count| count.requests_to_show_above()).reduce(f64::min);
         // A queue that has not settled may yet turn out to grow, and the rest of a trace may be harder.
