@@ -43,7 +43,7 @@ def share_met(seed: int, rate: float) -> float:
 def main() -> None:
     confirmed = 0
     for seed in range(TRIALS):
-        answer = run(seed, f'budget "3m"; capacity "rate" from=4 meet="{MEET:.0%}"')["decisions"][0]
+        answer = run(seed, f'budget "2m"; capacity "rate" from=4 meet="{MEET:.0%}"')["decisions"][0]
         print(f"{answer['answer']} ({answer['seconds']:.0f} s)", flush=True)
         if answer["low"] and answer["high"]:
             at_low, beyond = share_met(seed + TRIALS, answer["low"]), share_met(seed + TRIALS, 1.3 * answer["high"])

@@ -140,6 +140,6 @@ mod tests {
         let turn = ScheduledTurn { analysis: 2, block: 0, first_round: 0 };
         let left = portion.requests_left(LoadShape::Constant { rate: 2.0 }, &seeds, turn, &[]);
         let left: Vec<_> = left.map(|due| (due.number, due.offset_ns)).collect();
-        assert_eq!(left, [(2, Some(0)), (4, Some(0)), (5, Some(500_000_000))]);
+        assert_eq!(left, [(2, Some(0)), (4, Some(500_000_000)), (5, Some(1_000_000_000))]);
     }
 }

@@ -80,7 +80,7 @@ fn each_layout_fixes_the_unit_of_its_times() {
         "{\"timestamp\":0,\"input_length\":30,\"output_length\":2}\n{\"timestamp\":90500,\"input_length\":50,\"output_length\":4}",
         "TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 23:59:00.2500000,30,2\r\n2023-11-17 00:00:30.7500000,50,4\r\n",
         "Timestamp,Model,Request tokens,Response tokens,Log Type\n5,ChatGPT,30,2,API log\n95.5,GPT-4,50,4,API log\n",
-        "\u{feff}time_s;prompt_tokens;gen_tokens\n0;30;2\n\n90,5;50;4\n",
+        "\u{feff}time_s;prompt_tokens;gen_tokens\n0;30;2\n\n90,5;5.0E+01;4\n",
     ];
     for layout in layouts {
         let listing = with_trace(&server, layout, "").plan("check p.kdl --json").exits(0).json();

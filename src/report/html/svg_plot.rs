@@ -147,7 +147,7 @@ impl Plot {
                 (scales.draw_level_mark(objective, "objective"))
             }
             @if let Some((x, label)) = &marks.upright {
-                (scales.draw_upright_mark(*x, label))
+                (scales.draw_upright_line(*x, label, Y_EXTENT.high_end + 12.0))
             }
             @for (series_number, series) in self.series.iter().enumerate() {
                 (self.draw_series(series, series_number, &scales))
@@ -290,12 +290,16 @@ impl PlotScales {
 
     /// Draws a dashed line from the x axis to the top of the grid, with a label at its foot.
     pub fn draw_upright_mark(&self, x: f64, label: &str) -> Markup {
+        self.draw_upright_line(x, label, GRID_BOTTOM - 6.0)
+    }
+
+    fn draw_upright_line(&self, x: f64, label: &str, label_baseline: f64) -> Markup {
         let x = self.x.position(x);
         // The label stands on the side that has room for it.
         let (class, label_x) = if x > WIDTH / 2.0 { ("end", x - 4.0) } else { ("", x + 4.0) };
         html! {
             path class="frontier" d=(format!("M{x} {GRID_BOTTOM}V{}", Y_EXTENT.high_end)) {}
-            text class=(class) x=(label_x) y=(GRID_BOTTOM - 6.0) { (label) }
+            text class=(class) x=(label_x) y=(label_baseline) { (label) }
         }
     }
 

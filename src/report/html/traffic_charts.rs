@@ -36,7 +36,12 @@ pub fn traffic_charts(case: &ReportedCase, place: &str) -> Vec<Markup> {
             vec![charts.line("", |period| Some(gauge(Metric::ServerKvUse)(period)? * 100.0))],
         ),
         charts.latency(Latency::TTFT, "by turn", (of_settings(), "turn"), &by_turn),
-        charts.latency(Latency::TTFT, "by prompt length", (of_settings(), "prompt tokens, up to twice"), &by_length),
+        charts.latency(
+            Latency::TTFT,
+            "by prompt length",
+            (of_settings(), "prompt tokens (the least of each group)"),
+            &by_length,
+        ),
     ];
     all.into_iter().flatten().collect()
 }

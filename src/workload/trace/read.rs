@@ -105,6 +105,7 @@ impl TraceRow {
 
     fn count(&self, column: &str) -> Result<u64, String> {
         let count = match self.required(column)? {
+            Value::String(cell) if cell.contains(['e', 'E']) => cell.parse().ok(),
             // A comma or a point before three digits may be a separator of thousands, so only `512.0` is let through.
             Value::String(cell) => cell.strip_suffix(".0").unwrap_or(cell).parse::<u32>().ok().map(f64::from),
             other => other.as_f64(),
