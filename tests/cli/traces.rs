@@ -64,7 +64,9 @@ fn prompts_have_the_recorded_lengths_and_share_exactly_the_recorded_blocks() {
     let prompts: Vec<Vec<&str>> = requests.iter().map(words_of).collect();
     assert_eq!(Vec::from_iter(prompts.iter().map(Vec::len)), [1100, 1300, 600, 40]);
     let shared_with_first = |other: usize| prompts[0].iter().zip(&prompts[other]).take_while(|(a, b)| a == b).count();
-    assert_eq!([1, 2, 3].map(shared_with_first), [1024, 512, 0]);
+    assert_eq!([1, 2].map(shared_with_first), [1024, 512]);
+    // There are few words that can open a prompt, so unrelated ones may have the first in common.
+    assert!(shared_with_first(3) <= 1);
 
     // The run holds the trace, so it can be repeated without the file.
     std::fs::remove_file(sandbox.path("trace.txt")).unwrap();
