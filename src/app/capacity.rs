@@ -48,7 +48,7 @@ pub fn capacity(options: &CapacityOptions, user: &dyn User) -> Result<PlanOr<(Re
 fn write_plan(options: &CapacityOptions, folder: &Path, user: &dyn User) -> Result<String> {
     let mut plan = PlanText::new("capacity", folder);
     plan.add_flags(&options.shared.settings, false, user)?;
-    if [Setting::SloTtft, Setting::SloTpot, Setting::SloResponse].iter().all(|slo| plan.value_of(*slo).is_none()) {
+    if Setting::OBJECTIVES.iter().all(|slo| plan.value_of(*slo).is_none()) {
         return Err(Error::invalid("a capacity needs an objective")
             .help("add --slo-ttft 500ms, --slo-tpot 50ms or --slo-response 10s"));
     }

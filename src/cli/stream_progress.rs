@@ -7,8 +7,7 @@ use crate::util::text;
 
 /// Gives the requests so far, and the figures of the latest period. Returns `None` before the first has ended.
 pub fn after_installment(installment: &Installment, ledger: &Ledger) -> Option<String> {
-    let launch = ledger.open_launches().find(|launch| launch.spec.id == installment.launch)?;
-    let case = launch.cases.iter().find(|case| case.outcome.case == installment.outcome.case)?;
+    let case = ledger.open_case(installment.launch, installment.outcome.case)?;
     let course = &case.totals.over_time;
     let (requests, latest) = course.so_far()?;
 

@@ -130,8 +130,7 @@ fn check_search(case: &mut WorkloadChecker<'_>, search: &CapacityLine) {
     let needs_more_than_samples = |metric: Metric| metric.is_of_launch() || metric == Metric::ChunkGapMs;
     let of_launch =
         requirements().find(|requirement| Metric::named(&requirement.metric).is_some_and(needs_more_than_samples));
-    let has_objective =
-        [Setting::SloTtft, Setting::SloTpot, Setting::SloResponse].iter().any(|slo| settings.get(*slo).is_some());
+    let has_objective = Setting::OBJECTIVES.iter().any(|slo| settings.get(*slo).is_some());
 
     let (message, help) = if !draft.workload.is_served() {
         (format!("the {} workload has no capacity", draft.workload), "use the synthetic, tasks or trace workload")

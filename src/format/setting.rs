@@ -271,6 +271,9 @@ settings! {
 }
 
 impl Setting {
+    /// The settings that limit how long a request may take.
+    pub const OBJECTIVES: [Self; 3] = [Self::SloTtft, Self::SloTpot, Self::SloResponse];
+
     pub fn name(self) -> &'static str {
         self.info().name
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::request_tokens::MetricBasis;
 use super::server_metrics::SERVER_GAUGES;
 use super::slices::{FEWEST_REQUESTS, Slice, SliceFigures};
-use super::stats::{mean, percentile};
+use super::stats::{mean, percentile_of_unsorted};
 use super::timeline::Timeline;
 use super::units::ns_to_seconds;
 use super::window::Window;
@@ -200,15 +200,10 @@ fn find_trend(values: &[f64]) -> Option<[f64; 2]> {
         }
     }
     let pairs = (count * (count - 1) / 2) as f64;
+    let median = |third: &[f64]| percentile_of_unsorted(third, 0.5);
     let [early, late] = [median(&values[..count / 3])?, median(&values[count - count / 3..])?];
     let is_large = (late - early).abs() >= LEAST_CHANGE_MS && early.max(late) >= early.min(late) * LEAST_RATIO;
     (is_large && agreement.abs() / pairs >= LEAST_AGREEMENT).then_some([early, late])
-}
-
-fn median(values: &[f64]) -> Option<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    percentile(&sorted, 0.5)
 }
 
 #[cfg(test)]

@@ -31,6 +31,13 @@ pub fn percentile(sorted: &[f64], share: f64) -> Option<f64> {
     Some(ranks.interpolate(sorted[ranks.below], sorted[ranks.above]))
 }
 
+/// Does as `percentile`, for values in any order.
+pub fn percentile_of_unsorted(values: &[f64], share: f64) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    percentile(&sorted, share)
+}
+
 /// Rounds to six significant digits. That loses far less than any noise, and keeps a number readable.
 pub fn round_to_six_digits(value: f64) -> f64 {
     format!("{value:.5e}").parse().unwrap_or(value)

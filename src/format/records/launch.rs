@@ -81,7 +81,7 @@ pub struct LevelVisit {
     pub numbers: Range<u64>,
     /// No further request is sent once this many have missed the objectives.
     pub most_misses: u64,
-    /// What is left of the phase's budget. A visit that takes this long is broken off, and shows nothing.
+    /// What is left of the case's part of the budget. A visit that takes this long is broken off, and shows nothing.
     pub time_limit_ms: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use super::VisitOutcomes;
 use super::misses::{equal_parts, share_of_variance_between_stretches};
-use crate::metrics::stats::{mean, percentile, sample_stddev};
+use crate::metrics::stats::{mean, percentile_of_unsorted, sample_stddev};
 
 /// The visit is divided into this many parts. The shorter waits of each show how long the queue stayed at least.
 const PARTS: usize = 12;
@@ -35,7 +35,8 @@ pub enum QueueState {
 
 pub fn queue_state(visit: &VisitOutcomes) -> QueueState {
     let parts = equal_parts(&visit.waits, PARTS);
-    let Some(short_waits) = parts.map(|part| percentile_of(part, SHORT_WAIT_SHARE)).collect::<Option<Vec<f64>>>()
+    let Some(short_waits) =
+        parts.map(|part| percentile_of_unsorted(part, SHORT_WAIT_SHARE)).collect::<Option<Vec<f64>>>()
     else {
         return QueueState::Unsettled;
     };
@@ -49,7 +50,7 @@ pub fn queue_state(visit: &VisitOutcomes) -> QueueState {
         let is_sure = rise > least_change && mean_step > SURE_RISE * standard_error;
         return if is_sure { QueueState::Growing } else { QueueState::Unsettled };
     }
-    let [short, long] = [0.1, 0.9].map(|share| percentile_of(&visit.waits, share).unwrap_or(0.0));
+    let [short, long] = [0.1, 0.9].map(|share| percentile_of_unsorted(&visit.waits, share).unwrap_or(0.0));
     let hardly_queues = long - short <= least_change.max(LEAST_SWING * visit.sending_seconds);
     if hardly_queues || share_of_variance_between_stretches(&visit.waits) <= MOST_VARIANCE_BETWEEN_STRETCHES {
         QueueState::Steady
@@ -77,10 +78,4 @@ pub fn requests_for_a_fair_sample(visit: &VisitOutcomes) -> f64 {
 /// The variance over the square of the mean, which is 0 for even gaps and 1 for Poisson arrivals.
 fn relative_variance(values: &[f64]) -> Option<f64> {
     Some((sample_stddev(values)? / mean(values).filter(|mean| *mean > 0.0)?).powi(2))
-}
-
-fn percentile_of(values: &[f64], share: f64) -> Option<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    percentile(&sorted, share)
 }
