@@ -32,3 +32,5 @@ def check(options, raw):
     ratio = large["wall_s"] / small["wall_s"]
     verdict = f"{shown(ratio)} times as long", f"at most {TENFOLD_LIMIT}", ratio <= TENFOLD_LIMIT
     yield Row(f"`plan check`, {sizes[1]:,} cases", figure(large), "", *verdict)
+    work, peak_mb = f"`plan check`, {sizes[1]:,} cases: peak memory", large["peak_mb"]
+    yield Row(work, shown(peak_mb, " MB"), target="under 250 MB", met=peak_mb < 250)

@@ -52,14 +52,3 @@ def client(options, raw):
         # One stream has no target for TTFT.
         raw[streams] = interleaved(trials, options.repeats if streams > 1 else 1)
         yield from compared(streams, medians(raw[streams]), streams > 1, streams == levels[-1])
-
-
-def crowd(options, raw):
-    streams, rounds, tokens = (256, 1, 20) if options.quick else (4096, 3, 100)
-    raw |= trial(partial(load_tools.plan, options.plan, tokenizer=False), streams, rounds, tokens)
-    figure = (
-        f"{raw['requests']:,} requests, {raw['most_in_flight']:,} at once; {shown(raw['cpu_s'])} s of CPU, "
-        f"{shown(raw['peak_mb'])} MB; TTFT {shown(raw['ttft_error_ms'])} ms above the truth, "
-        f"{shown(raw['first_late_ms'])} ms of lateness in the server"
-    )
-    yield Row(f"{streams:,} streams", figure, target="all complete", met=raw["most_in_flight"] == streams)

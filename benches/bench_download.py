@@ -90,6 +90,6 @@ def download(options, raw):
         f"{shown(after['cpu_s'])} s of CPU in {shown(after['wall_s'])} s",
         f"its SHA-256 alone {shown(whole['cpu_s'])} s of CPU",
         f"{shown(ratio)} of that",
-        "under 1: hashed as it arrives",
-        ratio < 1,
+        "under 0.2",
+        ratio < 0.2,
     )

@@ -1,21 +1,21 @@
 """What running under plan costs a real llama-bench that has a thread on every CPU."""
 
 import json
-import math
 import os
+import random
 import shutil
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
-from figures import Row, interleaved, shown
+from figures import Row, shown
 from processes import CPUS, ROOT, TARGET, cpu_seconds, descendants, measure, started
 from runs import launch_starts, only_case, timed_run
+from sequential import ratio_interval
 
 REAL = ROOT / "tests/fixtures"
-# Student's t for a 95% interval, by the number of pairs.
-T_95 = {2: 12.706, 12: 2.201}
+LARGEST_EFFECT = 0.02
 
 
 def real_plan(repetitions):
@@ -52,7 +52,8 @@ def telemetry(options, raw):
 
 
 def rate(options, raw):
-    pairs, repetitions = (2, 1) if options.quick else (12, 3)
+    """Measures pairs until each rate's interval is within the largest effect or beyond it, or the time is up."""
+    budget_s, repetitions = (20, 1) if options.quick else (1200, 3)
     file = real_plan(repetitions)
 
     def under_plan():
@@ -69,17 +70,26 @@ def rate(options, raw):
     # Not counted: it gives the command, and warms the page cache.
     under_plan()
     (start,) = launch_starts()
-    raw |= interleaved({"plan": under_plan, "bare": bare}, pairs)
-    for test in ["prefill", "decode"]:
-        ours, theirs = ([trial[test] for trial in trials] for trials in raw.values())
-        logs = [math.log(one / other) for one, other in zip(ours, theirs)]
-        margin = T_95[pairs] * statistics.stdev(logs) / math.sqrt(pairs)
-        low, middle, high = (math.exp(statistics.mean(logs) + side * margin) for side in (-1, 0, 1))
+    sides, order, began = {"plan": under_plan, "bare": bare}, random.Random(0), time.monotonic()
+    raw |= {side: [] for side in sides}
+    interval = lambda test: ratio_interval([ours[test] / theirs[test] for ours, theirs in zip(*raw.values())])
+    is_within = lambda low, _, high: 1 - LARGEST_EFFECT <= low and high <= 1 + LARGEST_EFFECT
+    is_beyond = lambda low, _, high: high < 1 - LARGEST_EFFECT or 1 + LARGEST_EFFECT < low
+    while True:
+        for side in order.sample(list(sides), 2):
+            raw[side].append(sides[side]())
+        intervals = {test: interval(test) for test in ["prefill", "decode"]}
+        if all(intervals.values()):
+            is_decided = all(is_within(*ends) or is_beyond(*ends) for ends in intervals.values())
+            if is_decided or time.monotonic() - began > budget_s:
+                break
+    for test, (low, middle, high) in intervals.items():
+        ours, theirs = (statistics.geometric_mean(trial[test] for trial in trials) for trials in raw.values())
         yield Row(
-            f"llama-bench's {test} rate, {pairs} pairs",
-            shown(statistics.geometric_mean(ours), " tok/s"),
-            f"bare {shown(statistics.geometric_mean(theirs))} tok/s",
-            f"{middle:.3f}, 95% interval {low:.3f} to {high:.3f}",
-            "the interval holds 1",
-            low <= 1 <= high,
+            f"llama-bench's {test} rate, {len(raw['plan'])} pairs",
+            shown(ours, " tok/s"),
+            f"bare {shown(theirs)} tok/s",
+            f"{middle:.3f}, from {low:.3f} to {high:.3f}",
+            f"within {LARGEST_EFFECT:.0%}",
+            is_within(low, middle, high),
         )

@@ -9,7 +9,7 @@ from figures import say
 from processes import OUT, run
 
 # model-signing imports pyOpenSSL and certifi without declaring them.
-PACKAGES = {"aiperf": "0.13.0", "llama-benchy": "0.4.0", "model-signing": "1.1.1", "pyOpenSSL": "26.5.1", "certifi": "2026.10.19.post1"}
+PACKAGES = {"aiperf": "0.13.0", "guidellm": "0.8.1", "llama-benchy": "0.4.0", "model-signing": "1.1.1", "pyOpenSSL": "26.5.1", "certifi": "2026.10.19.post1"}
 TOKENIZER, REVISION = "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 HUB_CACHE = OUT / "hub"
 GIVEN = os.environ.get("BENCH_PEERS")

@@ -21,11 +21,12 @@ from pathlib import Path
 
 import peers
 from bench_check import check
-from bench_client import client, crowd
+from bench_client import client
 from bench_download import download
 from bench_effect import rate, telemetry
 from bench_hashing import first_hash, recheck
 from bench_launch import launch
+from bench_reading import reading
 from bench_records import records, tenfold
 from bench_shapes import shapes
 from figures import Row, markdown, say
@@ -33,7 +34,7 @@ from processes import CPUS, OUT, run
 
 BENCHMARKS = {
     benchmark.__name__.replace("_", "-"): benchmark
-    for benchmark in [client, shapes, crowd, first_hash, download, recheck, telemetry, rate, launch, check, records, tenfold]
+    for benchmark in [client, shapes, reading, first_hash, download, recheck, telemetry, rate, launch, check, records, tenfold]
 }
 # Debian's package for each program, and the benchmarks that need it.
 PROGRAMS = {
@@ -49,6 +50,7 @@ def parse():
     parser.add_argument("names", metavar="NAME", nargs="*", help=f"{', '.join(BENCHMARKS)}; all unless given")
     parser.add_argument("--quick", action="store_true", help="small sizes, which only show that the benchmarks work")
     parser.add_argument("--repeats", type=int, metavar="N", help="trials for each median: 3, or 1 with --quick")
+    parser.add_argument("--skip-guidellm", action="store_true", help="leave out the slowest peer, which takes 6 GB")
     parser.add_argument("--keep", action="store_true", help="leave the plans, models and runs, to profile with")
     options = parser.parse_intermixed_args()
     options.names = options.names or list(BENCHMARKS)

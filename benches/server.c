@@ -2,8 +2,9 @@
 //
 // Usage: server FIRST_TOKEN_NS GAP_NS PROMPT_TOKENS
 //
-// It prints its port, serves until its stdin ends, and then prints as JSON how late it was.
-// Deadlines count from the kernel's stamp on a request's last byte, so a wait to be read does not move them.
+// It prints its port, serves until its stdin ends, and then prints as JSON how late it was, and the true times to first
+// token: from the kernel's stamp on a request's last byte until the token was written. Deadlines count from that stamp
+// too, so a wait to be read does not move them.
 
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -22,6 +23,10 @@
 enum { MOST_SOCKETS = 1 << 14, MOST_BYTES = 1 << 15, MOST_TOKENS = 256, QUEUE = 2 * MOST_SOCKETS };
 // Waking from sleep can take this long in a virtual machine, so the last of a wait is spent polling.
 enum { SPIN_NS = 250000 };
+// Real servers do some work for each connection. This is about what it takes to start a thread.
+enum { ACCEPT_NS = 50000 };
+// The true time to first token is kept of this many requests.
+enum { MOST_TIMED = 1 << 16 };
 
 #define CHUNK "data: {\"id\":\"c\",\"object\":\"chat.completion.chunk\",\"created\":0,\"model\":\"scripted\",\"choices\":"
 #define TOKEN CHUNK "[{\"index\":0,\"delta\":{\"content\":\" the\"},\"finish_reason\":%s}]}\n\n"
@@ -46,7 +51,7 @@ static struct lateness {
     int64_t count, sum, most;
 } of_first, of_any;
 
-static int64_t first_ns, gap_ns;
+static int64_t first_ns, gap_ns, true_ttft[MOST_TIMED], timed, accepted;
 static long prompt_tokens, streams, request_bytes, dropped, unstamped, in_flight, most_in_flight;
 
 static void require(bool condition, const char *what) {
@@ -128,7 +133,11 @@ static void send_tokens(int socket) {
         sprintf(event, USAGE, prompt, stream->tokens, prompt + stream->tokens);
         end = add_chunk(add_chunk(add_chunk(end, event), "data: [DONE]\n\n"), "");
     }
+    // Read before the write, so that a client's error is never understated.
+    int64_t writing = now();
     if (!transmit(socket, bytes, end - bytes)) return;
+    if (from == 0 && stream->tokens > 1 && timed < MOST_TIMED)
+        true_ttft[timed++] = writing - (stream->first_due - first_ns);
     // Read after the write, by which time loopback has delivered it: lateness is never understated.
     int64_t written = now();
     for (long token = from; token < to && stream->tokens > 1; token++) {
@@ -157,7 +166,9 @@ static void answer(int socket, const char *body, int64_t arrived) {
     const char *streamed = after(body, "\"stream\""), *limit = after(body, "\"max_tokens\"");
     if (!limit) limit = after(body, "\"max_completion_tokens\"");
     long tokens = limit ? atol(limit) : 0;
-    if (stream->request == strstr(stream->request, "GET /v1/models "))
+    if (stream->request == strstr(stream->request, "GET /health "))
+        send_whole(socket, "200 OK", "{}");
+    else if (stream->request == strstr(stream->request, "GET /v1/models "))
         send_whole(socket, "200 OK", "{\"data\":[{\"id\":\"scripted\"}]}");
     else if (stream->request != strstr(stream->request, "POST /v1/chat/completions "))
         send_whole(socket, "404 Not Found", "{}");
@@ -233,10 +244,38 @@ static int listen_on_loopback(void) {
     return listener;
 }
 
+static void accept_one(int poller, int listener) {
+    int socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
+    require(socket >= 0 || errno != EMFILE, "cannot accept");
+    if (socket < 0) return;
+    accepted++;
+    watch(poller, socket);
+    for (int64_t began = now(); now() - began < ACCEPT_NS;) {
+    }
+}
+
 static double mean(double sum, double count) { return count ? sum / count : 0; }
 
+static int compare(const void *left, const void *right) {
+    int64_t difference = *(const int64_t *)left - *(const int64_t *)right;
+    return (difference > 0) - (difference < 0);
+}
+
+// It interpolates between ranks, as the clients do.
+static double p99(int64_t *values, long count) {
+    if (count < 2) return count ? values[0] : 0;
+    qsort(values, count, sizeof *values, compare);
+    double rank = 0.99 * (count - 1);
+    long below = rank;
+    return values[below] + (values[below + 1] - values[below]) * (rank - below);
+}
+
 static void report(void) {
-    printf("{\"streams\":%ld,\"most_in_flight\":%ld,\"dropped\":%ld,\"unstamped\":%ld,\"request_bytes\":%.1f,", streams,
+    double sum = 0;
+    for (long index = 0; index < timed; index++) sum += true_ttft[index];
+    printf("{\"true_mean_ms\":%.6f,\"true_p99_ms\":%.6f,\"connections\":%ld,", mean(sum, timed) / 1e6,
+           p99(true_ttft, timed) / 1e6, (long)accepted);
+    printf("\"streams\":%ld,\"most_in_flight\":%ld,\"dropped\":%ld,\"unstamped\":%ld,\"request_bytes\":%.1f,", streams,
            most_in_flight, dropped, unstamped, mean(request_bytes, streams));
     printf("\"first_late_ms\":%.6f,\"late_ms\":%.6f,\"most_late_ms\":%.6f}\n", mean(of_first.sum, of_first.count) / 1e6,
            mean(of_any.sum, of_any.count) / 1e6, of_any.most / 1e6);
@@ -262,8 +301,7 @@ int main(int argc, char **argv) {
             int ready = events[index].data.fd;
             if (ready == STDIN_FILENO) return report(), 0;
             if (ready == listener) {
-                for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) watch(poller, socket);
-                require(errno != EMFILE, "cannot accept");
+                accept_one(poller, listener);
             } else if (ready != timer) {
                 receive(ready);
             }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::ChainEnd;
 use super::envelope::Envelope;
 use super::line::UnhashedLine;
-use super::reader::LINE_LIMIT;
+use super::read_ahead::LINE_LIMIT;
 use crate::format::Record;
 use crate::util::{Context, Error, Result, Sha256, text};
 

@@ -4,6 +4,7 @@ mod chain_writer;
 mod envelope;
 mod folder;
 mod line;
+mod read_ahead;
 mod reader;
 mod run_writer;
 mod search;

@@ -4,24 +4,16 @@
 //! such as the end of a launch or the seal, makes the records before it count, and is written once they are on disk.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::envelope::Envelope;
-use super::line;
+use super::read_ahead::{ExaminedLine, LINE_LIMIT, LineContent, ReadAhead};
 use crate::format::{CitedFiles, NEWEST_RUN_FORMAT, Record, check_format, is_understood};
 use crate::util::{Context, Error, Result, Sha256, text};
 
-/// The most bytes that a line may have. The longest real one, a start record with 200,000 cases, takes 13 MiB.
-pub(super) const LINE_LIMIT: u64 = 32 << 20;
-
-const BUFFER_BYTES: usize = 256 << 10;
-
 pub struct ChainReader {
     path: PathBuf,
-    source: BufReader<File>,
-    /// The line that was read last, without its newline.
-    line: Vec<u8>,
+    lines: ReadAhead,
     /// How far the chain has been read and found good.
     pub end: ChainEnd,
 }
@@ -60,38 +52,30 @@ pub enum NextLine {
     Broken(String),
 }
 
-/// A line that has the right hash and the right place in the chain, before its record is parsed.
-struct LinkedLine<'a> {
-    hash: Sha256,
-    json: &'a str,
-    envelope: Envelope,
-}
-
 impl ChainReader {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).cannot("read", path)?;
-        let source = BufReader::with_capacity(BUFFER_BYTES, file);
-        Ok(Self { path: path.to_owned(), source, line: Vec::new(), end: ChainEnd::EMPTY })
+        let lines = File::open(path).and_then(ReadAhead::new).cannot("read", path)?;
+        Ok(Self { path: path.to_owned(), lines, end: ChainEnd::EMPTY })
     }
 
     /// Reads and checks the next line. A bad line is returned as `Broken` or `Torn`. This fails only if the file cannot
     /// be read, or needs a later release of `plan`.
     pub fn next(&mut self) -> Result<NextLine> {
-        let length = self.read_line()?;
-        if self.line.last() != Some(&b'\n') {
-            return Ok(match length {
-                0 => NextLine::End,
-                LINE_LIMIT => NextLine::Broken("it is longer than 32 MiB".to_owned()),
-                _ => NextLine::Torn,
+        let Some(line) = self.read_line()? else { return Ok(NextLine::End) };
+        if !line.has_newline {
+            let is_too_long = line.length == LINE_LIMIT;
+            return Ok(if is_too_long {
+                NextLine::Broken("it is longer than 32 MiB".to_owned())
+            } else {
+                NextLine::Torn
             });
         }
-        self.line.pop();
-        if self.line.contains(&0) {
-            return self.classify_line_with_zeros();
+        let linked = line.content.and_then(|content| self.check_link(content));
+        if line.has_zeros {
+            return self.classify_line_with_zeros(linked.err().unwrap_or_else(|| "it holds a zero byte".to_owned()));
         }
-
-        let LinkedLine { hash, json, envelope } = match self.check_link() {
-            Ok(linked) => linked,
+        let LineContent { hash, envelope, record } = match linked {
+            Ok(content) => content,
             Err(fault) => return Ok(NextLine::Broken(fault)),
         };
         // The hash is checked first, so that a damaged format number is reported as damage and not as a later release.
@@ -99,50 +83,41 @@ impl ChainReader {
         let (Some(kind), Some(time)) = (envelope.kind, envelope.time) else {
             return Ok(NextLine::Broken("it has no type or no time".to_owned()));
         };
-        let record = match Record::parse(&kind, json) {
+        let record = match record {
             Ok(record) => record,
             Err(cause) => return Ok(NextLine::Broken(format!("it is not a valid {kind} record: {cause}"))),
         };
-        self.end = ChainEnd { seq: self.end.seq + 1, hash, offset: self.end.offset + length };
+        self.end = ChainEnd { seq: self.end.seq + 1, hash, offset: self.end.offset + line.length };
         Ok(NextLine::Entry(ChainEntry { kind, time, files: envelope.files, record }))
     }
 
-    /// Replaces `self.line` with the next line and its newline, and returns its length, which is 0 at the end of the
-    /// file. It reads at most `LINE_LIMIT` bytes, so the newline is absent if the line is too long or was cut short.
-    fn read_line(&mut self) -> Result<u64> {
-        self.line.clear();
-        let mut limited = self.source.by_ref().take(LINE_LIMIT);
-        let length = limited.read_until(b'\n', &mut self.line).cannot("read", &self.path)?;
-        Ok(length as u64)
+    fn read_line(&mut self) -> Result<Option<ExaminedLine>> {
+        self.lines.next().cannot("read", &self.path)
     }
 
-    /// Decides whether the current line, which holds zero bytes, is `Torn` or `Broken`, by reading on in the file.
+    /// Decides whether a line that holds zero bytes is `Torn` or `Broken`, by reading on in the file.
     ///
     /// Pages that a crash kept from being written read as zeros, so such a line is torn. But if a committing record
     /// follows, the line was already on the disk, and its zeros are damage.
-    fn classify_line_with_zeros(&mut self) -> Result<NextLine> {
-        let fault = self.check_link().err().unwrap_or_else(|| "it holds a zero byte".to_owned());
-        while self.read_line()? > 0 {
-            if !self.line.contains(&0) && is_committing_record(&self.line) {
+    fn classify_line_with_zeros(&mut self, fault: String) -> Result<NextLine> {
+        while let Some(later) = self.read_line()? {
+            if later.is_committing && !later.has_zeros {
                 return Ok(NextLine::Broken(fault));
             }
         }
         Ok(NextLine::Torn)
     }
 
-    /// Checks the current line's own hash, its JSON, its sequence number, and that it cites the line before.
-    fn check_link(&self) -> std::result::Result<LinkedLine<'_>, String> {
-        let hash = line::check_hash(&self.line)?;
-        let json = str::from_utf8(&self.line).map_err(|_| "it is not UTF-8")?;
-        let envelope: Envelope = serde_json::from_str(json).map_err(|cause| format!("it is not valid: {cause}"))?;
-        match (envelope.seq, envelope.prev) {
+    /// Checks a line's sequence number, and that it cites the line before.
+    fn check_link(&self, content: LineContent) -> std::result::Result<LineContent, String> {
+        match (content.envelope.seq, content.envelope.prev) {
             (Some(seq), _) if seq != self.end.seq => {
                 Err(format!("it has seq {seq}: a line was dropped, added or moved"))
             }
             (Some(_), Some(prev)) if prev != self.end.hash => {
                 Err(format!("its prev is {prev}, but the record before it has the hash {}", self.end.hash))
             }
-            (Some(_), Some(_)) => Ok(LinkedLine { hash, json, envelope }),
+            (Some(_), Some(_)) => Ok(content),
             _ => Err("it has no seq or no prev".to_owned()),
         }
     }
@@ -170,10 +145,4 @@ impl ChainReader {
             None => Ok(()),
         }
     }
-}
-
-/// Whether the line names a committing type. It is only searched as text, since the chain before it is broken.
-fn is_committing_record(line: &[u8]) -> bool {
-    let line = String::from_utf8_lossy(line);
-    Record::COMMITTING_KINDS.iter().any(|kind| line.contains(&format!("\"type\":\"{kind}\"")))
 }

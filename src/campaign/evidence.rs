@@ -2,10 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
+
 use crate::engine;
 use crate::format::metric::Metric;
 use crate::format::{CaseConfig, ChunkTimes, CitedFiles, LaunchStart, RequestSample, Sample};
+use crate::metrics::GapCounts;
 use crate::util::{Sha256, text};
+
+/// The chunk times of this many requests are read by one core. A run that is under way seldom has more at a time, so
+/// it takes no further cores from its engine.
+const REQUESTS_FOR_A_CORE: usize = 2048;
+const REQUESTS_AT_ONCE: usize = 16 * REQUESTS_FOR_A_CORE;
 
 /// Why a record cannot be right, as a clause about that record, such as "it comes after the seal".
 pub type RecordFault = String;
@@ -59,26 +67,25 @@ pub struct ChunkLines {
 }
 
 impl ChunkLines {
-    /// Takes the next line for each request among the samples, and fails if the two disagree. Returns the nanoseconds
+    /// Takes the next line for each request among the samples, and fails if the two disagree. Returns the gaps
     /// between the chunks of the measured requests that worked.
-    pub fn take_gaps(&mut self, samples: &[Sample]) -> Result<Vec<u64>, RecordFault> {
-        let mut lines = serde_json::Deserializer::from_slice(&self.content[self.offset..]).into_iter::<ChunkTimes>();
-        let mut gaps_ns = Vec::new();
-        for sample in samples {
-            let Some(request) = sample.request() else { continue };
-            let times = match lines.next() {
-                Some(Ok(times)) if times_agree(&times, sample, request) => times,
-                _ => {
-                    let (index, round) = (request.index, sample.round);
-                    return Err(format!("its chunk times do not agree with request {index} of round {round}"));
-                }
-            };
-            if !sample.warmup && request.error.is_none() {
-                gaps_ns.extend(times.offsets_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])));
+    pub fn take_gaps(&mut self, samples: &[Sample]) -> Result<GapCounts, RecordFault> {
+        let mut counts = GapCounts::default();
+        for batch in samples.chunks(REQUESTS_AT_ONCE) {
+            let mut requests = Vec::with_capacity(batch.len());
+            for sample in batch {
+                let Some(request) = sample.request() else { continue };
+                let rest = &self.content[self.offset..];
+                let line = &rest[..memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1)];
+                self.offset += line.len();
+                requests.push((line, sample, request));
+            }
+            let gaps_by_task: Vec<_> = requests.par_chunks(REQUESTS_FOR_A_CORE).map(read_gaps).collect();
+            for gaps in gaps_by_task {
+                counts.add_all(&gaps?);
             }
         }
-        self.offset += lines.byte_offset();
-        Ok(gaps_ns)
+        Ok(counts)
     }
 
     /// Fails if any line has not been taken.
@@ -88,6 +95,21 @@ impl ChunkLines {
         }
         Err("its chunk times have more lines than it has requests".to_owned())
     }
+}
+
+/// Holds each line against its request, and counts the gaps of the measured requests that worked.
+fn read_gaps(requests: &[(&[u8], &Sample, &RequestSample)]) -> Result<GapCounts, RecordFault> {
+    let mut gaps_ns = Vec::new();
+    for (line, sample, request) in requests {
+        let Some(times) = serde_json::from_slice(line).ok().filter(|times| times_agree(times, sample, request)) else {
+            let (index, round) = (request.index, sample.round);
+            return Err(format!("its chunk times do not agree with request {index} of round {round}"));
+        };
+        if !sample.warmup && request.error.is_none() {
+            gaps_ns.extend(times.offsets_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])));
+        }
+    }
+    Ok(GapCounts::of(gaps_ns))
 }
 
 /// Whether the chunk times are those of this request, with its number of chunks and every time at which it says that

@@ -296,12 +296,12 @@ impl OpenCase {
         outcome: &CaseOutcome,
         chunks: Option<&mut ChunkLines>,
     ) -> Result<(), RecordFault> {
-        let gaps_ns = chunks.map(|chunks| chunks.take_gaps(&self.uncommitted)).transpose()?;
+        let gaps = chunks.map(|chunks| chunks.take_gaps(&self.uncommitted)).transpose()?;
         let mut samples = std::mem::take(&mut self.uncommitted);
         if let Some(analysis) = self.older_analysis {
             samples = samples.iter().map(|sample| sample.as_of_analysis(analysis)).collect();
         }
-        self.totals.add(&samples, &gaps_ns.unwrap_or_default());
+        self.totals.add(&samples, &gaps.unwrap_or_default());
         if let (Some(stream), Some(served)) = (&mut self.stream, self.workload.served()) {
             stream.take(&samples, served)?;
             self.totals.compact();

@@ -7,7 +7,7 @@ use super::output;
 use super::shared_args::PlanArgs;
 use super::terminal::Terminal;
 use crate::app::{self, CheckOptions};
-use crate::util::{Exit, Result, text};
+use crate::util::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
@@ -37,9 +37,9 @@ pub fn run(args: CheckArgs) -> Result<Exit> {
     let checked = app::check(&options, &Terminal::new())?;
     let listing = CheckListing::new(&checked);
     if args.json {
-        output::print(&text::to_pretty_json(&listing))?;
+        output::print_json(&listing)?;
     } else {
-        output::print(&text::printable(&listing.to_string()))?;
+        output::print_escaped(&listing)?;
     }
     Ok(Exit::Ok)
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::app::CheckedPlan;
-use crate::format::{Case, CaseId, CaseKey, GraphStep, InputName, Question, Settings, StepAction, Stored, Warning};
+use crate::format::{Case, CaseId, CaseKey, GraphStep, InputName, Question, Settings, StepAction, Warning};
 use crate::util::{Sha256, text};
 use crate::workload::trace::TraceSummary;
 
@@ -22,13 +22,16 @@ pub struct CheckListing<'a> {
     host_name: &'a str,
     /// The digest of the graph.
     digest: Sha256,
-    cases: Vec<ListedCase<'a>>,
+    cases: ListedCases<'a>,
     skipped: Vec<ListedSkip<'a>>,
     steps: &'a [GraphStep],
     questions: &'a [Question],
     downloads: Vec<ListedDownload<'a>>,
     warnings: &'a [Warning],
 }
+
+/// The cases that would be measured. There may be very many, so each is described only as it is written.
+struct ListedCases<'a>(&'a CheckedPlan);
 
 /// A case that would be measured.
 #[derive(Serialize)]
@@ -78,18 +81,12 @@ struct ListedDownload<'a> {
 impl<'a> CheckListing<'a> {
     /// Sorts the plan's cases into those to measure and those to skip, and lists what must be fetched.
     pub fn new(checked: &'a CheckedPlan) -> Self {
-        let digest = Stored::new(&checked.graph).digest();
-        let mut cases = Vec::new();
+        let digest = Sha256::of_json(&checked.graph);
         let mut skipped = Vec::new();
         for case in &checked.graph.cases {
-            match &case.skipped {
-                None => cases.push(ListedCase::new(case, checked)),
-                Some(reason) => skipped.push(ListedSkip {
-                    name: &case.name,
-                    phase: &case.key.phase,
-                    settings: &case.config.settings,
-                    reason,
-                }),
+            if let Some(reason) = &case.skipped {
+                let (name, phase) = (&case.name, &case.key.phase);
+                skipped.push(ListedSkip { name, phase, settings: &case.config.settings, reason });
             }
         }
         let mut downloads = Vec::new();
@@ -105,13 +102,25 @@ impl<'a> CheckListing<'a> {
             campaign: &checked.campaign,
             host_name: &checked.host.name,
             digest,
-            cases,
+            cases: ListedCases(checked),
             skipped,
             steps: &checked.graph.steps,
             questions: &checked.graph.questions,
             downloads,
             warnings: &checked.warnings,
         }
+    }
+}
+
+impl ListedCases<'_> {
+    fn iter(&self) -> impl Iterator<Item = ListedCase<'_>> {
+        self.0.graph.cases.iter().filter(|case| case.skipped.is_none()).map(|case| ListedCase::new(case, self.0))
+    }
+}
+
+impl Serialize for ListedCases<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
     }
 }
 
@@ -146,8 +155,10 @@ impl<'a> ListedCase<'a> {
 /// Writes the cases, the skipped cases and the downloads, and then the totals and the graph's digest.
 impl fmt::Display for CheckListing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for case in &self.cases {
+        let mut case_count = 0;
+        for case in self.cases.iter() {
             write!(f, "{case}")?;
+            case_count += 1;
         }
         for case in &self.skipped {
             writeln!(f, "{}\n    skipped: {}", case.name, case.reason)?;
@@ -164,7 +175,7 @@ impl fmt::Display for CheckListing<'_> {
             writeln!(f, "{download}")?;
         }
 
-        write!(f, "{} on {}: {}", self.campaign, self.host_name, text::counted(self.cases.len(), "case"))?;
+        write!(f, "{} on {}: {}", self.campaign, self.host_name, text::counted(case_count, "case"))?;
         if !self.skipped.is_empty() {
             write!(f, " ({} more skipped)", self.skipped.len())?;
         }

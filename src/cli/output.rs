@@ -2,10 +2,13 @@
 //!
 //! Nothing here panics on a closed pipe. Messages may quote a stranger's text, so their control codes are escaped.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Serialize;
 
 use crate::archive::RunFolder;
 use crate::util::{Context, Error, Result, files, text};
@@ -30,6 +33,33 @@ pub fn is_quiet() -> bool {
 /// Writes a result to stdout, exactly as it is given.
 pub fn print(content: &str) -> Result<()> {
     print_to(None, content)
+}
+
+/// Writes a result to stdout as indented JSON, without holding its text in memory.
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    stream_to(None, |writer| {
+        let written = serde_json::to_writer_pretty(&mut *writer, value).map_err(io::Error::from);
+        written.and_then(|()| writeln!(writer)).cannot("write to", Path::new(STDOUT_NAME))
+    })
+}
+
+/// Writes a result to stdout with its control codes escaped, without holding its text in memory.
+pub fn print_escaped(content: &impl fmt::Display) -> Result<()> {
+    stream_to(None, |writer| write!(writer, "{}", Escaped(content)).cannot("write to", Path::new(STDOUT_NAME)))
+}
+
+struct Escaped<T>(T);
+
+impl<T: fmt::Display> fmt::Display for Escaped<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::write(&mut Escaped(f), format_args!("{}", self.0))
+    }
+}
+
+impl fmt::Write for Escaped<&mut fmt::Formatter<'_>> {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        self.0.write_str(&text::printable(piece))
+    }
 }
 
 /// Writes a result to `file`, or to stdout if that is `None`.

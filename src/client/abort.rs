@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::watch;
 
 use super::RequestError;
@@ -38,18 +39,24 @@ impl AbortSignal {
         timeout: Duration,
         work: impl Future<Output = Result<T, RequestError>>,
     ) -> Result<T, RequestError> {
-        let mut state = self.0.subscribe();
+        // Work is polled for every chunk. This set polls its one member only when that has been woken, so that threads
+        // do not take turns at the signal's lock.
+        let mut interruption = FuturesUnordered::from_iter([self.interruption(timeout)]);
         tokio::select! {
             // Work that has ended keeps its result, even if the time is up too.
             biased;
             result = work => result,
+            Some(error) = interruption.next() => Err(error),
+        }
+    }
+
+    /// Waits until the signal is raised or `timeout` has passed, and says which.
+    async fn interruption(&self, timeout: Duration) -> RequestError {
+        let mut state = self.0.subscribe();
+        match tokio::time::timeout(timeout, state.wait_for(Option::is_some)).await {
             // `raised` holds the state's lock. Taking that again here would deadlock with another `raise`.
-            raised = state.wait_for(Option::is_some) => {
-                Err(raised.ok().and_then(|reason| reason.clone()).unwrap_or_default().into())
-            }
-            () = tokio::time::sleep(timeout) => {
-                Err(format!("{TIMED_OUT} {}", humantime::format_duration(timeout)).into())
-            }
+            Ok(raised) => raised.ok().and_then(|reason| reason.clone()).unwrap_or_default().into(),
+            Err(_) => format!("{TIMED_OUT} {}", humantime::format_duration(timeout)).into(),
         }
     }
 }

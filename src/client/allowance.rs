@@ -20,6 +20,9 @@ const MAX_EXCESS_OF_ONE_ANSWER: usize = 4 << 20;
 
 const MAX_EXCESS_OF_ALL_ANSWERS: usize = 128 << 20;
 
+/// A change of less than this is noted only with a later one, since all threads share the totals.
+const UNNOTED_BYTES: usize = 2 << 10;
+
 /// Answers may hold one part in this many of the memory to which the process is limited. They are copied several times
 /// on their way into the records, and a buffer that grows may have twice the room that it needs.
 const PARTS_OF_PROCESS_MEMORY: u64 = 10;
@@ -78,6 +81,9 @@ impl MemoryAllowance {
 impl AnswerShare<'_> {
     /// Notes what the answer now holds: its content, and the bytes of an unfinished event. Fails if a limit is broken.
     pub fn grow_to(&mut self, answer_bytes: usize, event_bytes: usize) -> Result<(), String> {
+        if (answer_bytes + event_bytes).abs_diff(self.held) < UNNOTED_BYTES {
+            return Ok(());
+        }
         self.set_held_bytes(answer_bytes, event_bytes);
         let MemoryAllowance { max_tokens, launch, .. } = self.allowance;
         if self.allowance.excess_of(answer_bytes) > MAX_EXCESS_OF_ONE_ANSWER {

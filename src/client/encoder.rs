@@ -121,9 +121,7 @@ impl RequestEncoder {
             }
         }
         merge_fields(&mut call.body, &self.extra_body);
-        // A launch holds all of its bodies at once, so each gives back its spare capacity.
-        let body = text::to_json(&call.body).into_bytes().into_boxed_slice();
-        EncodedRequest { route: call.path, body: body.into() }
+        EncodedRequest { route: call.path, body: text::to_json(&call.body).as_bytes().into() }
     }
 }
 

@@ -3,7 +3,6 @@
 use tokio_rustls::rustls::CertificateError;
 
 use crate::format::{Failure, FailureKind};
-use crate::util::http;
 
 /// With one of these, in lower case, a server says that it lacks the model or the deployment that its message names.
 const WORDS_OF_ABSENCE: [&str; 7] =
@@ -23,6 +22,12 @@ pub enum RequestError {
     Connect { address: String, cause: String },
     #[error("the certificate of {address} {}", describe_certificate_fault(fault))]
     Certificate { address: String, fault: CertificateError },
+    /// The server closed the connection. With `was_unread`, that was a kept one and it never read the request.
+    #[error("connection closed before a response came")]
+    Unanswered { was_unread: bool },
+    /// The response began, and did not end as HTTP says that it must.
+    #[error("the stream was cut: {0}")]
+    Cut(String),
     /// The answer to a call that is not measured was refused for its size.
     #[error("{0}")]
     TooLarge(String),
@@ -35,11 +40,6 @@ pub enum RequestError {
 }
 
 impl RequestError {
-    /// Wraps an error of the HTTP or TLS library, with its causes.
-    pub fn from_library(error: impl std::error::Error) -> Self {
-        Self::Other(http::describe(&error))
-    }
-
     /// Whether the server says that it has no such route.
     pub fn is_missing_route(&self) -> bool {
         matches!(self, Self::Status { code: 404 | 405, .. })
@@ -48,7 +48,7 @@ impl RequestError {
     /// Returns the kind of failure that a case has if this error keeps it from being measured.
     pub fn failure_kind(&self) -> FailureKind {
         match self {
-            Self::Connect { .. } | Self::Other(_) => FailureKind::LostServer,
+            Self::Connect { .. } | Self::Unanswered { .. } | Self::Cut(_) | Self::Other(_) => FailureKind::LostServer,
             Self::Certificate { .. } => FailureKind::Certificate,
             Self::TooLarge(_) => FailureKind::Preparation,
             Self::Status { code, message } => kind_of_refusal(*code, &message.to_lowercase()),
@@ -131,5 +131,11 @@ pub fn certificate_fix(fault: &CertificateError, option: &str) -> String {
 impl From<String> for RequestError {
     fn from(message: String) -> Self {
         Self::Other(message)
+    }
+}
+
+impl From<ureq_proto::Error> for RequestError {
+    fn from(error: ureq_proto::Error) -> Self {
+        Self::Other(format!("the exchange is not valid HTTP: {error}"))
     }
 }

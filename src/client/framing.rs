@@ -20,8 +20,6 @@ const ENOUGH_STRAY_BYTES: usize = 2000;
 /// This much of a stray line is kept. It is enough for an error whose JSON is all on one line.
 const STRAY_LINE_BYTES: usize = 16 << 10;
 
-const BYTE_ORDER_MARK: char = '\u{feff}';
-
 /// Holds the unfinished line and the unfinished event from one read to the next.
 pub struct Framer {
     framing: Framing,
@@ -52,18 +50,17 @@ impl Framer {
     /// Reads the next bytes of the stream, and calls `on_event` with the data of each event that they complete.
     /// Stops at the first error, whether it comes from the stream or from `on_event`.
     pub fn feed(&mut self, bytes: &[u8], on_event: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
-        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
-            let is_second_half_of_crlf = self.after_carriage_return && piece == b"\n";
-            self.after_carriage_return = piece.ends_with(b"\r");
+        let mut rest = bytes;
+        while let Some(&first) = rest.first() {
+            let is_second_half_of_crlf = std::mem::take(&mut self.after_carriage_return) && first == b'\n';
             if is_second_half_of_crlf {
-                continue;
-            }
-
-            if let [rest_of_line @ .., b'\n' | b'\r'] = piece {
-                self.line.extend(rest_of_line);
-                self.end_line(on_event)?;
+                rest = &rest[1..];
+            } else if let Some(end) = memchr::memchr2(b'\n', b'\r', rest) {
+                self.after_carriage_return = rest[end] == b'\r';
+                self.end_line(&rest[..end], on_event)?;
+                rest = &rest[end + 1..];
             } else {
-                self.line.extend(piece);
+                self.line.extend_from_slice(std::mem::take(&mut rest));
             }
             if self.unfinished_bytes() > MAX_EVENT_BYTES {
                 return Err("an event is larger than 16 MiB".to_owned());
@@ -75,19 +72,24 @@ impl Framer {
     /// Completes the last event when the response has ended cleanly, since some servers send no final blank line.
     pub fn finish(&mut self, on_event: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
         // The first call ends an unfinished line. The second stands for the blank line that ends the event.
-        self.end_line(on_event)?;
-        self.end_line(on_event)
+        self.end_line(&[], on_event)?;
+        self.end_line(&[], on_event)
     }
 
     pub fn unfinished_bytes(&self) -> usize {
         self.line.len() + self.event_data.as_deref().unwrap_or_default().len()
     }
 
-    /// Handles the line that has been read so far as a whole line, and starts a new one.
-    fn end_line(&mut self, on_event: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
-        let bytes = std::mem::take(&mut self.line);
-        let text = String::from_utf8_lossy(&bytes);
-        let line = text.trim_start_matches(BYTE_ORDER_MARK);
+    /// Handles the line that has been read so far, with `ending` added, as a whole line, and starts a new one.
+    fn end_line(&mut self, ending: &[u8], on_event: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
+        let mut joined = std::mem::take(&mut self.line);
+        let mut bytes = ending;
+        if !joined.is_empty() {
+            joined.extend_from_slice(ending);
+            bytes = &joined;
+        }
+        let (text, _had_errors) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+        let line = text.as_ref();
         match self.framing {
             Framing::JsonLines if line.trim().is_empty() => Ok(()),
             Framing::JsonLines => {

@@ -1,18 +1,19 @@
-//! HTTP/1.1 with one connection for each request. There is no pool, proxy, redirect or retry that could hide time.
+//! Reaching one server over HTTP/1.1. There is no proxy or redirect that could hide time.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use http_body_util::Full;
-use hyper::body::Bytes;
-use hyper::{HeaderMap, header};
 use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, rustls};
+use ureq_proto::http::{HeaderMap, Request, header};
 
 use super::abort::AbortSignal;
 use super::allowance::LaunchMemory;
-use super::connection::{self, Connection, HttpRequest};
+use super::connection::{Connection, HttpRequest};
+use super::event_loops::EventLoops;
+use super::pool::ConnectionPool;
+use super::socket::TimedSocket;
 use super::{RequestError, ServerAccess};
 use crate::engine::ApiCall;
 use crate::util::{self, Error, http, json_size, text};
@@ -45,6 +46,8 @@ pub struct Client {
     oversized_answer: Arc<OnceLock<RequestError>>,
     /// What the answers to this client hold. A launch has one client, and all clones share this.
     pub(super) memory: Arc<LaunchMemory>,
+    pub(super) pool: Arc<ConnectionPool>,
+    pub(super) loops: Arc<EventLoops>,
     pub abort: AbortSignal,
 }
 
@@ -72,27 +75,28 @@ impl Client {
             headers: access.header_map()?,
             oversized_answer: Arc::default(),
             memory: Arc::new(LaunchMemory::for_this_process()),
+            pool: Arc::default(),
+            loops: Arc::new(EventLoops::new(1)),
             abort: AbortSignal::default(),
         })
     }
 
-    pub async fn connect(&self) -> Result<Connection, RequestError> {
-        let address = (self.host.as_str(), self.port);
-        let socket = TcpStream::connect(address).await.map_err(|cause| self.connect_error(&cause))?;
-        socket.set_nodelay(true).map_err(|cause| self.connect_error(&cause))?;
-        match &self.tls {
-            None => Connection::open(socket).await,
-            // Boxing keeps the kilobytes of a TLS handshake's state out of the future of every plain request.
-            Some(tls) => Box::pin(self.connect_with_tls(tls, socket)).await,
-        }
+    /// Lets the client spread many requests over this many cores, in place of one.
+    pub fn on_cores(self, free_cores: usize) -> Self {
+        Self { loops: Arc::new(EventLoops::new(free_cores)), ..self }
     }
 
-    async fn connect_with_tls(&self, tls: &TlsConnector, socket: TcpStream) -> Result<Connection, RequestError> {
+    pub async fn connect(&self) -> Result<Connection, RequestError> {
+        let began = Instant::now();
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await;
+        let socket = stream.and_then(TimedSocket::new).map_err(|cause| self.connect_error(&cause))?;
+        let Some(tls) = &self.tls else { return Ok(Connection::new(socket, began.elapsed())) };
         let Ok(server_name) = self.host.clone().try_into() else {
             return Err(format!("`{}` is not a name that TLS can check", self.host).into());
         };
-        let encrypted = tls.connect(server_name, socket).await.map_err(|cause| self.connect_error(&cause))?;
-        Connection::open(encrypted).await
+        // Boxing keeps the kilobytes of a TLS handshake's state out of the future of every plain request.
+        let encrypted = Box::pin(tls.connect(server_name, socket)).await.map_err(|cause| self.connect_error(&cause))?;
+        Ok(Connection::new(encrypted, began.elapsed()))
     }
 
     /// Opens a connection and closes it again, only to see that the server takes one.
@@ -112,22 +116,23 @@ impl Client {
     }
 
     /// Builds a POST of JSON if there is a body, and otherwise a GET.
-    pub fn build_request(&self, route: &str, body: Option<Bytes>) -> Result<HttpRequest, RequestError> {
+    pub fn build_request<'b>(&self, route: &str, body: Option<&'b [u8]>) -> Result<HttpRequest<'b>, RequestError> {
         let path = match route.strip_prefix("/v1") {
             Some(rest) => format!("{}{rest}", self.api_prefix),
             None => format!("{}{route}", self.root_prefix),
         };
-        let mut request = hyper::Request::builder()
+        let mut head = Request::builder()
             .uri(path + &self.query)
             .header(header::HOST, &self.authority)
             .header(header::USER_AGENT, http::USER_AGENT);
-        if body.is_some() {
-            request = request.method("POST").header(header::CONTENT_TYPE, "application/json");
+        if let Some(body) = body {
+            head = head.method("POST").header(header::CONTENT_TYPE, "application/json");
+            head = head.header(header::CONTENT_LENGTH, body.len());
         }
-        let mut request = request.body(Full::new(body.unwrap_or_default())).map_err(RequestError::from_library)?;
+        let mut head = head.body(()).map_err(|cause| http::describe(&cause))?;
         // These replace any header of the same name.
-        request.headers_mut().extend(self.headers.clone());
-        Ok(request)
+        head.headers_mut().extend(self.headers.clone());
+        Ok(HttpRequest { head, body: body.unwrap_or_default() })
     }
 
     /// Makes a GET that is not measured, and returns the JSON of its response. It may take up to `GET_TIMEOUT`.
@@ -142,7 +147,7 @@ impl Client {
             let response = connection.send(self.build_request(route, None)?).await?;
             let too_large =
                 || format!("its answer is larger than {}", text::human_size(UNMEASURED_ANSWER_LIMIT as u64));
-            let content = connection::read_body(response, UNMEASURED_ANSWER_LIMIT).await?.ok_or_else(too_large)?;
+            let content = response.whole_body(UNMEASURED_ANSWER_LIMIT).await?.ok_or_else(too_large)?;
             Ok(String::from_utf8_lossy(&content).into_owned())
         };
         AbortSignal::default().run_within(GET_TIMEOUT, fetching).await
@@ -150,17 +155,17 @@ impl Client {
 
     /// Makes a POST that is not measured, and returns the JSON of its response. The error's text names the route.
     pub async fn post(&self, call: &ApiCall, timeout: Duration) -> Result<Value, String> {
-        let body = Bytes::from(text::to_json(&call.body));
-        let response = self.abort.run_within(timeout, self.fetch_json(call.path, Some(body))).await;
+        let body = text::to_json(&call.body);
+        let response = self.abort.run_within(timeout, self.fetch_json(call.path, Some(body.as_bytes()))).await;
         response.map_err(|cause| format!("{}: {cause}", call.path))
     }
 
     /// Sends one request on a new connection, and parses its response. One that is empty or not JSON reads as null.
-    async fn fetch_json(&self, route: &str, body: Option<Bytes>) -> Result<Value, RequestError> {
+    async fn fetch_json(&self, route: &str, body: Option<&[u8]>) -> Result<Value, RequestError> {
         let mut connection = self.connect().await?;
         // `send` makes an error of any status but 2xx.
         let response = connection.send(self.build_request(route, body)?).await?;
-        match connection::read_body(response, UNMEASURED_ANSWER_LIMIT).await? {
+        match response.whole_body(UNMEASURED_ANSWER_LIMIT).await? {
             Some(content) if json_size::parses_within(&content, PARSED_ANSWER_LIMIT) => {
                 Ok(serde_json::from_slice(&content).unwrap_or_default())
             }

@@ -184,7 +184,7 @@ pub async fn send_pooled(feed: &Arc<Feed>, concurrency: usize, count: u64) {
         Arc::new(LanePool { feed: feed.clone(), jobs_left: count.into(), all_connected: Barrier::new(lane_count) });
     let mut lanes = JoinSet::new();
     for lane in 0..lane_count {
-        lanes.spawn(run_lane(pool.clone(), lane));
+        lanes.spawn_on(run_lane(pool.clone(), lane), &feed.sender.client.loops.choose(lane, lane_count));
     }
     // This passes on a panic in a lane.
     lanes.join_all().await;
@@ -195,12 +195,13 @@ async fn run_lane(pool: Arc<LanePool>, lane: usize) {
     let (feed, sender) = (&pool.feed, &pool.feed.sender);
     let mut pace = LanePace::default();
     let mut spare: Option<Connection> = None;
+    let mut expects_to_keep_connection = sender.keeps_connections && sender.client.pool.may_keep();
     while let Some(mut job) = pool.next_job().await {
         loop {
             let request = job.request(Some(lane));
-            let connection = match spare.take() {
-                Some(spare) if !spare.is_closed() => Ok(spare),
-                _ => pace.time_connecting(sender).await,
+            let connection = match sender.kept_connection().or_else(|| still_open(spare.take())) {
+                Some(open) => Ok(open),
+                None => pace.time_connecting(sender).await,
             };
             // Before its first request, a lane waits until the others have connected too.
             if pace.request.is_none() {
@@ -208,11 +209,14 @@ async fn run_lane(pool: Arc<LanePool>, lane: usize) {
                 let _ = tokio::time::timeout(CONNECT_PATIENCE, pool.all_connected.wait()).await;
             }
             feed.note_sending(&job);
-            let sending = sender.send(connection, &request);
             let exchange = match pace.delay_of_spare() {
-                Some(delay) if sender.may_be_far_away => send_and_open_spare(&pool, sending, delay, &mut spare).await,
-                _ => sending.await,
+                Some(delay) if sender.may_be_far_away && !expects_to_keep_connection => {
+                    let sending = sender.send(connection, &request);
+                    Box::pin(send_and_open_spare(&pool, sending, delay, &mut spare)).await
+                }
+                _ => sender.send(connection, &request).await,
             };
+            expects_to_keep_connection = exchange.kept_connection;
             let stated = &exchange.transcript.stated;
             pace.request = Some(Duration::from_nanos(stated.end_ns.saturating_sub(stated.sent_ns)));
             if !feed.finish_request(&mut job, Some(lane), exchange).await {
@@ -220,6 +224,12 @@ async fn run_lane(pool: Arc<LanePool>, lane: usize) {
             }
         }
     }
+    sender.client.pool.make_room();
+}
+
+fn still_open(connection: Option<Connection>) -> Option<Connection> {
+    let mut connection = connection?;
+    (!connection.is_closed()).then_some(connection)
 }
 
 /// How long a lane's latest connection took to open, and its latest request to be answered.
@@ -292,11 +302,13 @@ pub async fn send_scheduled(feed: &Arc<Feed>, most_in_flight: Option<u64>) {
         if feed.has_ended() {
             break;
         }
+        let event_loop = sender.client.loops.choose(job.position, in_flight.len() + 1);
         let feed = feed.clone();
-        in_flight.spawn(async move {
+        let sending = async move {
             send_when_due(&feed, job, due_ns).await;
             drop(place);
-        });
+        };
+        in_flight.spawn_on(sending, &event_loop);
         // Finished tasks would otherwise pile up in a long stream.
         while let Some(finished) = in_flight.try_join_next() {
             finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
@@ -305,21 +317,34 @@ pub async fn send_scheduled(feed: &Arc<Feed>, most_in_flight: Option<u64>) {
     in_flight.join_all().await;
 }
 
-/// Connects at once, and sends the job's first request at `due_ns`. Only that request has a time of its own.
+/// Sends the job's first request at `due_ns`. Only that request has a time of its own.
 async fn send_when_due(feed: &Feed, mut job: Job, due_ns: u64) {
     let mut scheduled_ns = Some(due_ns);
     loop {
         let request = job.request(None);
-        let connection = feed.sender.connect().await;
-        let wait = time_until(due_ns);
-        if !wait.is_zero() {
-            tokio::time::sleep(wait).await;
-        }
+        let connection = connection_at(&feed.sender, due_ns).await;
         let mut exchange = feed.sender.send(connection, &request).await;
         exchange.transcript.stated.scheduled_ns = scheduled_ns.take();
         if !feed.finish_request(&mut job, None, exchange).await {
             return;
         }
+    }
+}
+
+/// Finds a connection at once, and returns at `due_ns` with one that is still open.
+async fn connection_at(sender: &TimedSender, due_ns: u64) -> Result<Connection, RequestError> {
+    let early = match sender.kept_connection() {
+        Some(kept) => Ok(kept),
+        None => sender.connect().await,
+    };
+    let wait = time_until(due_ns);
+    if wait.is_zero() {
+        return early;
+    }
+    tokio::time::sleep(wait).await;
+    match still_open(Some(early?)) {
+        Some(open) => Ok(open),
+        None => sender.connect().await,
     }
 }
 

@@ -1,7 +1,7 @@
 //! The client that sends a workload's requests to a server and times their answers.
 //!
-//! The thread that times requests does nothing else: prompts are built beforehand or on another thread, and so are
-//! records. A request is sent once: whatever goes wrong with it is its result.
+//! The threads that time requests do nothing else: prompts are built beforehand or on another thread, and so are
+//! records. A request that the server has read is never sent again: whatever goes wrong with it is its result.
 
 mod abort;
 mod access;
@@ -10,18 +10,20 @@ mod connection;
 mod conversation;
 mod encoder;
 mod error;
+mod event_loops;
 mod exchange;
 mod framing;
 mod http;
 mod load;
 mod measured;
 mod observations;
+mod pool;
 mod reading;
 mod refused_fields;
 mod session;
 mod setup;
 mod slots;
-mod stamped;
+mod socket;
 mod stream;
 mod stream_order;
 mod stream_prompts;
@@ -32,6 +34,7 @@ mod token_curve;
 mod tokens;
 mod tool_use;
 mod transcript;
+mod wire;
 
 pub use access::ServerAccess;
 pub use encoder::Endpoint;

@@ -10,9 +10,6 @@ use crate::workload::StreamSpec;
 /// Above this share of a core, the client may be what limits the figures.
 const BUSY_SHARE: f64 = 0.8;
 
-/// The client's share of a core is taken over at least this long, since a shorter burst says nothing.
-const SHORTEST_BUSY_NS: u64 = 50_000_000;
-
 /// Lanes that wait between requests for more than this share of their time do not keep their concurrency.
 const IDLE_SHARE: f64 = 0.05;
 
@@ -24,7 +21,7 @@ const MODELS_NAMED: usize = 5;
 
 #[derive(Default)]
 pub struct ClientObservations {
-    /// The largest share of one core that the client used during any burst.
+    /// The largest share of one core that an event loop used during any burst.
     busiest_share: f64,
     sent_late: bool,
     /// The time that lanes spent in requests, and between them.
@@ -44,9 +41,9 @@ impl ClientObservations {
         Self { asked_model: asked_model.to_owned(), ..Self::default() }
     }
 
-    /// Takes in a stretch of sending that took `wall_ns`, and `cpu_ns` of the timing thread's CPU.
-    pub fn add_time(&mut self, cpu_ns: u64, wall_ns: u64) {
-        self.busiest_share = self.busiest_share.max(cpu_ns as f64 / wall_ns.max(SHORTEST_BUSY_NS) as f64);
+    /// Takes in the share of a core that the busiest event loop used during a stretch of sending.
+    pub fn add_busy_share(&mut self, share: f64) {
+        self.busiest_share = self.busiest_share.max(share);
     }
 
     /// Notes that the lanes are meant to wait before their next requests, as they are between two waves.
@@ -94,7 +91,7 @@ impl ClientObservations {
             warnings.push(Warning::new("client-limit", message));
         }
         if self.lane_idle_ns > SHORTEST_IDLE_NS && self.lane_idle_ns as f64 > self.lane_busy_ns as f64 * IDLE_SHARE {
-            let message = "connecting was slow, so fewer requests were in flight than asked; see mean_concurrency";
+            let message = "the client was slow to connect or to send, so fewer requests were in flight than asked; see mean_concurrency";
             warnings.push(Warning::new("concurrency-short", message));
         }
         if self.had_refusal {

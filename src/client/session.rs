@@ -24,7 +24,7 @@ use super::tool_use::ToolUse;
 use super::{Endpoint, Tokenizer, reading};
 use crate::engine::CacheControl;
 use crate::format::{CaseId, CaseOutcome, FIRST_ANALYSIS, Mismatch, Setting, Settings, SetupCall, Warning};
-use crate::process::{self, clock};
+use crate::process;
 use crate::workload::suite::{Suite, Task};
 use crate::workload::trace::{Trace, TraceRequest};
 use crate::workload::{
@@ -131,6 +131,7 @@ impl<'a> CaseSession<'a> {
             server: endpoint.server,
             timeout: served.request_timeout,
             may_be_far_away: was_running,
+            keeps_connections: settings.keeps_connections(),
             allowance: MemoryAllowance::new(most_tokens, endpoint.client.memory.clone()),
             refusals: RefusalWatch::new(if was_running { FieldChange::all_for(&extra_body) } else { Vec::new() }),
             deadline_ns: None,
@@ -244,10 +245,10 @@ impl<'a> CaseSession<'a> {
                 cut_short_by = Some(error);
                 break;
             }
-            let (began_ns, cpu_before_ns) = (clock::now_ns(), clock::thread_cpu_ns());
+            let loops = &self.sender.client.loops;
+            let before = loops.times().await;
             let sent = self.send_burst(requests, first_round).await;
-            let (wall_ns, cpu_ns) = (clock::now_ns() - began_ns, clock::thread_cpu_ns() - cpu_before_ns);
-            observations.add_time(cpu_ns, wall_ns);
+            observations.add_busy_share(loops.busiest_share_since(&before).await);
             observations.add_pause();
             for request in sent.iter().filter(|request| !places[request.position].warmup) {
                 observations.add_request(request, None);

@@ -1,6 +1,6 @@
 //! Measuring a case as a stream, which takes no more memory for being long.
 //!
-//! It takes three threads. One builds the jobs, one sends them and reads the clock, and one reads the responses.
+//! One thread builds the jobs, the event loops send and time them, and another thread reads the responses.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -102,7 +102,7 @@ impl CaseSession<'_> {
         order.portion.requests_left(self.served.load, &self.encoder.seeds, self.turn(order.first_round), self.recorded)
     }
 
-    /// Runs the three threads. Returns what is still `pending` at the end, and why the stream was cut short, if it was.
+    /// Runs the threads. Returns what is still `pending` at the end, and why the stream was cut short, if it was.
     fn send_stream(
         &mut self,
         runtime: &Runtime,
@@ -127,18 +127,19 @@ impl CaseSession<'_> {
         let clock = StreamClock { warmup_jobs: warmups as usize, duration, began: OnceLock::new() };
         let feed = Feed::new(sender, waiting_jobs, results, Some(clock));
         let is_over = AtomicBool::new(false);
-        let (mut reader, sent, [cpu_ns, wall_ns]) = std::thread::scope(|scope| {
+        let (mut reader, sent, busy_share) = std::thread::scope(|scope| {
             scope.spawn(move || jobs.try_for_each(|job| filler.blocking_send(job).ok()));
             let reader = scope.spawn(|| StreamReader::new(session, order, &feed, pending).run(unread, &is_over));
             let ending = StreamEnding { runtime, feed: &feed, is_over: &is_over };
-            let (began_ns, cpu_before_ns) = (clock::now_ns(), clock::thread_cpu_ns());
+            let loops = &session.sender.client.loops;
+            let before = runtime.block_on(loops.times());
             let sent = runtime.block_on(session.send_in_shape(&feed, order, setup));
-            let times_ns = [clock::thread_cpu_ns() - cpu_before_ns, clock::now_ns() - began_ns];
+            let busy_share = runtime.block_on(loops.busiest_share_since(&before));
             drop(ending);
-            (reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), sent, times_ns)
+            (reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), sent, busy_share)
         });
 
-        reader.observations.add_time(cpu_ns, wall_ns);
+        reader.observations.add_busy_share(busy_share);
         if !session.sender.refusals.needs_change() {
             reader.add_findings();
         }

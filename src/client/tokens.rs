@@ -4,7 +4,14 @@ use std::cmp::Ordering;
 use std::path::Path;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+use tokenizers::models::bpe::BPE;
+use tokenizers::{
+    DecoderWrapper, Model, ModelWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
+};
+
 use super::Endpoint;
+use crate::process;
 use crate::workload::Composer;
 
 /// A busy server may take long to count the tokens of a very long prompt.
@@ -16,26 +23,39 @@ const MAX_ADJUSTMENTS: u32 = 200;
 /// Most words are one token, which one call can show for this many.
 const WORDS_COUNTED_AT_ONCE: usize = 32;
 
+type TokenizerWith<M> = TokenizerImpl<M, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>;
+
 /// A model's own `tokenizer.json`.
-pub struct Tokenizer(tokenizers::Tokenizer);
+pub enum Tokenizer {
+    /// Nearly every one is of this kind. Reading it as such takes a third of the memory of reading it as any kind.
+    Bpe(TokenizerWith<BPE>),
+    Other(TokenizerWith<ModelWrapper>),
+}
 
 impl Tokenizer {
     pub fn load(path: &Path) -> Result<Self, String> {
-        let mut tokenizer = match tokenizers::Tokenizer::from_file(path) {
-            Ok(tokenizer) => tokenizer,
-            Err(cause) => return Err(format!("cannot read {}: {cause}", path.display())),
-        };
-        // The file may ask for padding or truncation, which would falsify counts.
-        tokenizer.with_padding(None).with_truncation(None).map_err(|cause| cause.to_string())?;
-        Ok(Self(tokenizer))
+        let loaded = load_as(path).map(Self::Bpe).or_else(|_| load_as(path).map(Self::Other));
+        // Reading leaves more garbage than tokenizer.
+        process::return_memory();
+        loaded.map_err(|cause| format!("cannot read {}: {cause}", path.display()))
     }
 
     /// Counts the tokens of the text alone, without special tokens such as a begin-of-text token.
     fn count(&self, text: &str) -> Result<u64, String> {
         let add_special_tokens = false;
-        let tokens = self.0.encode_fast(text, add_special_tokens).map_err(|cause| cause.to_string())?;
-        Ok(tokens.len() as u64)
+        let tokens = match self {
+            Self::Bpe(tokenizer) => tokenizer.encode_fast(text, add_special_tokens),
+            Self::Other(tokenizer) => tokenizer.encode_fast(text, add_special_tokens),
+        };
+        Ok(tokens.map_err(|cause| cause.to_string())?.len() as u64)
     }
+}
+
+fn load_as<M: Model + DeserializeOwned>(path: &Path) -> tokenizers::Result<TokenizerWith<M>> {
+    let mut tokenizer = TokenizerWith::<M>::from_file(path)?;
+    // The file may ask for padding or truncation, which would falsify counts.
+    tokenizer.with_padding(None).with_truncation(None)?;
+    Ok(tokenizer)
 }
 
 /// Whether a count includes what a server puts around a bare prompt, such as a begin-of-text token.

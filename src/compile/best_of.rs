@@ -58,7 +58,7 @@ pub fn compile_phase(
             let key = case_key(best_of, &draft, &group_settings, &phase_settings);
 
             // Each candidate is compiled alone, because it will have its launches to itself.
-            let Some(compiled) = compiler.compile_drafts(vec![draft], diagnostics).pop() else { continue };
+            let Some(compiled) = compiler.compile_alone(draft, diagnostics) else { continue };
             let candidate = compiled.case;
             warn_of_small_default_server(&compiled.draft, &candidate, compiler.sources.suites, diagnostics);
 
@@ -145,7 +145,13 @@ fn case_key(best_of: &BestOf, draft: &CaseDraft<'_>, group_settings: &Settings, 
         metric: best_of.metric.clone(),
         per: best_of.per.iter().map(Setting::to_string).collect(),
     };
-    CaseKey { phase: draft.phase.name.clone(), settings, extras, best_of: Some(rule), tuning: None }
+    CaseKey {
+        phase: draft.phase.name.clone(),
+        settings,
+        extras: extras.into(),
+        best_of: Some(rule.into()),
+        tuning: None,
+    }
 }
 
 /// Records that `case` is run as `candidate` if the case with the id `ranked_id` wins. This gives the case a new id,

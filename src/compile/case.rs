@@ -28,6 +28,9 @@ use crate::format::{
 use crate::language::{self, Diagnostics, Model};
 use crate::util::Sha256;
 
+/// What each server needs, by a digest that is equal for the cases that share it.
+pub type NeedsByServer = BTreeMap<Sha256, ServerNeeds>;
+
 /// The state that all cases of a plan are compiled with.
 pub struct CaseCompiler<'a> {
     pub sources: Sources<'a>,
@@ -82,37 +85,43 @@ impl<'a> CaseCompiler<'a> {
         Self { sources, engines, defaults: BuiltInDefaults::new(), identifier }
     }
 
-    /// Makes a case of each draft of a phase. A draft is left out if its engine or model is unknown or invalid, which
-    /// was reported as an error when the plan was read.
-    pub fn compile_drafts<'p>(
+    /// Makes a case of a draft that shares its launch with no other. Returns `None` if its engine or model is unknown
+    /// or invalid, which was reported as an error when the plan was read.
+    pub fn compile_alone<'p>(
         &mut self,
-        drafts: Vec<CaseDraft<'p>>,
+        draft: CaseDraft<'p>,
         diagnostics: &mut Diagnostics,
-    ) -> Vec<CompiledCase<'p>> {
-        let mut placed_cases = Vec::with_capacity(drafts.len());
-        for draft in drafts {
-            if let Some(placed) = self.place(draft, diagnostics) {
-                placed_cases.push(placed);
-            }
-        }
+    ) -> Option<CompiledCase<'p>> {
+        let needs = self.size_servers(std::slice::from_ref(&draft));
+        self.compile_draft(draft, &needs, diagnostics)
+    }
 
-        // Cases with equal server keys share one server, whose needs must cover them all.
-        let server_keys: Vec<Option<Sha256>> = placed_cases.iter().map(PlacedCase::server_key).collect();
-        let mut needs_by_server: BTreeMap<Sha256, ServerNeeds> = BTreeMap::new();
-        for (placed, server_key) in placed_cases.iter().zip(&server_keys) {
-            if let Some(key) = server_key {
-                needs_by_server.entry(*key).or_default().include_case(&placed.draft, &placed.settings, self.sources);
+    /// Finds what each server needs in order to cover all the drafts that share it. Nothing else is kept of them, since
+    /// a phase may have very many.
+    pub fn size_servers(&self, drafts: &[CaseDraft<'_>]) -> NeedsByServer {
+        let mut needs_by_server = NeedsByServer::new();
+        // `compile_draft` reports the same again.
+        let mut unreported = Diagnostics::default();
+        for draft in drafts.iter().filter(|draft| draft.workload.is_served()) {
+            if let Some(placed) = self.place(draft.clone(), &mut unreported)
+                && let Some(key) = placed.server_key()
+            {
+                needs_by_server.entry(key).or_default().include_case(&placed.draft, &placed.settings, self.sources);
             }
         }
+        needs_by_server
+    }
 
-        let mut compiled_cases = Vec::with_capacity(placed_cases.len());
-        for (placed, server_key) in placed_cases.into_iter().zip(server_keys) {
-            let server_needs = server_key.map(|key| &needs_by_server[&key]);
-            if let Some(compiled) = self.finish(placed, server_needs, diagnostics) {
-                compiled_cases.push(compiled);
-            }
-        }
-        compiled_cases
+    /// Does as `compile_alone`, for one of the drafts that `needs` were found for.
+    pub fn compile_draft<'p>(
+        &mut self,
+        draft: CaseDraft<'p>,
+        needs: &NeedsByServer,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<CompiledCase<'p>> {
+        let placed = self.place(draft, diagnostics)?;
+        let server_needs = placed.server_key().and_then(|key| needs.get(&key));
+        self.finish(placed, server_needs, diagnostics)
     }
 
     /// Does the first pass for one draft: drops the settings in `defaults` that its engine refuses, binds it to CPUs
@@ -190,13 +199,13 @@ impl<'a> CaseCompiler<'a> {
             binding,
             exact_context: draft.settings.get(Setting::Context).is_some(),
             command: commands.launched,
-            preparation,
-            own_command,
+            preparation: preparation.map(Box::new),
+            own_command: own_command.map(Box::new),
             ready: all_extras.ready.clone(),
-            client: commands.client,
+            client: commands.client.map(Box::new),
             metrics: all_extras.metrics.clone(),
             secret_env: secret_variable_names(&all_extras, running_server.as_ref()),
-            remote: running_server,
+            remote: running_server.map(Box::new),
             extra_body: language::request_fields(&all_extras.extra_body, draft.phase.span, diagnostics),
             headers: all_extras.headers.clone(),
             gates: collect_gates(&draft),
@@ -207,7 +216,7 @@ impl<'a> CaseCompiler<'a> {
         let key = CaseKey {
             phase: draft.phase.name.clone(),
             settings: draft.settings.filtered(|setting| setting.info().role != SettingRole::Budget),
-            extras: key_extras,
+            extras: key_extras.into(),
             best_of: None,
             tuning: draft.tuning,
         };

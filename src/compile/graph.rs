@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::case::{CaseCompiler, CompiledCase};
+use super::draft::CaseDraft;
 use super::sources::Sources;
 use super::workload_checks::warn_of_small_default_server;
 use super::{best_of, expand, gate_checks, identity, limits, question, schedule, tuning};
@@ -81,15 +82,10 @@ fn compile_phases(sources: Sources<'_>, diagnostics: &mut Diagnostics) -> (Vec<C
                 tunings.insert(phase.name.clone(), tuning);
             }
         } else {
-            let drafts = expand::draft_phase(plan, phase, diagnostics);
-            let compiled = compiler.compile_drafts(drafts, diagnostics);
-            let distinct = remove_duplicates(compiled, phase, diagnostics);
-            if is_ranked_by_a_best_of(plan, phase) {
-                kept_for_ranking.extend_from_slice(&distinct);
-            }
-            for CompiledCase { case, draft, .. } in distinct {
-                warn_of_small_default_server(&draft, &case, sources.suites, diagnostics);
-                cases.push(case);
+            let ranked_drafts = compile_ordinary_phase(phase, &mut compiler, &mut cases, diagnostics);
+            let own_cases = &cases[cases.len() - ranked_drafts.len()..];
+            for (case, draft) in own_cases.iter().cloned().zip(ranked_drafts) {
+                kept_for_ranking.push(CompiledCase { case, draft, dropped_a_default: false });
             }
         }
     }
@@ -119,45 +115,56 @@ fn is_ranked_by_a_best_of(plan: &Plan, phase: &Phase) -> bool {
     false
 }
 
-/// Returns a phase's cases with only one for each key, because a diff could not tell two cases with one key apart.
+/// Adds a phase's cases to `cases`, with only one for each key, because a diff could not tell two cases with one key
+/// apart. Returns the draft of each if a `best-of` phase ranks them, and otherwise none.
 ///
 /// Duplicates are expected where `defaults` gives several values to a setting that a case's engine cannot honour. The
 /// setting has then been dropped from each of those cases, with a warning, which leaves them all alike. So a duplicate
 /// that lost any default is merged with the earlier case. Any other is an error, and the cases after it are left out;
 /// but if a `case` block of the phase has errors already, only the duplicate is left out, and nothing is reported.
-fn remove_duplicates<'p>(
-    cases: Vec<CompiledCase<'p>>,
-    phase: &Phase,
+fn compile_ordinary_phase<'p>(
+    phase: &'p Phase,
+    compiler: &mut CaseCompiler<'p>,
+    cases: &mut Vec<Case>,
     diagnostics: &mut Diagnostics,
-) -> Vec<CompiledCase<'p>> {
-    let case_blocks = &phase.case_blocks;
+) -> Vec<CaseDraft<'p>> {
+    let sources = compiler.sources;
+    let drafts = expand::draft_phase(sources.plan, phase, diagnostics);
+    let server_needs = compiler.size_servers(&drafts);
     // A `case` block with an error may have lost the very setting that made it differ from the others.
-    let a_case_block_has_errors = case_blocks.values().any(|layer| layer.flawed);
+    let a_case_block_has_errors = phase.case_blocks.values().any(|layer| layer.flawed);
+    let is_ranked = is_ranked_by_a_best_of(sources.plan, phase);
     let mut position_by_key: HashMap<Sha256, usize> = HashMap::new();
-    let mut kept: Vec<CompiledCase<'p>> = Vec::new();
+    let mut ranked_drafts: BTreeMap<usize, CaseDraft<'p>> = BTreeMap::new();
+    let mut has_duplicate_error = false;
 
-    for compiled in cases {
-        let key_digest = Sha256::of_json(&compiled.case.key);
-        let Some(&position) = position_by_key.get(&key_digest) else {
-            position_by_key.insert(key_digest, kept.len());
-            kept.push(compiled);
-            continue;
-        };
-        let earlier = &mut kept[position];
-
-        if compiled.dropped_a_default {
+    for draft in drafts {
+        // Later drafts are still compiled after a duplicate, so that their own errors are reported.
+        let compiled = compiler.compile_draft(draft, &server_needs, diagnostics).filter(|_| !has_duplicate_error);
+        let Some(CompiledCase { mut case, draft, dropped_a_default }) = compiled else { continue };
+        if let Some(previous) = cases.last() {
+            case.share_memory_with(previous);
+        }
+        let position = *position_by_key.entry(Sha256::of_json(&case.key)).or_insert(cases.len());
+        match cases.get_mut(position) {
+            None => cases.push(case),
             // The later case replaces a skipped one, so the case that is kept is skipped only if all of them are.
-            if earlier.case.skipped.is_some() {
-                *earlier = compiled;
+            Some(earlier) if dropped_a_default && earlier.skipped.is_some() => *earlier = case,
+            Some(_) if dropped_a_default || a_case_block_has_errors => continue,
+            Some(earlier) => {
+                let message = format!("cases `{}` and `{}` have the same settings", earlier.name, case.name);
+                let help = "remove one; to measure a case more often, raise `launches`";
+                diagnostics.push(Diagnostic::error(phase.span, message).help(help));
+                has_duplicate_error = true;
+                continue;
             }
-        } else if !a_case_block_has_errors {
-            let message = format!("cases `{}` and `{}` have the same settings", earlier.case.name, compiled.case.name);
-            let help = "remove one; to measure a case more often, raise `launches`";
-            diagnostics.push(Diagnostic::error(phase.span, message).help(help));
-            break;
+        }
+        warn_of_small_default_server(&draft, &cases[position], sources.suites, diagnostics);
+        if is_ranked {
+            ranked_drafts.insert(position, draft);
         }
     }
-    kept
+    ranked_drafts.into_values().collect()
 }
 
 /// Lists the engines, models and suites that the cases use or that those are made from. Each input comes after the

@@ -59,7 +59,7 @@ struct StepSchedule {
 impl StepSchedule {
     /// Appends a step, and returns its position.
     fn add_step(&mut self, action: StepAction, needs: Vec<usize>) -> usize {
-        self.steps.push(GraphStep { action, needs });
+        self.steps.push(GraphStep { action, needs: needs.into() });
         self.steps.len() - 1
     }
 

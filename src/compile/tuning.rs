@@ -104,7 +104,7 @@ impl<'a> TuningCompiler<'a> {
         else {
             // Compiled as any other case, the first point gives the error or the reason to skip the group.
             let draft = self.space.draft_at(group, &first_point, TuningRole::Baseline);
-            let case = CaseCompiler::new(sources).compile_drafts(vec![draft], diagnostics).pop()?.case;
+            let case = CaseCompiler::new(sources).compile_alone(draft, diagnostics)?.case;
             return Some((named_after_group(case, group, "baseline"), Some(first_point)));
         };
         let defaults = self.space.draft_of_defaults(group, TuningRole::Baseline);
@@ -131,7 +131,7 @@ impl<'a> TuningCompiler<'a> {
                 continue;
             }
             let draft = self.space.draft_at(group, &point, TuningRole::Candidate);
-            let compiled = self.compiler.compile_drafts(vec![draft], diagnostics).pop();
+            let compiled = self.compiler.compile_alone(draft, diagnostics);
             examples.extend(found.zip(compiled.map(|compiled| compiled.case)));
         }
         examples
@@ -169,7 +169,7 @@ impl<'a> TuningCompiler<'a> {
     /// Makes a case of the draft, or says why it cannot be run.
     fn try_draft(&mut self, draft: CaseDraft<'a>) -> Result<Case, String> {
         let mut diagnostics = Diagnostics::default();
-        let compiled = self.compiler.compile_drafts(vec![draft], &mut diagnostics).pop();
+        let compiled = self.compiler.compile_alone(draft, &mut diagnostics);
         if let Some(error) = diagnostics.first_error().map(Diagnostic::message) {
             return Err(error.to_owned());
         }
@@ -183,7 +183,7 @@ impl<'a> TuningCompiler<'a> {
                 case.name = format!("{}/winner{settings_part}", case.key.phase);
                 // A diff matches the winners of two runs, whichever settings they have.
                 case.key.settings = case.key.settings.filtered(|setting| !self.space.is_axis(setting));
-                case.key.extras = Extras::default();
+                case.key.extras = Extras::default().into();
             }
             Some(TuningRole::Answers) => {
                 case.name = format!("{}/answers{settings_part}", case.key.phase);

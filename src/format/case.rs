@@ -5,6 +5,7 @@
 //! passes through to an engine without interpreting it, such as `args` and `env`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,18 @@ pub struct Case {
 }
 
 impl Case {
+    /// Lets go of the case's own copy of whatever is equal in an `earlier` case. A plan may have 200,000 cases, and
+    /// each differs little from the one before.
+    pub fn share_memory_with(&mut self, earlier: &Self) {
+        self.config.settings.share_memory_with(&earlier.config.settings);
+        self.key.settings.share_memory_with(&self.config.settings);
+        if self.key.extras == earlier.key.extras {
+            self.key.extras = earlier.key.extras.clone();
+        }
+        self.config.command.argv.shrink_to_fit();
+        self.name.shrink_to_fit();
+    }
+
     /// Each way in which the case may be run: none if it is skipped, and one for each candidate of a `best-of` case.
     /// The baseline of a tuning stands for its examples too.
     pub fn configs(&self) -> impl Iterator<Item = &CaseConfig> {
@@ -52,9 +65,9 @@ pub struct CaseKey {
     pub settings: Settings,
     /// The extras of the defaults, the phase and the case. An engine's own extras belong to its build instead.
     #[serde(flatten)]
-    pub extras: Extras,
+    pub extras: Arc<Extras>,
     #[serde(default, rename = "best-of", skip_serializing_if = "Option::is_none")]
-    pub best_of: Option<BestOfRule>,
+    pub best_of: Option<Box<BestOfRule>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tuning: Option<TuningRole>,
 }
@@ -91,7 +104,7 @@ pub struct CaseConfig {
     pub kind: String,
     /// A server that is already running. The case then has no command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remote: Option<RunningServer>,
+    pub remote: Option<Box<RunningServer>>,
     /// The plan's settings, with the built-in defaults filled in. An absent setting means what the first release did.
     pub settings: Settings,
     /// The setting that a capacity search chooses for each of its visits, and that `settings` therefore lack.
@@ -104,16 +117,16 @@ pub struct CaseConfig {
     pub command: CommandLine,
     /// The process that saves the logits of a `quality` case's reference, unless the cache has them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub preparation: Option<CommandLine>,
+    pub preparation: Option<Box<CommandLine>>,
     /// In a tuning, the command that someone would type to use these settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub own_command: Option<CommandLine>,
+    pub own_command: Option<Box<CommandLine>>,
     /// The path at which the server answers once it is ready, if that is not the usual one for its kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<String>,
     /// The tool of the `command` workload, where it runs against a server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub client: Option<CommandLine>,
+    pub client: Option<Box<CommandLine>>,
     /// How the `command` workload finds each of its metrics in the tool's output.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, Extractor>,
@@ -188,7 +201,7 @@ impl CaseConfig {
         if let Some(draft_model) = self.settings.text(Setting::DraftModel) {
             inputs.insert(Reference::DraftModel, InputName::Model(draft_model.to_owned()));
         }
-        for command in self.client.iter().chain(&self.preparation).chain([&self.command]) {
+        for command in self.client.as_deref().into_iter().chain(self.preparation.as_deref()).chain([&self.command]) {
             for reference in command.argv.iter().flat_map(|word| word.references()) {
                 if let Reference::Input(model) = reference {
                     inputs.insert(reference.clone(), InputName::Model(model.clone()));

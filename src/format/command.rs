@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +72,7 @@ impl TryFrom<String> for Reference {
 #[serde(untagged)]
 pub enum Word {
     /// Text that is used as it is. It is never searched for references.
-    Text(String),
+    Text(CompactString),
     /// Parts that are joined into one word, with nothing between them.
     // This must come before `Reference`, because serde tries the variants in order and would read that from a list too.
     Joined(Vec<Word>),
@@ -99,7 +100,7 @@ impl Word {
     /// Returns the word with each reference replaced by its value. A reference without a value is shown as `{name}`.
     pub fn bind(&self, values: &BTreeMap<Reference, String>) -> String {
         match self {
-            Self::Text(text) => text.clone(),
+            Self::Text(text) => text.to_string(),
             Self::Reference { to } => match values.get(to) {
                 Some(value) => value.clone(),
                 None => format!("{{{to}}}"),
@@ -111,13 +112,13 @@ impl Word {
 
 impl From<String> for Word {
     fn from(text: String) -> Self {
-        Self::Text(text)
+        Self::Text(text.into())
     }
 }
 
 impl From<&str> for Word {
     fn from(text: &str) -> Self {
-        Self::Text(text.to_owned())
+        Self::Text(text.into())
     }
 }
 

@@ -160,6 +160,9 @@ pub struct CaseDetails {
     /// analysis version 1 did neither.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cache_cleared: bool,
+    /// Whether requests reused connections where the server let them. Runs of analysis version 1 never did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_connections: bool,
     /// What the prompts of a synthetic case with outputs were made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prose: Option<OneLine<ProseIdentity>>,
@@ -185,6 +188,13 @@ pub struct ProseIdentity {
 pub struct Frequency {
     pub times: u64,
     pub of: u64,
+}
+
+impl GoldenCase {
+    /// Returns the value that the setting `connections` had, or would have had, in a case with requests of `plan`'s.
+    pub fn connections(&self) -> &'static str {
+        if self.details.as_ref().is_some_and(|details| details.keeps_connections) { "keep-alive" } else { "new" }
+    }
 }
 
 impl Frequency {

@@ -36,7 +36,7 @@ pub struct GraphStep {
     #[serde(flatten)]
     pub action: StepAction,
     /// The positions of the earlier steps that this one depends on.
-    pub needs: Vec<usize>,
+    pub needs: Box<[usize]>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

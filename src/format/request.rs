@@ -85,6 +85,16 @@ pub struct RequestSample {
     /// The duration for which the client sent nothing before this request, because it was clearing the server's cache.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused_ns: Option<u64>,
+    /// Whether the request went on a connection that had carried an earlier one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reused_connection: bool,
+    /// Whether the request was sent again, because the server had closed a kept connection without reading it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_resent: bool,
+    /// The longest duration from the kernel's stamp on a piece of the response until the client read it. It is absent
+    /// if the kernel gave no stamps, and the times of arrival are then those of reading.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client_lag_ns: Option<u64>,
     /// How analysis version 1 reads the same response, where that differs. A diff against an older side uses it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub analysis_1: Option<Box<FirstReading>>,

@@ -268,6 +268,7 @@ settings! {
     Load "load" Choice(&["waves", "closed", "constant", "poisson", "recorded"]), Request Runner SERVED Some("waves"), "When requests are sent. The default is `constant` with a `rate`, and `recorded` for a trace that has times.";
     Rate "rate" Number(0.001, 1_000_000.0), Request Runner SERVED None, "Arrivals a second, for `constant` and `poisson`.";
     MaxConcurrency "max-concurrency" Int(1, 65_536), Request Runner SERVED None, "Most requests in flight under a `rate` or a trace's times. Others wait in the client, and the wait counts against the objectives.";
+    Connections "connections" Choice(&["keep-alive", "new"]), Request Runner SERVED Some("keep-alive"), "Whether a connection carries further requests, as those of real clients do, or each request gets a new one.";
     SloTtft "slo-ttft" Duration, Request Runner SERVED None, "Objective for the time to the first token.";
     SloTpot "slo-tpot" Duration, Request Runner SERVED None, "Objective for the time of each later token.";
     SloResponse "slo-response" Duration, Request Runner SERVED None, "Objective for the time to the last token.";

@@ -5,9 +5,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::CpuSet;
 use super::setting::{Setting, ValueType};
@@ -185,9 +186,17 @@ impl fmt::Display for SettingValue {
 ///
 /// They are keyed by name, so that a stored run keeps settings that this release does not know. A getter for one type,
 /// such as `int`, returns `None` if the setting is not set or has another type.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Settings(BTreeMap<Cow<'static, str>, SettingValue>);
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Settings {
+    /// These are in the order of their names. Cases share those that they have in common.
+    entries: Vec<Arc<NamedValue>>,
+}
+
+#[derive(Debug, PartialEq)]
+struct NamedValue {
+    name: Cow<'static, str>,
+    value: SettingValue,
+}
 
 impl Settings {
     pub fn get(&self, setting: Setting) -> Option<&SettingValue> {
@@ -195,38 +204,64 @@ impl Settings {
     }
 
     pub fn by_name(&self, name: &str) -> Option<&SettingValue> {
-        self.0.get(name)
+        self.entry(name).map(|entry| &entry.value)
+    }
+
+    fn entry(&self, name: &str) -> Option<&Arc<NamedValue>> {
+        let position = self.entries.binary_search_by(|entry| entry.name.as_ref().cmp(name)).ok()?;
+        Some(&self.entries[position])
     }
 
     pub fn set(&mut self, setting: Setting, value: SettingValue) {
-        self.0.insert(setting.name().into(), value);
+        self.insert(setting.name().into(), value);
     }
 
     /// Sets a value under any name. Imported results may have settings that are not in the table.
     pub fn set_named(&mut self, name: &str, value: SettingValue) {
-        self.0.insert(name.to_owned().into(), value);
+        self.insert(Setting::named(name).map_or_else(|| name.to_owned().into(), |known| known.name().into()), value);
+    }
+
+    fn insert(&mut self, name: Cow<'static, str>, value: SettingValue) {
+        let place = self.entries.binary_search_by(|entry| entry.name.cmp(&name));
+        let entry = Arc::new(NamedValue { name, value });
+        match place {
+            Ok(position) => self.entries[position] = entry,
+            Err(position) => self.entries.insert(position, entry),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.iter().next().is_none()
+        self.entries.is_empty()
     }
 
     pub fn remove_named(&mut self, name: &str) {
-        self.0.remove(name);
+        self.entries.retain(|entry| entry.name != name);
     }
 
     /// Sets the value only if the setting has none yet.
     pub fn set_default(&mut self, setting: Setting, value: SettingValue) {
-        self.0.entry(setting.name().into()).or_insert(value);
+        if self.get(setting).is_none() {
+            self.set(setting, value);
+        }
     }
 
     pub fn remove(&mut self, setting: Setting) {
-        self.0.remove(setting.name());
+        self.remove_named(setting.name());
+    }
+
+    /// Replaces each entry that `other` has too with that one.
+    pub fn share_memory_with(&mut self, other: &Self) {
+        for entry in &mut self.entries {
+            if let Some(equal) = other.entry(&entry.name).filter(|others| others.value == entry.value) {
+                *entry = equal.clone();
+            }
+        }
+        self.entries.shrink_to_fit();
     }
 
     /// Returns every name with its value, in alphabetical order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &SettingValue)> {
-        self.0.iter().map(|(name, value)| (name.as_ref(), value))
+        self.entries.iter().map(|entry| (entry.name.as_ref(), &entry.value))
     }
 
     /// Returns every name that any of the cases has. The known settings come first, in the order of the table, and the
@@ -264,13 +299,8 @@ impl Settings {
 
     /// Returns a copy that has only the settings which are in the table and for which `keep` is true.
     pub fn filtered(&self, keep: impl Fn(Setting) -> bool) -> Self {
-        let mut kept = Vec::new();
-        for (setting, value) in self.known() {
-            if keep(setting) {
-                kept.push((setting, value.clone()));
-            }
-        }
-        Self::from_iter(kept)
+        let kept = self.entries.iter().filter(|entry| Setting::named(&entry.name).is_some_and(&keep));
+        Self { entries: kept.cloned().collect() }
     }
 
     pub fn int(&self, setting: Setting) -> Option<u64> {
@@ -294,6 +324,11 @@ impl Settings {
     /// Whether the server may reuse earlier prompts, either because the plan allows it or because `depth` needs it.
     pub fn caches_prompts(&self) -> bool {
         self.is(Setting::PromptCache, "auto") || self.int_or_zero(Setting::Depth) > 0
+    }
+
+    /// Whether requests reuse connections. In a graph of the first release, which lacks the setting, they do not.
+    pub fn keeps_connections(&self) -> bool {
+        self.is(Setting::Connections, "keep-alive")
     }
 
     /// Whether each request has a time of its own, however many are in flight.
@@ -332,14 +367,34 @@ impl Settings {
 fn position_in_table(name: &str) -> usize {
     match Setting::named(name) {
         // Imported results had these before `plan` knew them, and their columns must not move.
-        Some(Setting::SplitMode | Setting::TensorSplit) | None => usize::MAX,
+        Some(Setting::SplitMode | Setting::TensorSplit | Setting::Connections) | None => usize::MAX,
         Some(setting) => setting as usize,
     }
 }
 
 impl FromIterator<(Setting, SettingValue)> for Settings {
     fn from_iter<I: IntoIterator<Item = (Setting, SettingValue)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(setting, value)| (setting.name().into(), value)).collect())
+        let mut settings = Self::default();
+        for (setting, value) in pairs {
+            settings.set(setting, value);
+        }
+        settings
+    }
+}
+
+impl Serialize for Settings {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut settings = Self::default();
+        for (name, value) in BTreeMap::<String, SettingValue>::deserialize(deserializer)? {
+            settings.set_named(&name, value);
+        }
+        Ok(settings)
     }
 }
 

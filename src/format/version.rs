@@ -13,7 +13,7 @@ pub const NEWEST_RUN_FORMAT: u32 = 2;
 
 /// The version of the rules by which `plan` compiles a plan, reads an engine's log, and finds mismatches and warnings.
 /// It rises whenever one of them gives another result, so that `verify` does not accuse an older run.
-pub const RULES_VERSION: u32 = 4;
+pub const RULES_VERSION: u32 = 5;
 
 pub const GRAPH_FORMAT: u32 = 1;
 pub const MANIFEST_FORMAT: u32 = 1;

@@ -97,7 +97,7 @@ fn group_into_cases(rows: &[DistinctRow<'_>]) -> Vec<ImportedCase> {
             let key = CaseKey {
                 phase: phase.name.to_owned(),
                 settings: settings.clone(),
-                extras: Extras::default(),
+                extras: Extras::default().into(),
                 best_of: None,
                 tuning: None,
             };

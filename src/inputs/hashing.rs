@@ -5,18 +5,24 @@
 //! digest, which can use all cores on one file.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rayon::prelude::*;
 use sha2::Digest;
 
 use super::cache::{Cache, CacheArea};
 use crate::format::{FilePin, RelativePath};
+use crate::util::files::FileVersion;
 use crate::util::{Error, Result, Sha256, files};
 
 /// The smallest file whose BLAKE3 is kept. Below this size, SHA-256 is as quick as looking a BLAKE3 up.
 const BLAKE3_MINIMUM_BYTES: u64 = 4 << 20;
+
+/// The digests of the files that this process has just written, and hashed as it did.
+static JUST_WRITTEN: LazyLock<Mutex<HashMap<FileVersion, Sha256>>> = LazyLock::new(Mutex::default);
 
 /// A file of a model or an engine on this machine.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +78,19 @@ impl DualHasher {
     }
 }
 
+/// Notes the digest of the bytes that have just been written to a file. Unless the file is touched before then, its
+/// next check need not read them back.
+pub fn note_just_written(path: &Path, sha256: Sha256) {
+    if let Some(version) = FileVersion::read(path) {
+        JUST_WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).insert(version, sha256);
+    }
+}
+
+fn was_just_written(file: &ExpectedFile) -> bool {
+    let Some(version) = FileVersion::read(&file.path) else { return false };
+    JUST_WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).remove(&version) == Some(file.sha256)
+}
+
 /// Hashes the files and returns their pins, in the same order.
 pub fn pin_files(input_files: &[InputFile]) -> Result<Vec<FilePin>> {
     let paths: Vec<&Path> = input_files.iter().map(|file| file.path.as_path()).collect();
@@ -105,10 +124,11 @@ pub fn pin_mismatch(subject: impl Display, pinned: Sha256, found: impl Display) 
 
 /// Returns the SHA-256 that each file has now, in the same order.
 ///
-/// Every byte is read. If a file has the BLAKE3 that the cache keeps for its expected SHA-256, that confirms it. Only
-/// the other files are hashed with SHA-256.
+/// Every byte is read, unless it has just been hashed on its way into the file. If a file has the BLAKE3 that the cache
+/// keeps for its expected SHA-256, that confirms it. Only the other files are hashed with SHA-256.
 pub fn current_digests(cache: &Cache, expected: &[ExpectedFile]) -> Vec<Result<Sha256>> {
-    let confirmed: Vec<bool> = expected.par_iter().map(|file| matches_known_blake3(cache, file)).collect();
+    let is_confirmed = |file: &ExpectedFile| was_just_written(file) || matches_known_blake3(cache, file);
+    let confirmed: Vec<bool> = expected.par_iter().map(is_confirmed).collect();
 
     let mut digests = Vec::with_capacity(expected.len());
     let mut unconfirmed_positions = Vec::new();

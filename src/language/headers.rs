@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hyper::header::{HeaderName, HeaderValue};
+use ureq_proto::http::{HeaderName, HeaderValue};
 
 use super::extras::check_variable_name;
 use super::reader::NodeReader;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::paired::FigurePair;
-use super::stats::{mean, percentile};
+use super::stats::{mean, percentile_of_counted};
 use crate::format::Statistic;
 use crate::format::metric::Better;
 
@@ -14,18 +14,53 @@ use crate::format::metric::Better;
 const ROUNDS_PER_BEST_ROUND: usize = 8;
 
 /// The values of one metric in each launch of a case, by the launch's block. A failed request's latency is infinite.
-pub type ValuesByBlock = BTreeMap<u32, Vec<f64>>;
+pub type ValuesByBlock = BTreeMap<u32, ValueBag>;
 
-/// Returns the statistic of the values, or `None` if there are none.
-pub fn statistic_of(mut values: Vec<f64>, statistic: Statistic) -> Option<f64> {
-    let Some(share) = statistic.share() else { return mean(&values) };
-    values.sort_unstable_by(f64::total_cmp);
-    // Interpolating between two failed requests gives no number.
-    percentile(&values, share).map(|value| if value.is_nan() { f64::INFINITY } else { value })
+/// Values in any order, each with how many it stands for. A hundred million gaps between chunks fit in one.
+#[derive(Clone, Default)]
+pub struct ValueBag {
+    counted: Vec<(f64, usize)>,
+    count: u64,
+}
+
+impl ValueBag {
+    pub fn of_all(launches: &ValuesByBlock) -> Self {
+        let mut all = Self::default();
+        launches.values().for_each(|launch| all.add_all(launch));
+        all
+    }
+
+    pub fn add(&mut self, value: f64, times: usize) {
+        self.counted.push((value, times));
+        self.count += times as u64;
+    }
+
+    fn add_all(&mut self, other: &Self) {
+        self.counted.extend_from_slice(&other.counted);
+        self.count += other.count;
+    }
+
+    /// Returns the statistic of the values, or `None` if there are none.
+    pub fn statistic(mut self, statistic: Statistic) -> Option<f64> {
+        let Some(share) = statistic.share() else {
+            let sum: f64 = self.counted.iter().map(|(value, times)| value * *times as f64).sum();
+            return (self.count > 0).then(|| sum / self.count as f64);
+        };
+        self.counted.sort_unstable_by(|(left, _), (right, _)| left.total_cmp(right));
+        // Interpolating between two failed requests gives no number.
+        percentile_of_counted(&self.counted, share).map(|value| if value.is_nan() { f64::INFINITY } else { value })
+    }
+
+    fn mean_of_best(&self, better: Better) -> Option<f64> {
+        let values = self.counted.iter().flat_map(|(value, times)| std::iter::repeat_n(*value, *times));
+        let mut best_first = Vec::from_iter(values);
+        best_first.sort_unstable_by(|a, b| better.loss(*a).total_cmp(&better.loss(*b)));
+        mean(&best_first[..best_first.len().div_ceil(ROUNDS_PER_BEST_ROUND)])
+    }
 }
 
 pub fn count_values(launches: &ValuesByBlock) -> u64 {
-    launches.values().map(|values| values.len() as u64).sum()
+    launches.values().map(|values| values.count).sum()
 }
 
 /// Returns the first block and the figure of each batch of a finished case. Launches that are left over join the last
@@ -36,15 +71,15 @@ pub fn batch_figures(launches: ValuesByBlock, statistic: Statistic) -> Vec<(u32,
         return Vec::new();
     }
     let mut figures = Vec::new();
-    let mut batch = Vec::new();
+    let mut batch = ValueBag::default();
     let mut first_block = None;
     for (block, values) in launches {
-        values_left -= values.len() as u64;
-        batch.extend(values);
+        values_left -= values.count;
+        batch.add_all(&values);
         let begins_at = *first_block.get_or_insert(block);
         let leaves_too_few = (1..statistic.batch_size()).contains(&values_left);
-        if batch.len() as u64 >= statistic.batch_size() && !leaves_too_few {
-            figures.extend(statistic_of(std::mem::take(&mut batch), statistic).map(|figure| (begins_at, figure)));
+        if batch.count >= statistic.batch_size() && !leaves_too_few {
+            figures.extend(std::mem::take(&mut batch).statistic(statistic).map(|figure| (begins_at, figure)));
             first_block = None;
         }
     }
@@ -55,13 +90,13 @@ pub fn batch_figures(launches: ValuesByBlock, statistic: Statistic) -> Vec<(u32,
 /// left out, so that further launches never change an earlier figure.
 pub fn paired_batch_figures(baseline: &ValuesByBlock, rival: &ValuesByBlock, statistic: Statistic) -> Vec<FigurePair> {
     let mut figures = Vec::new();
-    let mut batches = [Vec::new(), Vec::new()];
+    let mut batches = [ValueBag::default(), ValueBag::default()];
     for (block, baseline_values) in baseline {
         let Some(rival_values) = rival.get(block) else { continue };
-        batches[0].extend(baseline_values);
-        batches[1].extend(rival_values);
-        if batches.iter().all(|batch| batch.len() as u64 >= statistic.batch_size())
-            && let [Some(old), Some(new)] = std::mem::take(&mut batches).map(|batch| statistic_of(batch, statistic))
+        batches[0].add_all(baseline_values);
+        batches[1].add_all(rival_values);
+        if batches.iter().all(|batch| batch.count >= statistic.batch_size())
+            && let [Some(old), Some(new)] = std::mem::take(&mut batches).map(|batch| batch.statistic(statistic))
         {
             figures.push([old, new]);
         }
@@ -74,8 +109,8 @@ pub fn paired_best_rounds(baseline: &ValuesByBlock, rival: &ValuesByBlock, bette
     let mut figures = Vec::new();
     for (block, baseline_values) in baseline {
         if let Some(rival_values) = rival.get(block)
-            && let Some(old) = mean_of_best(baseline_values, better)
-            && let Some(new) = mean_of_best(rival_values, better)
+            && let Some(old) = baseline_values.mean_of_best(better)
+            && let Some(new) = rival_values.mean_of_best(better)
         {
             figures.push([old, new]);
         }
@@ -83,19 +118,19 @@ pub fn paired_best_rounds(baseline: &ValuesByBlock, rival: &ValuesByBlock, bette
     figures
 }
 
-fn mean_of_best(values: &[f64], better: Better) -> Option<f64> {
-    let mut best_first = values.to_vec();
-    best_first.sort_unstable_by(|a, b| better.loss(*a).total_cmp(&better.loss(*b)));
-    mean(&best_first[..values.len().div_ceil(ROUNDS_PER_BEST_ROUND)])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn bag(values: impl IntoIterator<Item = f64>) -> ValueBag {
+        let mut bag = ValueBag::default();
+        values.into_iter().for_each(|value| bag.add(value, 1));
+        bag
+    }
+
     /// Launches of `size` values each, which count up from 1 over all of them.
     fn launches(count: u32, size: u32) -> ValuesByBlock {
-        (0..count).map(|block| (block, (1..=size).map(|value| f64::from(block * size + value)).collect())).collect()
+        (0..count).map(|block| (block, bag((1..=size).map(|value| f64::from(block * size + value))))).collect()
     }
 
     #[test]
@@ -125,8 +160,9 @@ mod tests {
 
     #[test]
     fn a_percentile_among_failed_requests_is_infinite() {
-        let values = vec![1.0, f64::INFINITY, 2.0, f64::INFINITY, 3.0];
-        assert_eq!(statistic_of(values.clone(), Statistic::Median), Some(3.0));
-        assert_eq!(statistic_of(values, Statistic::P90), Some(f64::INFINITY));
+        let mut values = bag([1.0, 2.0, 3.0]);
+        values.add(f64::INFINITY, 2);
+        assert_eq!(values.clone().statistic(Statistic::Median), Some(3.0));
+        assert_eq!(values.statistic(Statistic::P90), Some(f64::INFINITY));
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::batches::{count_values, statistic_of};
+use super::batches::{ValueBag, count_values};
 use super::stats::round_to_six_digits;
 use super::tally::Tally;
 use crate::format::{Requirement, Verdict};
@@ -39,7 +39,7 @@ impl JudgedRequirement {
         let samples = count_values(&launches);
         let samples_needed = requirement.stat.samples_needed();
         let mut value = None;
-        let outcome = match statistic_of(launches.into_values().flatten().collect(), requirement.stat) {
+        let outcome = match ValueBag::of_all(&launches).statistic(requirement.stat) {
             _ if is_withheld => RequirementOutcome::Withheld,
             None => RequirementOutcome::Absent,
             Some(_) if samples < samples_needed => RequirementOutcome::TooFewSamples,

@@ -90,6 +90,10 @@ fn add_request_outcome(request: &RequestSample, basis: MetricBasis<'_>, values: 
     let sent_ns = Some(request.sent_ns);
     values.push(Metric::SloMet, meets_objectives(request, basis).map(one_if));
     values.push(Metric::SendLagMs, milliseconds_between(request.scheduled_ns, sent_ns));
+    values.push(Metric::ClientLagMs, request.client_lag_ns.map(|lag_ns| seconds_to_ms(ns_to_seconds(lag_ns))));
+    if basis.settings.keeps_connections() {
+        values.push(Metric::ReusedConnections, Some(one_if(request.reused_connection)));
+    }
     if request.task.is_some() {
         let usable = has_usable_answer(request);
         values.push(Metric::Usable, Some(one_if(usable)));

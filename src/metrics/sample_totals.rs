@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::exact::ExactResults;
+use super::gap_counts::GapCounts;
 use super::over_time::OverTime;
 use super::request_tokens::MetricBasis;
 use super::round_metrics::Rounds;
@@ -10,10 +11,8 @@ use super::sample_metrics::add_sample_metrics;
 use super::server_metrics::add_server_metrics;
 use super::slices::Slices;
 use super::timeline::Timeline;
-use super::units::NANOSECONDS_PER_MILLISECOND;
 use super::values::ValuesByMetric;
 use super::window::Window;
-use crate::format::metric::Metric;
 use crate::format::{BenchTest, RequestSample, Requests, Sample, Settings, Warning, Work};
 use crate::util::Sha256;
 
@@ -31,6 +30,7 @@ pub struct SampleTotals {
     pub measured: u64,
     /// The values that single samples give.
     pub(super) values: ValuesByMetric,
+    pub(super) chunk_gaps: GapCounts,
     rounds: Rounds,
     pub requests: Requests,
     /// The first reasons why requests failed. Twice as many are kept as shown, since a case may have some already.
@@ -56,6 +56,7 @@ impl SampleTotals {
             analysis,
             measured: 0,
             values: ValuesByMetric::default(),
+            chunk_gaps: GapCounts::default(),
             rounds: Rounds::default(),
             requests: Requests::default(),
             failures: Vec::new(),
@@ -75,8 +76,8 @@ impl SampleTotals {
         MetricBasis { settings: &self.settings, analysis: self.analysis }
     }
 
-    /// Adds samples, and the nanoseconds between the chunks of the measured requests among them that worked.
-    pub fn add(&mut self, samples: &[Sample], gaps_ns: &[u64]) {
+    /// Adds samples, and the gaps between the chunks of the measured requests among them that worked.
+    pub fn add(&mut self, samples: &[Sample], gaps: &GapCounts) {
         self.exact.add_warmup(samples, &self.settings);
         for sample in samples {
             self.first_attempt.get_or_insert(sample.attempt);
@@ -87,9 +88,7 @@ impl SampleTotals {
                 self.add_measured(sample);
             }
         }
-        for gap_ns in gaps_ns {
-            self.values.push(Metric::ChunkGapMs, Some(*gap_ns as f64 / NANOSECONDS_PER_MILLISECOND));
-        }
+        self.chunk_gaps.add_all(gaps);
     }
 
     fn add_measured(&mut self, sample: &Sample) {

@@ -12,15 +12,16 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 
 /// Returns the standard deviation with n − 1 as its divisor, or `None` if there are fewer than two values.
 pub fn sample_stddev(values: &[f64]) -> Option<f64> {
-    stddev_around(mean(values)?, values.iter().copied(), values.len())
+    stddev_around(mean(values)?, values.iter().map(|value| (*value, 1)), values.len())
 }
 
-/// Returns the sample standard deviation of `count` values whose mean is already known.
-fn stddev_around(mean: f64, values: impl Iterator<Item = f64>, count: usize) -> Option<f64> {
+/// Returns the sample standard deviation of `count` values whose mean is already known. Each of the `counted` values
+/// comes with how many it stands for.
+fn stddev_around(mean: f64, counted: impl Iterator<Item = (f64, usize)>, count: usize) -> Option<f64> {
     if count < 2 {
         return None;
     }
-    let sum_of_squares: f64 = values.map(|value| (value - mean).powi(2)).sum();
+    let sum_of_squares: f64 = counted.map(|(value, times)| (value - mean).powi(2) * times as f64).sum();
     Some((sum_of_squares / (count - 1) as f64).sqrt())
 }
 
@@ -36,6 +37,13 @@ pub fn percentile_of_unsorted(values: &[f64], share: f64) -> Option<f64> {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     percentile(&sorted, share)
+}
+
+/// Does as `percentile`, for sorted values that each come with how many they stand for.
+pub fn percentile_of_counted(counted: &[(f64, usize)], share: f64) -> Option<f64> {
+    let mut series = Series::default();
+    series.add_counted_launch(0, counted, None);
+    series.percentile(share)
 }
 
 /// Rounds to six significant digits. That loses far less than any noise, and keeps a number readable.
@@ -126,11 +134,11 @@ impl Series {
         if count == 0 {
             return None;
         }
-        let mean = self.values().sum::<f64>() / count as f64;
+        let mean = self.counted().map(|(value, times)| value * times as f64).sum::<f64>() / count as f64;
         Some(Stat {
             n: count as u64,
             mean,
-            stddev: stddev_around(mean, self.values(), count),
+            stddev: stddev_around(mean, self.counted(), count),
             min: self.percentile(0.0)?,
             median: self.percentile(0.5)?,
             p95: self.percentile(0.95)?,
@@ -147,18 +155,18 @@ impl Series {
         (&self.launch_means, &self.blocks)
     }
 
-    /// Returns the block and the values of each launch that has any.
-    pub fn values_by_launch(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = f64>)> {
-        self.blocks.iter().copied().zip(self.launches.iter().map(SortedLaunch::values))
+    /// Returns the block of each launch that has values, and those with how many each stands for.
+    pub fn values_by_launch(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = (f64, usize)>)> {
+        self.blocks.iter().copied().zip(self.launches.iter().map(SortedLaunch::counted))
     }
 
     fn count(&self) -> usize {
         self.launches.iter().map(SortedLaunch::count).sum()
     }
 
-    /// Returns every value, launch by launch.
-    fn values(&self) -> impl Iterator<Item = f64> {
-        self.launches.iter().flat_map(SortedLaunch::values)
+    /// Returns every value with how many it stands for, launch by launch.
+    fn counted(&self) -> impl Iterator<Item = (f64, usize)> {
+        self.launches.iter().flat_map(SortedLaunch::counted)
     }
 
     pub fn percentile(&self, share: f64) -> Option<f64> {
@@ -209,6 +217,11 @@ impl SortedLaunch {
     }
 
     fn of_counted(counted: &[(f64, usize)]) -> Self {
+        // A count takes as much memory as a value, so values that are seldom repeated are kept one by one.
+        if counted.iter().map(|(_, count)| count).sum::<usize>() < 2 * counted.len() {
+            let sorted = counted.iter().flat_map(|(value, count)| std::iter::repeat_n(*value, *count)).collect();
+            return Self { sorted, running_counts: Box::default() };
+        }
         let mut running_counts = Vec::with_capacity(counted.len());
         for (_, count) in counted {
             running_counts.push(running_counts.last().unwrap_or(&0) + count);
@@ -226,10 +239,9 @@ impl SortedLaunch {
         running_count.copied().unwrap_or(position)
     }
 
-    fn values(&self) -> impl Iterator<Item = f64> {
-        self.sorted.iter().enumerate().flat_map(|(position, value)| {
-            std::iter::repeat_n(*value, self.count_before(position + 1) - self.count_before(position))
-        })
+    fn counted(&self) -> impl Iterator<Item = (f64, usize)> {
+        let times_of = |position: usize| self.count_before(position + 1) - self.count_before(position);
+        self.sorted.iter().enumerate().map(move |(position, value)| (*value, times_of(position)))
     }
 
     /// Counts the values whose sort key is at most `highest_key`.

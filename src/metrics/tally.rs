@@ -143,6 +143,10 @@ impl Tally {
         self.slices.add_all(&totals.slices);
         self.add_values(block, &totals.values, totals.analysis);
         self.add_values(block, &totals.round_values(), totals.analysis);
+        if !totals.chunk_gaps.is_empty() {
+            let series = self.series.entry(Metric::ChunkGapMs.name().to_owned()).or_default();
+            series.add_counted_launch(block, &totals.chunk_gaps.in_milliseconds(), None);
+        }
     }
 
     fn add_values(&mut self, block: u32, values: &ValuesByMetric, analysis: u32) {
@@ -248,12 +252,13 @@ impl Tally {
         let mut launches = ValuesByBlock::new();
         if let Some(series) = self.series.get(figure.metric) {
             for (block, values) in series.values_by_launch() {
-                launches.entry(block).or_default().extend(values);
+                let launch = launches.entry(block).or_default();
+                values.for_each(|(value, times)| launch.add(value, times));
             }
         }
         if !figure.statistic.is_mean() && Metric::named(figure.metric).is_some_and(Metric::is_latency) {
             for (block, failed) in &self.failed_requests_by_block {
-                launches.entry(*block).or_default().extend(std::iter::repeat_n(f64::INFINITY, *failed));
+                launches.entry(*block).or_default().add(f64::INFINITY, *failed);
             }
         }
         launches

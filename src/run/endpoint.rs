@@ -8,7 +8,7 @@ use super::Secrets;
 use super::context::LaunchContext;
 use crate::client::{Client, Endpoint, ServerAccess};
 use crate::engine::MODEL_NAME;
-use crate::format::{CaseConfig, RunningServer};
+use crate::format::{CaseConfig, RunningServer, Setting};
 use crate::inputs::PlanInputs;
 use crate::process::Command;
 use crate::util::{Result, http, text};
@@ -31,13 +31,26 @@ pub fn of_launch(context: &LaunchContext<'_>) -> Result<Endpoint> {
         }
     };
     Ok(Endpoint {
-        client: Client::new(&context.secrets.reveal(context.server_url()), &access)?,
+        client: Client::new(&context.secrets.reveal(context.server_url()), &access)?.on_cores(free_cores(config)),
         server: context.adapter.server(),
         model,
         nonce: context.start.nonce.clone(),
         listed_models: Vec::new(),
         cache_block_tokens: None,
     })
+}
+
+/// Counts the cores that `plan` may use and the engine does not. An engine that is given neither CPUs nor a number of
+/// threads is taken to use half of them, and a server that was already running to use none.
+fn free_cores(config: &CaseConfig) -> usize {
+    let own_cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let engine_cores = match (&config.binding.cpus, config.settings.int(Setting::Threads)) {
+        _ if config.remote.is_some() => 0,
+        (Some(cpus), _) => cpus.len(),
+        (None, Some(threads)) => threads as usize,
+        (None, None) => own_cores / 2,
+    };
+    own_cores.saturating_sub(engine_cores)
 }
 
 /// Makes a client whose empty route is a running server's `metrics-url`. The key and the headers go only to the server's

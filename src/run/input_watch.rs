@@ -1,36 +1,12 @@
 //! Noticing an input that changes during a campaign, as a rebuilt engine or a replaced model would.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::format::{InputName, Pins};
 use crate::inputs::InputStore;
 use crate::util::Result;
-
-/// What changes when a file is written to or replaced. Reading it is much cheaper than hashing the file.
-#[derive(PartialEq)]
-struct FileVersion {
-    device: u64,
-    inode: u64,
-    size: u64,
-    changed_seconds: i64,
-    changed_nanoseconds: i64,
-}
-
-impl FileVersion {
-    /// Returns `None` if the file is gone, or its metadata cannot be read.
-    fn read(path: &Path) -> Option<Self> {
-        let file = path.metadata().ok()?;
-        Some(Self {
-            device: file.dev(),
-            inode: file.ino(),
-            size: file.len(),
-            changed_seconds: file.ctime(),
-            changed_nanoseconds: file.ctime_nsec(),
-        })
-    }
-}
+use crate::util::files::FileVersion;
 
 struct WatchedFile {
     path: PathBuf,

@@ -40,7 +40,7 @@ pub fn score_text(
     let mut references: BTreeMap<Reference, String> = resources.checked.paths_of(config);
     references.insert(Reference::Scratch, files::utf8(scratch.path())?);
 
-    let planned = config.preparation.as_ref().unwrap_or(&config.command);
+    let planned = config.preparation.as_deref().unwrap_or(&config.command);
     let container = resources.checked.container_for(config, scratch.path());
     let mut command = Command::inheriting(planned.bind_argv(&references), container);
     command.argv.extend_from_slice(more_arguments);

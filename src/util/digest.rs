@@ -3,19 +3,20 @@
 //! `verify` parses and prints millions of digests for a large run, so neither direction allocates.
 
 use std::fmt;
+use std::io::{self, BufWriter, Write};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::Digest;
 
-use super::text;
-
 const DIGEST_BYTES: usize = 32;
 const HEX_DIGITS: usize = 2 * DIGEST_BYTES;
 
 /// The number of bytes that the short form of a digest shows.
 const SHORT_BYTES: usize = 6;
+
+const JSON_PIECE_BYTES: usize = 1024;
 
 /// How error messages describe a valid digest.
 const EXPECTED: &str = "a SHA-256 of 64 lowercase hex digits";
@@ -33,7 +34,12 @@ impl Sha256 {
 
     /// Hashes a value's compact JSON. Any maps in the value must be ordered, or equal values could hash differently.
     pub fn of_json(value: &impl Serialize) -> Self {
-        Self::of(text::to_json(value))
+        // The text of a graph can take hundreds of megabytes, so it is never held whole.
+        let mut writer = BufWriter::with_capacity(JSON_PIECE_BYTES, HashingWriter::default());
+        serde_json::to_writer(&mut writer, value).expect("our types have string keys and cannot fail to serialise");
+        let (mut hashing, unwritten) = writer.into_parts();
+        hashing.0.update(unwritten.unwrap_or_default());
+        hashing.0.into()
     }
 
     /// Returns the first 12 hex digits.
@@ -61,6 +67,20 @@ impl Sha256 {
             *byte = (high << 4) | low;
         }
         Some(Self(bytes))
+    }
+}
+
+#[derive(Default)]
+struct HashingWriter(sha2::Sha256);
+
+impl Write for HashingWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

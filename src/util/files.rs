@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
@@ -146,4 +147,28 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// What changes when a file is written to or replaced. Reading it is much cheaper than hashing the file.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct FileVersion {
+    device: u64,
+    inode: u64,
+    size: u64,
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
+}
+
+impl FileVersion {
+    /// Returns `None` if the file is gone, or its metadata cannot be read.
+    pub fn read(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        Some(Self {
+            device: file.dev(),
+            inode: file.ino(),
+            size: file.len(),
+            changed_seconds: file.ctime(),
+            changed_nanoseconds: file.ctime_nsec(),
+        })
+    }
 }

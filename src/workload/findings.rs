@@ -89,6 +89,11 @@ impl RequestFindings<'_> {
         let Some(served) = self.spec.served() else { return };
         for answered in requests {
             self.check_conversation_is_whole(answered);
+            if answered.request.was_resent {
+                let message = "the server closed a kept connection without reading a request, which was then sent \
+                               on a new one and timed from there";
+                self.warn("resent", message);
+            }
             if answered.warmup || answered.request.error.is_some() {
                 continue;
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::search::{Search, VisitedLevel};
 use crate::format::{CapacitySearch, Case, CaseConfig, LevelVisit, Sample, SampleStatus, Setting, Verdict, Warning};
 use crate::metrics::level::{Criteria, LevelDemands, LevelJudgement, VisitOutcomes};
-use crate::metrics::{ExactResults, JudgedRequirement, SampleTotals, Tally, Timeline, Window};
+use crate::metrics::{ExactResults, GapCounts, JudgedRequirement, SampleTotals, Tally, Timeline, Window};
 use crate::workload::Spec;
 
 /// A server that dies under load is started again this often.
@@ -64,7 +64,7 @@ impl VisitSummary {
 pub struct RecordedVisit<'a> {
     pub visit: &'a LevelVisit,
     pub samples: &'a [Sample],
-    pub gaps_ns: &'a [u64],
+    pub gaps: &'a GapCounts,
     pub warnings: Vec<Warning>,
     pub ended: Duration,
     pub was_broken_off: bool,
@@ -115,7 +115,7 @@ impl SearchRecord {
 
     /// Takes in a visit, and judges its level again. The policy has chosen its value, so that is one of the levels.
     pub fn add_visit(&mut self, recorded: RecordedVisit<'_>) -> &VisitSummary {
-        let RecordedVisit { visit, samples, gaps_ns, warnings, ended, was_broken_off, lost_the_server } = recorded;
+        let RecordedVisit { visit, samples, gaps, warnings, ended, was_broken_off, lost_the_server } = recorded;
         let mut totals = SampleTotals::new(self.config.at_level(visit.value).settings, self.analysis);
         let outcomes = VisitOutcomes { lost_the_server, ..self.criteria.apply(samples, totals.basis()) };
         let (requests, misses) = (outcomes.requests(), outcomes.misses(0));
@@ -133,7 +133,7 @@ impl SearchRecord {
                 totals = earlier.totals;
                 all_warnings.extend(earlier.warnings);
             }
-            totals.add(samples, gaps_ns);
+            totals.add(samples, gaps);
             totals.close_round();
             totals.compact();
 

@@ -10,6 +10,7 @@ use crate::campaign::capacity::RecordedVisit;
 use crate::campaign::evidence::ChunkLines;
 use crate::campaign::stream_progress::StreamProgress;
 use crate::format::{Commit, LevelVisit, Sample};
+use crate::metrics::GapCounts;
 use crate::workload::{Portion, Spec};
 
 /// The code of the one warning that is about a visit's level, and not about its case.
@@ -37,7 +38,7 @@ impl Ledger {
         let launch = self.find_open_launch(commit.launch, commit.attempt).ok_or(not_searched)?;
         launch.committed_ns = Some(commit.end_ns);
         let samples = launch.case_mut(id).ok_or(not_searched)?.take_visit(commit, &outcome)?;
-        let gaps_ns = take_all_gaps(chunks, &samples)?;
+        let gaps = take_all_gaps(chunks, &samples)?;
 
         let mut progress = StreamProgress::new(Portion::of_visit(visit));
         progress.take(&samples, served)?;
@@ -47,15 +48,8 @@ impl Ledger {
         let lost_the_server = outcome.failure.is_some();
 
         let search = self.planned_case_mut(id)?.1.search.as_mut().ok_or(not_searched)?;
-        let recorded = RecordedVisit {
-            visit,
-            samples: &samples,
-            gaps_ns: &gaps_ns,
-            warnings,
-            ended,
-            was_broken_off,
-            lost_the_server,
-        };
+        let recorded =
+            RecordedVisit { visit, samples: &samples, gaps: &gaps, warnings, ended, was_broken_off, lost_the_server };
         let misses = search.add_visit(recorded).misses;
         if was_broken_off || lost_the_server {
             Ok(())
@@ -67,9 +61,9 @@ impl Ledger {
     }
 }
 
-fn take_all_gaps(chunks: Option<ChunkLines>, samples: &[Sample]) -> Result<Vec<u64>, RecordFault> {
-    let Some(mut chunks) = chunks else { return Ok(Vec::new()) };
-    let gaps_ns = chunks.take_gaps(samples)?;
+fn take_all_gaps(chunks: Option<ChunkLines>, samples: &[Sample]) -> Result<GapCounts, RecordFault> {
+    let Some(mut chunks) = chunks else { return Ok(GapCounts::default()) };
+    let gaps = chunks.take_gaps(samples)?;
     chunks.finish()?;
-    Ok(gaps_ns)
+    Ok(gaps)
 }

@@ -145,7 +145,7 @@ fn rank_candidates(record: &GroupRecord, winner: Option<&Point>, surfaces: &Surf
 /// Returns `None` for a server that was already running, and for a case that was never launched.
 fn pasted_command(ledger: &Ledger, record: &GroupRecord, case: CaseId) -> Option<PastedCommand> {
     let config = &ledger.case(case)?.config;
-    let command = config.own_command.clone().filter(|command| !command.argv.is_empty())?;
+    let command = config.own_command.as_deref().cloned().filter(|command| !command.argv.is_empty())?;
     let mut references = record.references.get(&case)?.clone();
     references.insert(Reference::Port, PASTED_PORT.to_owned());
     references.insert(Reference::Scratch, ".".to_owned());

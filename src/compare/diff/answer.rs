@@ -11,7 +11,7 @@ use super::{gates, sentence};
 use crate::campaign::{JudgedGate, Ledger, RivalStanding, Standing};
 use crate::compare::golden::Golden;
 use crate::format::metric::Metric;
-use crate::format::{CaseId, Comparison, FigureName, Question, Statistic, Verdict, Workload};
+use crate::format::{CaseId, Comparison, Question, Verdict, Workload};
 use crate::metrics::{Basis, Drift};
 use crate::util::{Error, Result, text};
 use crate::verify::RunSet;
@@ -192,9 +192,7 @@ fn note_different_work(ledger: &Ledger, rival: &RivalStanding, pair: &MatchedPai
 }
 
 fn mean_answer_tokens(ledger: &Ledger, case: CaseId) -> Option<f64> {
-    let figure = FigureName { metric: Metric::GenTokens.name(), statistic: Statistic::Mean };
-    let values: Vec<f64> = ledger.tally(case)?.values_by_block(figure).into_values().flatten().collect();
-    crate::metrics::mean(&values)
+    Some(ledger.tally(case)?.series().get(Metric::GenTokens.name())?.stat()?.mean)
 }
 
 fn describe_effort(question: &Question, standing: &Standing, together: bool) -> String {

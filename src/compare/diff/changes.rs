@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::pairs::{MatchedPair, Pairs};
 use super::result::Change;
 use crate::compare::golden::{Golden, GoldenCase};
-use crate::format::{GIB, Observed};
+use crate::format::{GIB, Observed, Setting};
 use crate::util::text;
 
 /// The text for a value that a side does not have.
@@ -24,6 +24,8 @@ enum ChangeKind {
     /// The pin of an engine, a model or a suite.
     Pin,
     Command,
+    /// How `plan` sent its requests.
+    Client,
     /// A setting as the engine itself reported it.
     Observed,
     /// The metrics that the plan wants compared, or their tolerance.
@@ -36,6 +38,7 @@ impl ChangeKind {
         match self {
             Self::Pin => "pin",
             Self::Command => "command",
+            Self::Client => "client",
             Self::Observed => "observed",
             Self::Gate => "gate",
             Self::Host => "host",
@@ -72,7 +75,7 @@ pub fn list_changes(pairs: &Pairs<'_>) -> Vec<Change> {
     changes
 }
 
-/// Returns the differences between two paired cases in their pins, command, observed settings and gates.
+/// Returns the differences between two paired cases in their pins, command, client, observed settings and gates.
 fn changes_in_pair(pairs: &Pairs<'_>, pair: &MatchedPair<'_>) -> Vec<ChangedField> {
     let MatchedPair { old, new, .. } = *pair;
     let mut changes = changed_fields(ChangeKind::Pin, &pin_fields(pairs.old, old), &pin_fields(pairs.new, new));
@@ -82,6 +85,15 @@ fn changes_in_pair(pairs: &Pairs<'_>, pair: &MatchedPair<'_>) -> Vec<ChangedFiel
             name: "arguments".to_owned(),
             old: flags_only_in(&old.command, &new.command),
             new: flags_only_in(&new.command, &old.command),
+        });
+    }
+    let are_both_measured = pairs.old.imported.is_none() && pairs.new.imported.is_none();
+    if are_both_measured && old.workload.is_served() && old.connections() != new.connections() {
+        changes.push(ChangedField {
+            kind: ChangeKind::Client,
+            name: Setting::Connections.name().to_owned(),
+            old: old.connections().to_owned(),
+            new: new.connections().to_owned(),
         });
     }
     changes.extend(changed_fields(ChangeKind::Observed, &show_fields(&old.observed.0), &show_fields(&new.observed.0)));

@@ -49,6 +49,7 @@ impl<'a> DetailSource<'a> {
             failed_tasks: one_line_each(&result.exact.failed_tasks),
             failed_checks: one_line_each(&result.exact.failed_checks),
             lengths_estimated: has_warning(result, "length-estimated"),
+            keeps_connections: result.settings.keeps_connections(),
             arrivals_vary: self.ledger.start.analysis > FIRST_ANALYSIS && result.settings.is(Setting::Load, "poisson"),
             cache_cleared: result.exact.cache_cleared,
             prose: None,

@@ -1,8 +1,9 @@
 //! Downloading one file from the hub, resuming after a cut connection or an earlier interrupted run.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
+use std::thread::JoinHandle;
 
 use reqwest::blocking::Response;
 use reqwest::{StatusCode, Url};
@@ -17,6 +18,9 @@ const PIECE_BYTES: usize = 256 << 10;
 /// The most bytes that one request asks for. The hub's storage refuses to send a file of hundreds of gigabytes whole.
 const RANGE_BYTES: u64 = 1 << 30;
 
+/// Once this many bytes are waiting for the disk they are sent there, so that few are left when the last has come.
+const UNSYNCED_BYTES: usize = 16 << 20;
+
 /// Completes the file at `path`, which need not exist, to `size` bytes from `url`.
 ///
 /// The bytes are hashed as they arrive. The returned hasher has seen the whole file, and can give its SHA-256.
@@ -28,7 +32,8 @@ pub fn download(connection: &HubConnection<'_>, url: &Url, path: &Path, size: u6
     // Whatever an earlier run left in the file is hashed first.
     let written = files::stream(path, |bytes| hasher.update(bytes))?;
 
-    let mut partial = PartialDownload { connection, url, path, size, file, hasher, written };
+    let early_sync = EarlySync::default();
+    let mut partial = PartialDownload { connection, url, path, size, file, hasher, written, early_sync };
     // A leftover file that is too long cannot be resumed.
     if written > size {
         partial.start_over()?;
@@ -36,6 +41,7 @@ pub fn download(connection: &HubConnection<'_>, url: &Url, path: &Path, size: u6
     while partial.written != size {
         connection.with_retries(|| partial.request_more())?;
     }
+    partial.early_sync.wait().cannot("write", path)?;
     partial.file.sync_all().cannot("write", path)?;
     Ok(partial.hasher)
 }
@@ -53,6 +59,33 @@ struct PartialDownload<'a> {
     hasher: DualHasher,
     /// The number of bytes in the file.
     written: u64,
+    early_sync: EarlySync,
+}
+
+/// Writes a file to the disk on another thread, while more of it arrives.
+#[derive(Default)]
+struct EarlySync {
+    thread: Option<JoinHandle<io::Result<()>>>,
+    unsynced_bytes: usize,
+}
+
+impl EarlySync {
+    fn note_written(&mut self, file: &File, bytes: usize) -> io::Result<()> {
+        self.unsynced_bytes += bytes;
+        if self.unsynced_bytes >= UNSYNCED_BYTES && self.thread.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait()?;
+            let file = file.try_clone()?;
+            self.thread = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
+            self.unsynced_bytes = 0;
+        }
+        Ok(())
+    }
+
+    /// The kernel reports a failed write only once, so the result of every sync has to be looked at.
+    fn wait(&mut self) -> io::Result<()> {
+        let Some(thread) = self.thread.take() else { return Ok(()) };
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
 }
 
 /// How the body of a response ended.
@@ -126,6 +159,7 @@ impl PartialDownload<'_> {
                 return Err(Error::finding(message));
             }
             self.file.write_all(piece).cannot("write", self.path)?;
+            self.early_sync.note_written(&self.file, piece.len()).cannot("write", self.path)?;
             self.hasher.update(piece);
             self.written += piece.len() as u64;
             self.connection.progress.bytes(self.written, self.size);

@@ -195,15 +195,16 @@ impl<'a> HubRepository<'a> {
         let _lock = files::lock(&self.repo_cache.lock_path(&blob_name), || self.progress.say(&waiting))?;
         if !blob.exists() {
             // A blob gets its name only once it is whole and right.
-            let checked_download = self.download_and_check(commit, wanted)?;
+            let (checked_download, sha256) = self.download_and_check(commit, wanted)?;
             fs::rename(&checked_download, &blob).cannot("write", &blob)?;
+            hashing::note_just_written(&blob, sha256);
         }
         self.repo_cache.link_to_blob(commit, wanted.path, &blob_name)?;
         Ok(blob)
     }
 
-    /// Downloads a file under a temporary name, and returns that path. A download with the wrong digest is deleted.
-    fn download_and_check(&self, commit: &GitId, wanted: &WantedBlob<'_>) -> Result<PathBuf> {
+    /// Downloads a file under a temporary name, and returns that path and its digest. A wrong download is deleted.
+    fn download_and_check(&self, commit: &GitId, wanted: &WantedBlob<'_>) -> Result<(PathBuf, Sha256)> {
         self.progress.say(&format!("downloading {}/{} ({})", self.repo, wanted.path, text::human_size(wanted.size)));
         let connection = HubConnection::open(self.progress)?;
         let commit = commit.to_string();
@@ -219,7 +220,7 @@ impl<'a> HubRepository<'a> {
             let help = "it was discarded; try again, and if this repeats, the hub does not have the pinned bytes";
             return Err(error.help(help));
         }
-        Ok(partial)
+        Ok((partial, found_sha256))
     }
 }
 
