@@ -75,7 +75,7 @@ def plan(binary: Path, url: str, load: Load) -> Figures:
     used: Figures = timed_run(binary, served_plan("load", url, phase, 'model "t" path="tokenizer.json"'), **ALIKE)
     case = only_case(binary)
     ttft = case["metrics"]["ttft_ms"]
-    used["lag_ms"] = case["metrics"]["client_lag_ms"]["p99"]
+    used["stated_error"] = case["metrics"]["ttft_error_ms"]["mean"]
     return used | {"mean_ms": ttft["mean"], "p99_ms": ttft["p99"], "requests": case["requests"]["ok"]}
 
 
@@ -137,7 +137,7 @@ def compared(load: Load, median: dict[str, Figures]) -> Iterator[Row]:
         ratio = abs(ours[key]) / min(abs(figures[key]) for figures in median.values())
         is_met = ratio <= 0.25 or abs(ours[key]) < SMALL_ERROR_MS
         yield row(work, key, " ms")._replace(ratio=shown(ratio), target="at most 0.25, or under 0.2 ms", met=is_met)
-    yield row("The p99 lag that the run states", "lag_ms", " ms")
+    yield row("The mean error that the run states", "stated_error", " ms")
     yield row("The server's lateness", "first_late_ms", " ms")
     yield row("Most requests in flight", "most_in_flight", "")
     for work, key, unit, most in [("Client CPU", "cpu_s", " s", 0.7), ("Client peak memory", "peak_mb", " MB", 0.5)]:

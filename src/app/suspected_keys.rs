@@ -30,8 +30,14 @@ const KEY_PATTERNS: [(&str, &str); 6] = [
 /// A part of a URL's path that has this many bytes, with both letters and digits, may be a key.
 const SHORTEST_KEY_IN_A_PATH: usize = 16;
 
-static COMPILED_PATTERNS: LazyLock<[(Regex, &str); 6]> =
-    LazyLock::new(|| KEY_PATTERNS.map(|(pattern, sign)| (Regex::new(pattern).expect("the pattern is valid"), sign)));
+/// This stands for `\w`. Telling the letters of every script from its other characters would take 4 MB.
+const WORD_CHARACTER: &str = "[[:word:][:^ascii:]]";
+
+static COMPILED_PATTERNS: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
+    KEY_PATTERNS.map(|(pattern, sign)| {
+        (Regex::new(&pattern.replace(r"\w", WORD_CHARACTER)).expect("the pattern is valid"), sign)
+    })
+});
 
 /// Matches a URL up to the end of the string or the word in which it stands.
 static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"://[^\s"]+"#).expect("the pattern is valid"));

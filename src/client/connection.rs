@@ -13,7 +13,7 @@ use tokio_rustls::client::TlsStream;
 use ureq_proto::http::Request;
 
 use super::RequestError;
-use super::socket::{Arrival, TimedSocket};
+use super::socket::{Arrival, Departure, TimedSocket};
 use super::wire::{self, ResponseDecoder};
 use crate::engine;
 use crate::process::clock;
@@ -84,7 +84,7 @@ impl Connection {
     /// Makes the connection ready for another request, once the response to the last has ended.
     pub fn prepare_for_reuse(&mut self) {
         self.is_used = true;
-        self.transport.socket().first_write_ns = None;
+        self.transport.socket().departure = None;
     }
 
     /// Whether the server has closed the connection, as it may if that stays idle.
@@ -97,9 +97,9 @@ impl Connection {
         tokio::time::timeout(CLOSING_SLACK, self.read(|_, _| ())).await.is_ok()
     }
 
-    /// Returns the clock just before the first byte of the latest request was written, if any was.
-    pub fn sent_ns(&mut self) -> Option<u64> {
-        self.transport.socket().first_write_ns
+    /// Returns when the latest request was written, if any of it was.
+    pub fn departure(&mut self) -> Option<Departure> {
+        self.transport.socket().departure
     }
 
     /// Sends the request and waits for the head of its response. Any status but 2xx is an error.
@@ -145,7 +145,7 @@ impl Connection {
     /// Whether the server closed the connection just as the request came, and never read it. Its kernel then resets
     /// the connection, which it does not do if the server read the request and gave up on it.
     async fn was_closed_unread(&mut self, error: Option<io::ErrorKind>) -> bool {
-        let since_sending_ns = self.sent_ns().map_or(0, |sent_ns| clock::now_ns() - sent_ns);
+        let since_sending_ns = self.departure().map_or(0, |departure| clock::now_ns() - departure.time_ns);
         if Duration::from_nanos(since_sending_ns) > self.opening_time + LATEST_CROSSING {
             return false;
         }
@@ -177,8 +177,8 @@ impl Response<'_> {
         self.connection.transport.socket().latest
     }
 
-    pub fn sent_ns(&mut self) -> Option<u64> {
-        self.connection.sent_ns()
+    pub fn departure(&mut self) -> Option<Departure> {
+        self.connection.departure()
     }
 
     /// Waits for more of the body, and calls `on_piece` with each piece of that and its arrival.

@@ -84,3 +84,21 @@ fn start_loop() -> std::io::Result<OtherLoop> {
     std::thread::Builder::new().name("plan-client".to_owned()).spawn(move || runtime.block_on(dropped))?;
     Ok(OtherLoop { handle, _keep_running: keep_running })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn further_loops_come_with_the_load_up_to_the_free_cores() {
+        let runtime = Builder::new_current_thread().build().unwrap();
+        let _inside = runtime.enter();
+        let loops = EventLoops::new(3);
+        for (in_flight, expected) in [(1, 1), (32, 1), (33, 2), (4096, 3)] {
+            let used = HashSet::<_>::from_iter((0..12).map(|number| loops.choose(number, in_flight).id()));
+            assert_eq!((used.len(), loops.others().len()), (expected, expected - 1));
+        }
+    }
+}

@@ -14,6 +14,9 @@ const MAX_EVENT_BYTES: usize = 16 << 20;
 /// The most memory that one event may take once it is parsed.
 const MAX_PARSED_EVENT_BYTES: usize = 64 << 20;
 
+/// The room of an event is used again for the next, up to this many bytes.
+const KEPT_EVENT_ROOM: usize = 1024;
+
 /// Once this much stray text has been kept, further stray lines are dropped. It is enough for an error message.
 const ENOUGH_STRAY_BYTES: usize = 2000;
 
@@ -27,8 +30,8 @@ pub struct Framer {
     line: Vec<u8>,
     /// Whether the last byte was a carriage return. A line feed right after it belongs to the same line ending.
     after_carriage_return: bool,
-    /// The data of the server-sent event that is being read, or `None` if it has had no data line yet.
-    event_data: Option<String>,
+    /// The data lines of the server-sent event that is being read, each with a line feed after it.
+    event_data: String,
     /// Whether the server-sent event that is being read reports an error.
     event_is_error: bool,
     /// The first lines that were not part of any event. If the response is not a stream at all, they explain why.
@@ -41,7 +44,7 @@ impl Framer {
             framing,
             line: Vec::new(),
             after_carriage_return: false,
-            event_data: None,
+            event_data: String::new(),
             event_is_error: false,
             stray: String::new(),
         }
@@ -77,7 +80,7 @@ impl Framer {
     }
 
     pub fn unfinished_bytes(&self) -> usize {
-        self.line.len() + self.event_data.as_deref().unwrap_or_default().len()
+        self.line.len() + self.event_data.len()
     }
 
     /// Handles the line that has been read so far, with `ending` added, as a whole line, and starts a new one.
@@ -124,13 +127,9 @@ impl Framer {
 
     /// Adds a data line to the event that is being read. Several are joined with line feeds.
     fn append_data(&mut self, value: &str) {
-        match &mut self.event_data {
-            Some(data) => {
-                data.push('\n');
-                data.push_str(value);
-            }
-            None => self.event_data = Some(value.to_owned()),
-        }
+        self.event_data.reserve(value.len() + 1);
+        self.event_data.push_str(value);
+        self.event_data.push('\n');
     }
 
     fn keep_stray(&mut self, line: &str) {
@@ -141,16 +140,17 @@ impl Framer {
 
     /// Hands the finished server-sent event to `on_event`, unless it is empty or reports an error.
     fn end_event(&mut self, on_event: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
-        let data = self.event_data.take().unwrap_or_default();
-        check_parsed_size(&data)?;
-        let is_error = std::mem::take(&mut self.event_is_error);
-        if is_error {
-            return Err(format!("the stream carried an error: {}", engine::error_message(&data)));
+        let data = self.event_data.strip_suffix('\n').unwrap_or_default();
+        check_parsed_size(data)?;
+        if std::mem::take(&mut self.event_is_error) {
+            return Err(format!("the stream carried an error: {}", engine::error_message(data)));
         }
-        if data.trim().is_empty() {
-            return Ok(());
+        if !data.trim().is_empty() {
+            on_event(data)?;
         }
-        on_event(&data)
+        self.event_data.clear();
+        self.event_data.shrink_to(KEPT_EVENT_ROOM);
+        Ok(())
     }
 }
 

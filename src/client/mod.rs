@@ -6,6 +6,7 @@
 mod abort;
 mod access;
 mod allowance;
+mod arriving_answer;
 mod connection;
 mod conversation;
 mod encoder;
@@ -18,6 +19,7 @@ mod load;
 mod measured;
 mod observations;
 mod pool;
+mod pulse;
 mod reading;
 mod refused_fields;
 mod session;

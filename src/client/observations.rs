@@ -1,6 +1,7 @@
 //! What the client notices while it sends a case's requests that no sample shows, and the warnings that follow.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use super::Endpoint;
 use super::load::SentRequest;
@@ -9,6 +10,10 @@ use crate::workload::StreamSpec;
 
 /// Above this share of a core, the client may be what limits the figures.
 const BUSY_SHARE: f64 = 0.8;
+
+/// The client's own error matters above this share of the times to first token, if it is this large for any request.
+const ERROR_SHARE: f64 = 0.05;
+const LARGE_ERROR: Duration = Duration::from_millis(50);
 
 /// Lanes that wait between requests for more than this share of their time do not keep their concurrency.
 const IDLE_SHARE: f64 = 0.05;
@@ -24,6 +29,10 @@ pub struct ClientObservations {
     /// The largest share of one core that an event loop used during any burst.
     busiest_share: f64,
     sent_late: bool,
+    /// The sum of the times to first token, and of the most that the client can have added to each.
+    ttft_ns: u64,
+    ttft_error_ns: u64,
+    has_large_error: bool,
     /// The time that lanes spent in requests, and between them.
     lane_busy_ns: u64,
     lane_idle_ns: u64,
@@ -61,6 +70,11 @@ impl ClientObservations {
         {
             self.sent_late |= u128::from(times.sent_ns.saturating_sub(due_ns)) > RequestSample::LATE_AFTER.as_nanos();
         }
+        if let (Some(first_chunk), Some(error_ns)) = (transcript.chunks.first(), times.ttft_error_ns) {
+            self.ttft_ns += first_chunk.time_ns - times.sent_ns;
+            self.ttft_error_ns += error_ns;
+            self.has_large_error |= u128::from(error_ns) > LARGE_ERROR.as_nanos();
+        }
         if let Some(lane) = request.lane {
             self.lane_busy_ns += times.end_ns.saturating_sub(times.sent_ns);
             let has_thought = request.turn > Some(1) && stream.is_some_and(|stream| !stream.think_time.is_zero());
@@ -88,6 +102,9 @@ impl ClientObservations {
             warnings.push(Warning::new("client-limit", message));
         } else if self.sent_late {
             let message = "the client sent a request over 20 ms late; see send_lag_ms and the scheduled_ latencies";
+            warnings.push(Warning::new("client-limit", message));
+        } else if self.has_large_error && self.ttft_error_ns as f64 > self.ttft_ns as f64 * ERROR_SHARE {
+            let message = "the client was held up, and may have added over 5% to the mean TTFT; see ttft_error_ms";
             warnings.push(Warning::new("client-limit", message));
         }
         if self.lane_idle_ns > SHORTEST_IDLE_NS && self.lane_idle_ns as f64 > self.lane_busy_ns as f64 * IDLE_SHARE {

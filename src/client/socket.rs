@@ -28,10 +28,19 @@ pub struct Arrival {
     pub lag_ns: Option<u64>,
 }
 
+/// When a request was written.
+#[derive(Debug, Clone, Copy)]
+pub struct Departure {
+    /// The clock just before its first byte was handed to the kernel.
+    pub time_ns: u64,
+    /// How long the kernel then took. The bytes left at some moment within that time.
+    pub writing_ns: u64,
+}
+
 pub struct TimedSocket {
     stream: TcpStream,
-    /// The clock just before the first write since this was last cleared.
-    pub first_write_ns: Option<u64>,
+    /// The first write since this was last cleared.
+    pub departure: Option<Departure>,
     /// The arrival of the bytes that were read last.
     pub latest: Arrival,
     /// The kernel's stamps are dates. This is how dates and the run's clock stood at the latest read.
@@ -49,7 +58,7 @@ impl TimedSocket {
         stream.set_nodelay(true)?;
         // Where the kernel has no stamps, each arrival says so.
         let _ = socket::setsockopt(&stream, sockopt::ReceiveTimestampns, &true);
-        Ok(Self { stream, first_write_ns: None, latest: Arrival::default(), date_origin: clock::now_with_date().1 })
+        Ok(Self { stream, departure: None, latest: Arrival::default(), date_origin: clock::now_with_date().1 })
     }
 
     /// Has the kernel acknowledge the response at once, as it does on a new connection. On a used one it would wait
@@ -127,10 +136,10 @@ impl AsyncRead for TimedSocket {
 impl AsyncWrite for TimedSocket {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let socket = self.get_mut();
-        let now_ns = clock::now_ns();
+        let time_ns = clock::now_ns();
         let written = ready!(Pin::new(&mut socket.stream).poll_write(context, bytes));
         // An attempt that had to wait for its turn does not count.
-        socket.first_write_ns.get_or_insert(now_ns);
+        socket.departure.get_or_insert_with(|| Departure { time_ns, writing_ns: clock::now_ns() - time_ns });
         Poll::Ready(written)
     }
 

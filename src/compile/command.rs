@@ -142,7 +142,7 @@ impl PlannedCommand<'_> {
 
         let empty_text = Word::from("");
         parts.retain(|part| *part != empty_text);
-        if parts.len() == 1 { parts.remove(0) } else { Word::Joined(parts) }
+        if parts.len() == 1 { parts.remove(0) } else { Word::joined(parts) }
     }
 
     /// Decides what a name in braces stands for in this case.
@@ -183,7 +183,7 @@ impl PlannedCommand<'_> {
         if let Some(server) = self.running_server() {
             return BracedName::Value(server.url.as_str().into());
         }
-        self.value_if_server_is_started(Word::Joined(vec![
+        self.value_if_server_is_started(Word::joined([
             "http://127.0.0.1:".into(),
             Reference::Port.into(),
             "/v1".into(),

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use smallvec::SmallVec;
+
 use crate::format::setting::SettingScope;
 use crate::format::{Case, CaseId, GraphStep, InputName, Question, Setting, StepAction};
 use crate::language::{ModelSource, Plan, made_from};
@@ -59,7 +61,7 @@ struct StepSchedule {
 impl StepSchedule {
     /// Appends a step, and returns its position.
     fn add_step(&mut self, action: StepAction, needs: Vec<usize>) -> usize {
-        self.steps.push(GraphStep { action, needs: needs.into() });
+        self.steps.push(GraphStep { action, needs: SmallVec::from_slice(&needs) });
         self.steps.len() - 1
     }
 

@@ -42,6 +42,11 @@ impl Case {
         if self.key.extras == earlier.key.extras {
             self.key.extras = earlier.key.extras.clone();
         }
+        for (word, earlier_word) in self.config.command.argv.iter_mut().zip(&earlier.config.command.argv) {
+            if word == earlier_word {
+                word.clone_from(earlier_word);
+            }
+        }
         self.config.command.argv.shrink_to_fit();
         self.name.shrink_to_fit();
     }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use schemars::JsonSchema;
@@ -75,7 +76,7 @@ pub enum Word {
     Text(CompactString),
     /// Parts that are joined into one word, with nothing between them.
     // This must come before `Reference`, because serde tries the variants in order and would read that from a list too.
-    Joined(Vec<Word>),
+    Joined(Arc<[Word]>),
     Reference {
         #[serde(rename = "ref")]
         to: Reference,
@@ -83,9 +84,13 @@ pub enum Word {
 }
 
 impl Word {
+    pub fn joined(parts: impl Into<Arc<[Self]>>) -> Self {
+        Self::Joined(parts.into())
+    }
+
     /// Returns the path of one of the engine's programs.
     pub fn program(name: &str) -> Self {
-        Self::Joined(vec![Reference::Programs.into(), format!("/{name}").into()])
+        Self::joined([Reference::Programs.into(), format!("/{name}").into()])
     }
 
     /// Returns every reference in the word, in order.

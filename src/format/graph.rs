@@ -1,6 +1,7 @@
 //! The execution graph: what a plan compiles to. It holds no path of any machine.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Case, CaseId, InputName, LaunchId, Question, StoredPins, TuningRole};
 
@@ -36,7 +37,7 @@ pub struct GraphStep {
     #[serde(flatten)]
     pub action: StepAction,
     /// The positions of the earlier steps that this one depends on.
-    pub needs: Box<[usize]>,
+    pub needs: SmallVec<[usize; 2]>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

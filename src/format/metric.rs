@@ -103,6 +103,7 @@ metrics! {
     CachedShare "cached_share" None, since 2;
     MeanConcurrency "mean_concurrency" None, since 2;
     CostPerMillionTokens "cost_per_million_tokens" Some(Lower), since 2;
+    TtftErrorMs "ttft_error_ms" None, since 2;
     ClientLagMs "client_lag_ms" None, since 2;
     ReusedConnections "reused_connections" None, since 2;
     ServerQueued "server.queued" Some(Lower), since 2;

@@ -95,6 +95,10 @@ pub struct RequestSample {
     /// if the kernel gave no stamps, and the times of arrival are then those of reading.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client_lag_ns: Option<u64>,
+    /// The longest duration that the client itself can have added to the time to the first token. It is absent if the
+    /// kernel gave no stamp for that token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttft_error_ns: Option<u64>,
     /// How analysis version 1 reads the same response, where that differs. A diff against an older side uses it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub analysis_1: Option<Box<FirstReading>>,

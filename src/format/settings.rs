@@ -2,7 +2,6 @@
 //!
 //! A `Setting` is one row of the table of settings, which gives it a name and a `ValueType`.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
@@ -194,39 +193,62 @@ pub struct Settings {
 
 #[derive(Debug, PartialEq)]
 struct NamedValue {
-    name: Cow<'static, str>,
+    name: SettingName,
     value: SettingValue,
+}
+
+#[derive(Debug, PartialEq)]
+enum SettingName {
+    Known(Setting),
+    Unknown(Box<str>),
+}
+
+impl NamedValue {
+    fn name(&self) -> &str {
+        match &self.name {
+            SettingName::Known(setting) => setting.name(),
+            SettingName::Unknown(name) => name,
+        }
+    }
+
+    fn setting(&self) -> Option<Setting> {
+        match self.name {
+            SettingName::Known(setting) => Some(setting),
+            SettingName::Unknown(_) => None,
+        }
+    }
 }
 
 impl Settings {
     pub fn get(&self, setting: Setting) -> Option<&SettingValue> {
-        self.by_name(setting.name())
+        self.entries.iter().find(|entry| entry.setting() == Some(setting)).map(|entry| &entry.value)
     }
 
     pub fn by_name(&self, name: &str) -> Option<&SettingValue> {
-        self.entry(name).map(|entry| &entry.value)
+        Some(&self.entries[self.find_place(name).ok()?].value)
     }
 
-    fn entry(&self, name: &str) -> Option<&Arc<NamedValue>> {
-        let position = self.entries.binary_search_by(|entry| entry.name.as_ref().cmp(name)).ok()?;
-        Some(&self.entries[position])
+    /// Returns the position of the entry with this name, or as the error the position that it would have.
+    fn find_place(&self, name: &str) -> Result<usize, usize> {
+        self.entries.binary_search_by(|entry| entry.name().cmp(name))
     }
 
     pub fn set(&mut self, setting: Setting, value: SettingValue) {
-        self.insert(setting.name().into(), value);
+        self.insert(NamedValue { name: SettingName::Known(setting), value });
     }
 
     /// Sets a value under any name. Imported results may have settings that are not in the table.
     pub fn set_named(&mut self, name: &str, value: SettingValue) {
-        self.insert(Setting::named(name).map_or_else(|| name.to_owned().into(), |known| known.name().into()), value);
+        match Setting::named(name) {
+            Some(setting) => self.set(setting, value),
+            None => self.insert(NamedValue { name: SettingName::Unknown(name.into()), value }),
+        }
     }
 
-    fn insert(&mut self, name: Cow<'static, str>, value: SettingValue) {
-        let place = self.entries.binary_search_by(|entry| entry.name.cmp(&name));
-        let entry = Arc::new(NamedValue { name, value });
-        match place {
-            Ok(position) => self.entries[position] = entry,
-            Err(position) => self.entries.insert(position, entry),
+    fn insert(&mut self, entry: NamedValue) {
+        match self.find_place(entry.name()) {
+            Ok(position) => self.entries[position] = Arc::new(entry),
+            Err(position) => self.entries.insert(position, Arc::new(entry)),
         }
     }
 
@@ -235,7 +257,7 @@ impl Settings {
     }
 
     pub fn remove_named(&mut self, name: &str) {
-        self.entries.retain(|entry| entry.name != name);
+        self.entries.retain(|entry| entry.name() != name);
     }
 
     /// Sets the value only if the setting has none yet.
@@ -252,7 +274,7 @@ impl Settings {
     /// Replaces each entry that `other` has too with that one.
     pub fn share_memory_with(&mut self, other: &Self) {
         for entry in &mut self.entries {
-            if let Some(equal) = other.entry(&entry.name).filter(|others| others.value == entry.value) {
+            if let Some(equal) = other.entries.iter().find(|others| *others == entry) {
                 *entry = equal.clone();
             }
         }
@@ -261,7 +283,7 @@ impl Settings {
 
     /// Returns every name with its value, in alphabetical order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &SettingValue)> {
-        self.entries.iter().map(|entry| (entry.name.as_ref(), &entry.value))
+        self.entries.iter().map(|entry| (entry.name(), &entry.value))
     }
 
     /// Returns every name that any of the cases has. The known settings come first, in the order of the table, and the
@@ -294,12 +316,12 @@ impl Settings {
 
     /// Returns the settings that are in the table, with their values, in alphabetical order.
     pub fn known(&self) -> impl Iterator<Item = (Setting, &SettingValue)> {
-        self.iter().filter_map(|(name, value)| Some((Setting::named(name)?, value)))
+        self.entries.iter().filter_map(|entry| Some((entry.setting()?, &entry.value)))
     }
 
     /// Returns a copy that has only the settings which are in the table and for which `keep` is true.
     pub fn filtered(&self, keep: impl Fn(Setting) -> bool) -> Self {
-        let kept = self.entries.iter().filter(|entry| Setting::named(&entry.name).is_some_and(&keep));
+        let kept = self.entries.iter().filter(|entry| entry.setting().is_some_and(&keep));
         Self { entries: kept.cloned().collect() }
     }
 

@@ -198,6 +198,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_file_that_was_just_written_is_taken_on_trust_only_once_and_only_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache { root: folder.path().join("cache") };
+        // The digest is not that of the content, so a check passes only if it does not read the file.
+        let file = [ExpectedFile { path: folder.path().join("blob"), sha256: Sha256::of("downloaded") }];
+        std::fs::write(&file[0].path, "other").unwrap();
+        note_just_written(&file[0].path, file[0].sha256);
+        assert!(check_files(&cache, &file).is_ok());
+        assert!(check_files(&cache, &file).is_err());
+
+        note_just_written(&file[0].path, file[0].sha256);
+        std::fs::write(&file[0].path, "changed since").unwrap();
+        assert!(check_files(&cache, &file).is_err());
+    }
+
+    #[test]
     fn digests_keep_the_order_of_the_paths_whatever_the_sizes() {
         let folder = tempfile::tempdir().unwrap();
         let mut paths = Vec::new();

@@ -90,7 +90,6 @@ fn add_request_outcome(request: &RequestSample, basis: MetricBasis<'_>, values: 
     let sent_ns = Some(request.sent_ns);
     values.push(Metric::SloMet, meets_objectives(request, basis).map(one_if));
     values.push(Metric::SendLagMs, milliseconds_between(request.scheduled_ns, sent_ns));
-    values.push(Metric::ClientLagMs, request.client_lag_ns.map(|lag_ns| seconds_to_ms(ns_to_seconds(lag_ns))));
     if basis.settings.keeps_connections() {
         values.push(Metric::ReusedConnections, Some(one_if(request.reused_connection)));
     }
@@ -112,6 +111,9 @@ fn add_latencies(request: &RequestSample, values: &mut ValuesByMetric) {
     values.push(Metric::TtftMs, milliseconds_between(sent_ns, request.first_token_ns));
     values.push(Metric::AnswerMs, milliseconds_between(sent_ns, request.first_answer_ns));
     values.push(Metric::ResponseS, seconds_between(sent_ns, request.last_token_ns));
+
+    values.push(Metric::TtftErrorMs, request.ttft_error_ns.map(ns_to_seconds).map(seconds_to_ms));
+    values.push(Metric::ClientLagMs, request.client_lag_ns.map(ns_to_seconds).map(seconds_to_ms));
 
     let due_ns = request.scheduled_ns;
     values.push(Metric::ScheduledTtftMs, milliseconds_between(due_ns, request.first_token_ns));

@@ -8,6 +8,7 @@ use super::contents::ReportedCase;
 use super::display_metric::DisplayMetric;
 use super::phase::PhaseView;
 use crate::format::Status;
+use crate::format::metric::Metric;
 
 /// A remark about more cases than this names only the first of them.
 const MAX_NAMED_CASES: usize = 3;
@@ -52,7 +53,28 @@ pub fn phase_remarks(phase: &PhaseView<'_>) -> Vec<String> {
         }
     }
     lines.extend(standard_error_line(phase));
+    lines.extend(client_line(&phase.cases));
     lines
+}
+
+/// Says how much of the latencies can be the client's own, and how its requests were connected, if that is known.
+fn client_line(cases: &[&ReportedCase]) -> Option<String> {
+    let statistics_of = |metric: Metric| cases.iter().filter_map(move |case| case.metrics.get(metric.name()));
+    let mean_error = statistics_of(Metric::TtftErrorMs).filter_map(|stat| stat.mean).reduce(f64::max)?;
+    let largest_error = statistics_of(Metric::TtftErrorMs).filter_map(|stat| stat.max).reduce(f64::max)?;
+    let [mean, largest] =
+        [mean_error, largest_error].map(|error_ms| format!("{:.2} ms", (error_ms * 100.0).ceil() / 100.0));
+    let mut line = format!("client: it added at most {mean} to a mean TTFT, and {largest} to any");
+
+    let (mut reused, mut requests) = (0.0, 0);
+    for (share, count) in statistics_of(Metric::ReusedConnections).filter_map(|stat| stat.mean.zip(stat.n)) {
+        reused += share * count as f64;
+        requests += count;
+    }
+    if requests > 0 {
+        line += &format!("; {reused:.0} of {requests} requests found a connection kept alive");
+    }
+    Some(line)
 }
 
 /// Names the columns whose ± is not the usual one, if there are any.

@@ -19,6 +19,7 @@ mod checkpoints;
 mod command;
 mod compare;
 mod conda;
+mod connections;
 mod contradictions;
 mod conversations;
 mod corpus;

@@ -109,7 +109,7 @@ impl Server for Ollama {
         builder.set_program(PROGRAM);
         builder.add_argument("serve");
         let host = format!("{}:", builder.listen_address);
-        builder.set_env("OLLAMA_HOST", Word::Joined(vec![host.into(), Reference::Port.into()]));
+        builder.set_env("OLLAMA_HOST", Word::joined([host.into(), Reference::Port.into()]));
         // A home in the launch's scratch folder keeps Ollama away from the user's models and configuration.
         builder.set_env("HOME", Reference::Scratch);
         builder.set_env("OLLAMA_MODELS", Reference::Scratch);

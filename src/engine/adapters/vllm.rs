@@ -207,5 +207,5 @@ fn with_draft_model_field(json_object: &str) -> Word {
     let after_opening_brace = &json_object[1..];
     let before_path = r#"{"model":""#;
     let after_path = format!("\",{after_opening_brace}");
-    Word::Joined(vec![before_path.into(), Reference::DraftModel.into(), after_path.into()])
+    Word::joined([before_path.into(), Reference::DraftModel.into(), after_path.into()])
 }

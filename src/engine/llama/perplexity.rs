@@ -77,7 +77,7 @@ fn scored_tokens(context: u64) -> u64 {
 }
 
 fn in_scratch(name: &str) -> Word {
-    Word::Joined(vec![Reference::Scratch.into(), format!("/{name}").into()])
+    Word::joined([Reference::Scratch.into(), format!("/{name}").into()])
 }
 
 fn read_summary(job: ScoringJob, output: &str) -> Option<QualityScores> {

@@ -1,6 +1,8 @@
 //! Parses the events of a streamed answer in the OpenAI API, and the errors that a server sends instead.
 
+use compact_str::CompactString;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::engine::patterns::{QUOTED_ERROR_LENGTH, QUOTED_OUTPUT_LENGTH};
@@ -14,12 +16,13 @@ const NANOSECONDS_PER_MILLISECOND: f64 = 1e6;
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<Usage>,
-    timings: Option<Timings>,
-    error: Option<Value>,
+    // Few events have these two, and boxing them keeps every other event small.
+    usage: Option<Box<Usage>>,
+    timings: Option<Box<Timings>>,
+    error: Option<IgnoredAny>,
     model: Option<Value>,
     /// The type of the event. SGLang puts `error` here, instead of sending an `error` field.
-    object: Option<String>,
+    object: Option<CompactString>,
 }
 
 /// The next piece of one answer. It is in `text` for a bare prompt, and in `delta` for a chat.
@@ -93,10 +96,10 @@ pub fn parse_event(data: &str) -> Result<StreamEvent, String> {
         return Err(format!("the stream carried an error: {}", error_message(data)));
     }
 
-    let server_timing = parsed.timings.as_ref().map(Timings::to_server_timing);
+    let server_timing = parsed.timings.as_deref().map(Timings::to_server_timing);
     // A missing object becomes one in which every count is unknown.
-    let usage = parsed.usage.unwrap_or_default();
-    let timings = parsed.timings.unwrap_or_default();
+    let usage = parsed.usage.map(|usage| *usage).unwrap_or_default();
+    let timings = parsed.timings.map(|timings| *timings).unwrap_or_default();
     let mut event = StreamEvent {
         prompt_tokens: count_prompt_tokens(&usage, &timings),
         cached_tokens: count_cached_tokens(&usage, &timings),

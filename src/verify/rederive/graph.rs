@@ -6,7 +6,7 @@ use super::sources::StoredSources;
 use super::{pins, written_settings};
 use crate::campaign::RecordFault;
 use crate::compile;
-use crate::format::{Graph, RunStart};
+use crate::format::{Graph, RunStart, Setting};
 use crate::language::Plan;
 use crate::util::Sha256;
 
@@ -46,11 +46,24 @@ pub fn recompile(stored: &Graph, plan: &Plan, sources: &StoredSources) -> Option
     let manifest = sources.manifest.as_ref().filter(|_| sources.are_all_there)?;
     let pins = pins::as_compiled(stored, plan, manifest, sources);
     let mut diagnostics = sources.diagnostics.clone();
-    let recompiled = compile::compile(sources.for_compiler(plan, &pins), &mut diagnostics);
+    let mut recompiled = compile::compile(sources.for_compiler(plan, &pins), &mut diagnostics);
     if diagnostics.errors() > 0 {
         return Some(Err("its plan has errors, so its graph cannot have been compiled from it".to_owned()));
     }
+    if RulesAge::of(sources.origin.rules) == RulesAge::Earlier {
+        remove_connections(&mut recompiled);
+    }
     Some(Ok(recompiled))
+}
+
+/// Takes out the setting that earlier compilers did not have, so that the rest of their graphs can still be checked.
+fn remove_connections(graph: &mut Graph) {
+    for case in &mut graph.cases {
+        let candidates = case.choice.iter_mut().flat_map(|choice| &mut choice.candidates);
+        for config in candidates.map(|candidate| &mut candidate.config).chain([&mut case.config]) {
+            config.settings.remove(Setting::Connections);
+        }
+    }
 }
 
 /// Compiles the plan and compares the graphs. Returns `None` if a file that this takes was withheld.

@@ -42,6 +42,10 @@ fn repeat_released(verb: &str, runs: &[&str]) -> usize {
             let (released, mut now) = (serde_json::from_str(&released.stdout).unwrap(), now.json());
             if verb == "check" {
                 remove_new_kinds_of_warning(&released, &mut now);
+                // A graph with requests now says that they keep their connections, so its digest is another.
+                if now["cases"].as_array().unwrap().iter().any(|case| case["settings"]["connections"].is_string()) {
+                    now["digest"] = released["digest"].clone();
+                }
             }
             check_kept("", &released, &now)
         };

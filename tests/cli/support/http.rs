@@ -16,12 +16,15 @@ pub struct Request {
     pub headers: BTreeMap<String, String>,
     /// The body, or null if it was not JSON.
     pub body: serde_json::Value,
+    /// The client's port, which tells its connections apart.
+    pub client_port: u16,
 }
 
 /// The connection on which a request is answered.
 pub struct Reply {
     socket: TcpStream,
     is_open: bool,
+    reads_further_requests: bool,
 }
 
 impl Reply {
@@ -59,6 +62,17 @@ impl Reply {
         self.chunk(format!("data: {data}\n\n"));
     }
 
+    /// Closes the connection once the next request has come, without reading that.
+    pub fn close_on_next_request(&mut self) {
+        let _ = self.socket.peek(&mut [0]);
+        self.reads_further_requests = false;
+    }
+
+    /// Holds each small write back until the one before has been acknowledged, as a socket does unless told otherwise.
+    pub fn wait_for_acknowledgements(&mut self) {
+        self.socket.set_nodelay(false).unwrap();
+    }
+
     /// Closes the connection, even in the middle of a response.
     pub fn hang_up(&mut self) {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
@@ -79,6 +93,19 @@ impl Server {
 
     /// Starts a server on the given port. Each connection gets a thread, so `answer` may run several times at once.
     pub fn start_on(port: u16, answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static) -> Self {
+        Self::listen(port, answer, |serve| drop(std::thread::spawn(serve)))
+    }
+
+    /// Starts a server that takes a connection only once the one before has been closed.
+    pub fn start_with_one_thread(answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static) -> Self {
+        Self::listen(0, answer, |serve| serve())
+    }
+
+    fn listen(
+        port: u16,
+        answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static,
+        run: fn(Box<dyn FnOnce() + Send>),
+    ) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let server = Self { url, received: Arc::default() };
@@ -88,7 +115,7 @@ impl Server {
             for stream in listener.incoming().flatten() {
                 let received = received.clone();
                 let answer = answer.clone();
-                std::thread::spawn(move || serve_connection(stream, &received, &*answer));
+                run(Box::new(move || serve_connection(stream, &received, &*answer)));
             }
         });
         server
@@ -105,8 +132,10 @@ impl Server {
 fn serve_connection(stream: TcpStream, received: &Mutex<Vec<Request>>, answer: &impl Fn(&Request, &mut Reply)) {
     stream.set_nodelay(true).unwrap();
     let mut reader = BufReader::new(stream.try_clone().unwrap());
-    let mut reply = Reply { socket: stream, is_open: true };
-    while let Some(request) = read_request(&mut reader) {
+    let mut reply = Reply { socket: stream, is_open: true, reads_further_requests: true };
+    while reply.reads_further_requests
+        && let Some(request) = read_request(&mut reader)
+    {
         received.lock().unwrap().push(request.clone());
         answer(&request, &mut reply);
     }
@@ -114,6 +143,7 @@ fn serve_connection(stream: TcpStream, received: &Mutex<Vec<Request>>, answer: &
 
 /// Reads the next request. Returns `None` once the client has closed the connection.
 fn read_request(reader: &mut BufReader<TcpStream>) -> Option<Request> {
+    let client_port = reader.get_ref().peer_addr().ok()?.port();
     let mut head = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let request_line = head.next()?;
     let path = request_line.split(' ').nth(1)?.to_owned();
@@ -131,5 +161,5 @@ fn read_request(reader: &mut BufReader<TcpStream>) -> Option<Request> {
     };
     let mut body = vec![0; body_length];
     reader.read_exact(&mut body).ok()?;
-    Some(Request { path, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+    Some(Request { path, headers, body: serde_json::from_slice(&body).unwrap_or_default(), client_port })
 }
