@@ -25,6 +25,8 @@ VLLM_VERSION = "0.35.0"
 SMALL_ERROR_MS = 0.2
 # With no more tokens a second than this, the server has time to spare on its one core.
 SERVER_TOKENS_A_SECOND = 82_000
+# On one core, guidellm already falls behind the server at this many.
+MOST_GUIDELLM_STREAMS = 512
 
 Figures = dict[str, float]
 
@@ -148,12 +150,12 @@ def compared(load: Load, median: dict[str, Figures]) -> Iterator[Row]:
 def shapes(options: Namespace, raw: dict[str, Any]) -> Iterator[Row]:
     levels, tokens = ([16], 20) if options.quick else ([64, 512, 4096], 100)
     tools: dict[str, Callable[[str, Load], Figures]] = {"plan": partial(plan, options.plan), "vllm-rs": vllm_rs}
-    if not options.skip_guidellm:
-        tools["guidellm"] = guidellm
     for load in [Load(shape, streams, tokens) for streams in levels for shape in ["waves", "closed", "poisson"]]:
         name = f"{load.shape} {load.streams}"
         say(f"  {name}")
         trials = {tool: partial(trial, tools[tool], load) for tool in tools}
+        if not options.skip_guidellm and load.streams <= MOST_GUIDELLM_STREAMS:
+            trials["guidellm"] = partial(trial, guidellm, load)
         # guidellm takes the longest by far.
         raw[name] = interleaved(trials, options.repeats, once=["guidellm"])
         yield from compared(load, medians(raw[name]))
