@@ -53,10 +53,11 @@ def check(browser, address, width, scheme):
     page.goto(address)
 
     assert page.title() == page.inner_text("h1") == HOSTILE and page.locator("img").count() == 0
-    assert "100.0 ± 0.0" in page.inner_text("article") and "real lead" in page.inner_text("article")
+    decode = page.locator("article", has_text="Decode").inner_text()
+    assert "100.0 ± 0.0" in decode and "real lead" in decode, decode
     assert page.locator(".plot .mark").first.bounding_box()["width"] > 3 and page.locator(".strip").last.is_visible()
 
-    header = page.locator(".cases > thead th", has_text="decode")
+    header = page.locator(".cases > thead th", has_text="tg10")
     column = header.evaluate("header => header.cellIndex")
     cells = page.locator(f".cases > tbody > tr:first-child > td:nth-child({column + 1})")
     for order in [["2.00", "10.00", "100.0"], ["100.0", "10.00", "2.00"]]:

@@ -3,7 +3,7 @@
     python3 benches/capacity_trials.py PLAN PROGRAMS MODEL.gguf PRECISION
 
 PROGRAMS is the folder of llama-server. Each trial is a search, a run at its `low`, and a run at 1.3 times its `high`.
-docs/capacity.md has the outcome.
+docs/accuracy.md has the outcome.
 """
 
 import json

@@ -4,7 +4,7 @@
 
 Both sides are one program, so every difference between them is error. A *pair* is one fresh process for each side, and
 a *turn* is the requests that one side gets before the other has its own. Every pair is measured in each of `DESIGNS`.
-If the file of `--raw` exists, it is read instead of measuring. docs/compare.md has the outcome.
+If the file of `--raw` exists, it is read instead of measuring. docs/methods.md has the outcome.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python3 benches/compare_trials.py PLAN PROGRAMS MODEL.gguf --raw trials.jsonl
 
 PROGRAMS is the folder of llama-server. The other side is that build again, either as it is or with slow_decode.c
-preloaded. Each trial is appended to the file of `--raw`, and those that it holds are not made again. docs/compare.md has
+preloaded. Each trial is appended to the file of `--raw`, and those that it holds are not made again. docs/accuracy.md has
 the outcome.
 """
 

@@ -2,6 +2,15 @@
 //! server's reply. No input may make a reader panic, hang or eat memory.
 //!
 //! A reader may well refuse its input, so the results are thrown away.
+//!
+//! # Fuzzing
+//!
+//! `src/fuzzing.rs` has one entry for each reader of foreign bytes: `plan`, `record`, `gguf`, `stream` and `table`. The
+//! tests give each seeded input. With [cargo-fuzz](https://github.com/rust-fuzz/cargo-fuzz) and a nightly compiler:
+//!
+//! ```sh
+//! READER=record cargo fuzz run -s none readers -- -max_total_time=180
+//! ```
 
 use std::collections::BTreeMap;
 use std::path::Path;

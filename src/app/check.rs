@@ -1,6 +1,11 @@
 //! `plan check`: compiling a plan and finding what a run of it would lack. It writes and starts nothing.
 //!
 //! An input is an engine, a model or a suite. Its pin, in the manifest, says exactly which bytes it is.
+//!
+//! # Warnings on a plan
+//!
+//! - `unpinned`, `absent`: An input has no usable pin, or is not on this machine.
+//! - `secret-unset`: A secret's variable is not set.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -42,38 +42,30 @@ pub fn new_run_folder(campaign: &str) -> PathBuf {
 
 /// Finds the newest of the folders that `new_run_folder` has named for the campaign.
 pub fn latest_run_folder(campaign: &str) -> Result<PathBuf> {
-    let prefix = format!("{}-", safe_file_name(campaign));
-    let mut folders = Vec::new();
-    if let Ok(entries) = Path::new(RUNS_FOLDER).read_dir() {
-        for entry in entries.flatten() {
-            let name = entry.file_name();
-            if name.to_string_lossy().strip_prefix(&prefix).is_some_and(is_time_suffix) {
-                folders.push(entry.path());
-            }
-        }
-    }
-    // The names sort in the order of their times.
-    match folders.into_iter().max() {
-        Some(latest) => Ok(latest),
-        None => Err(Error::invalid(format!("there is no run of `{campaign}` in runs/ to resume"))
-            .help("give its folder with --out")),
-    }
+    let name = safe_file_name(campaign);
+    find_latest(|of_folder| of_folder == name).ok_or_else(|| {
+        Error::invalid(format!("there is no run of `{campaign}` in runs/ to resume")).help("give its folder with --out")
+    })
 }
 
-/// Finds the newest of the folders that `new_run_folder` has named for any campaign.
 pub fn latest_run_of_any_campaign() -> Result<PathBuf> {
+    find_latest(|_| true).ok_or_else(|| {
+        Error::invalid("there is no run in runs/").help("give a run's folder, or make one with `plan bench MODEL`")
+    })
+}
+
+/// Finds the newest run among those whose campaign, as the folder's name spells it, is wanted.
+fn find_latest(is_wanted: impl Fn(&str) -> bool) -> Option<PathBuf> {
     let mut folders_by_time = Vec::new();
     for entry in Path::new(RUNS_FOLDER).read_dir().into_iter().flatten().flatten() {
-        if let Some((_, time)) = entry.file_name().to_string_lossy().rsplit_once('-')
+        if let Some((campaign, time)) = entry.file_name().to_string_lossy().rsplit_once('-')
             && is_time_suffix(time)
+            && is_wanted(campaign)
         {
             folders_by_time.push((time.to_owned(), entry.path()));
         }
     }
-    let (_, latest) = folders_by_time.into_iter().max().ok_or_else(|| {
-        Error::invalid("there is no run in runs/").help("give a run's folder, or make one with `plan bench MODEL`")
-    })?;
-    Ok(latest)
+    folders_by_time.into_iter().max().map(|(_, latest)| latest)
 }
 
 /// Whether the text looks like the time, with any added `+`, that ends the name of a run's folder.

@@ -75,7 +75,7 @@ pub fn init(options: &InitOptions, user: &dyn User) -> Result<InitOutcome> {
 
 /// Whether the text is a URL other than that of a model's page on the hub.
 pub(super) fn is_server_url(model: &str) -> bool {
-    model.contains("://") && !model.starts_with("https://huggingface.co/")
+    model.contains("://") && !["https://huggingface.co/", "https://hf.co/"].iter().any(|hub| model.starts_with(hub))
 }
 
 /// The models that a first plan measures, of which there is at least one, and the engines that were found, with the preferred one first.

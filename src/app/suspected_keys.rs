@@ -14,15 +14,15 @@ use crate::util::{http, secret_search, text};
 /// Patterns for a key in any text, each with the words that tell the user how it was recognised.
 const KEY_PATTERNS: [(&str, &str); 6] = [
     (
-        r#"(?i)(?:^|[^\w-])(?:[\w-]*(?:token|secret|password|(?:api|access|secret|master)[_-]?key)|-*key|-hft)"?[=:] ?"?(?<key>\w[\w.+/=~-]{7,})"#,
+        r#"(?:^|[^\w-])(?:[\w-]*(?i:token|secret|password|(?:api|access|secret|master)[_-]?key)|(?i:-*key|-hft))"?[=:] ?"?(?<key>\w[\w.+/=~-]{7,})"#,
         "is named like a key",
     ),
     (r#"\b[A-Z0-9_]+_KEY"?[=:] ?"?(?<key>\w[\w.+/=~-]{7,})"#, "is named like a key"),
     (
-        r#"(?i)(?:^|[\s"'])(?:--(?:[\w-]*(?:token|secret|password|api[_-]?key)|key)|-hft)"? +["']?(?<key>\w[\w.+/=~-]{7,})"#,
+        r#"(?:^|[\s"'])(?:--(?:[\w-]*(?i:token|secret|password|api[_-]?key)|(?i:key))|(?i:-hft))"? +["']?(?<key>\w[\w.+/=~-]{7,})"#,
         "follows a flag for a key",
     ),
-    (r"(?i)(?:\bbearer|authorization[=:] ?(?:basic|token)) +(?<key>[\w.+/=~-]{8,})", "follows a word such as `Bearer`"),
+    (r"(?i:\bbearer|authorization[=:] ?(?:basic|token)) +(?<key>[\w.+/=~-]{8,})", "follows a word such as `Bearer`"),
     (r"://(?<key>[\w.+=~%-]{16,}):?@", "stands before the `@` of a URL"),
     (r"\b(?<key>(?:sk-|hf_|gsk_|ghp_|xai-|nvapi-|AKIA|AIza)[a-z_-]*[A-Z0-9][\w-]{4,})", "starts like a key"),
 ];
@@ -31,6 +31,7 @@ const KEY_PATTERNS: [(&str, &str); 6] = [
 const SHORTEST_KEY_IN_A_PATH: usize = 16;
 
 /// This stands for `\w`. Telling the letters of every script from its other characters would take 4 MB.
+/// The patterns ignore case only in their words, since doing so for this class would take 27 ms in every run.
 const WORD_CHARACTER: &str = "[[:word:][:^ascii:]]";
 
 static COMPILED_PATTERNS: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {

@@ -1,4 +1,18 @@
 //! The layout of a run's folder, and finding runs at a path that the user gave.
+//!
+//! # A run's folder
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `records.jsonl` | The chain |
+//! | `files/AB/SHA256` | Attachments by digest; `AB` is its first two digits |
+//! | `run-hash` | The hash of the seal: the value to publish |
+//! | `run-hash.sig` | Its [signature](reproducing.md#signing), if it has one |
+//! | `reviews/NNNN.jsonl` | One chain for each [review](workloads.md#reviews). The run hash does not cover them |
+//! | `.gitattributes` | Stops git from converting line ends |
+//!
+//! A run is never overwritten. One that was stopped has no seal: `plan report` shows what it has measured and exits 3,
+//! and `plan run --resume` [goes on with it](unattended.md).
 
 use std::path::{Path, PathBuf};
 

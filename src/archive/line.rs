@@ -1,4 +1,21 @@
 //! One line of a chain: a JSON object whose last field is the hash of all the bytes before that field.
+//!
+//! # The chain
+//!
+//! Each line is a JSON object that opens with `seq`, `prev`, `type` and `time`, and closes with the 75 bytes
+//! `,"hash":"…"}`. `hash` is the SHA-256 of the line up to those bytes. `prev` is the hash of the line before, or 64
+//! zeros.
+//!
+//! | To write a reader | See |
+//! |---|---|
+//! | Every field | [record.schema.json](record.schema.json) |
+//! | A check of the chain, attachments and counts, in plain Python | [check_run.py](check_run.py) |
+//! | Small chains, each with its run hash and its first bad record, if any | [vectors.jsonl](vectors.jsonl) |
+//! | A signed run, made with a stand-in engine | [`tests/fixtures/format-1`](../tests/fixtures/format-1) |
+//!
+//! A repeated key, or an integer of 2^53 or more, is a fault. Readers hash and skip fields and types that they do not
+//! know. Unknown values are `null`. Times that end in `_ns` are nanoseconds on one clock, shared by samples and
+//! telemetry. It starts again at each `resume`.
 
 use serde::Serialize;
 

@@ -1,5 +1,11 @@
 //! The ways in which a launch, or the machine around it, differed from what a case asked for. They are a pure function
 //! of the graph and the launch's records, so `verify` finds them again.
+//!
+//! # Warnings on a case
+//!
+//! - `crashed-afterwards`: The server crashed after the case was measured.
+//! - `not-evicted`: On a host with several nodes, over 10% of the model stayed in the page cache.
+//! - `not-cooled`: `cooldown-below` timed out or found no sensor.
 
 use nix::sys::signal::Signal;
 

@@ -1,6 +1,13 @@
 //! A run's *limits*: caveats on what its figures can show, such as that a single launch has no error bar.
 //!
 //! The run's start record lists them, and reports print them.
+//!
+//! # Caveats of a run
+//!
+//! A run's `limits` say what its figures cannot show. Their codes are `warm-cache`, `running-server`, `single-launch`,
+//! `shared-machine`, `synthetic`, `suite`, `engine`, `energy`, `numa-balancing`, `replayed-winners`, `resumed`,
+//! `took-turns`, `several-machines`, `missing-shard` and `imported`. An imported case has the [audit's
+//! rules](maps.md#the-audit) as codes. `plan report --caveats` explains those that a run has.
 
 use std::collections::BTreeSet;
 

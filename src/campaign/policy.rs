@@ -1,4 +1,16 @@
 //! What decides the next step of a campaign.
+//!
+//! # Adding a policy
+//!
+//! 1. Implement `Policy` in a new file under `src/campaign/`. It may read only the ledger, and must be able to go on
+//!    after an interruption at any point. `next_release/race.rs` is a short example with two open launches.
+//! 2. Add its name to `PolicyName`, and in `campaign/policies.rs` say which graphs get it.
+//!
+//! A question needs no name of its own: give it a variant of `QuestionKind`, and a policy that `Schedule` hands its
+//! phase to.
+//!
+//! `--resume` and `verify` then need nothing more. A policy should decide by metrics that need no attachment, since an
+//! author may withhold those.
 
 use super::{LaunchSpec, Ledger, Step};
 

@@ -1,4 +1,14 @@
 //! Turning a ledger into what reports show of each case.
+//!
+//! # Warnings on a case
+//!
+//! - `unfinished`: The run stopped before the case's last launch.
+//! - `withheld`: A metric is left out because an attachment that it rests on is missing.
+//! - `running-server`: The server was not started or pinned by `plan`.
+//! - `short-text`: The text to score has fewer `chunks` than were asked for.
+//! - `cache-hit`: On average, half or more of a task's prompt was cached.
+//! - `few-requests`: A load other than `waves` had under 500 requests. A p95 takes 100, and a p99 takes 500.
+//! - `requirement`: A [requirement](golden.md#requirements) is broken, or cannot be judged.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

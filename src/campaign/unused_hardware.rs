@@ -1,4 +1,25 @@
 //! Warnings that a build left part of the machine unused, so that its figures are not those that the machine can give.
+//!
+//! # Warnings on a case
+//!
+//! - `unused-instructions`, `unused-gpu`: The [build](warnings.md#unused-hardware) does not use the CPU's instruction sets, or
+//!   the machine's GPU.
+//!
+//! # Unused hardware
+//!
+//! A report opens with the backends and instruction sets that llama.cpp, ik_llama.cpp and Ollama say they use.
+//!
+//! | Warning | Given if | What to do |
+//! |---|---|---|
+//! | `unused-instructions` | The CPU has AVX, AVX2, AVX512, NEON, DOTPROD or MATMUL_INT8, the build does not use it, and some layer is on the CPU | Build the engine on this machine, and declare it with `path=` |
+//! | `unused-gpu` | The machine has a GPU, no layer is on one, and the case does not set `gpu-layers 0` | Use a build with a GPU backend, or set `gpu-layers` |
+//!
+//! conda-forge's `cpu` builds 6441 and 9222 of llama.cpp use only SSE3 on x86. They suit a trial or a comparison of
+//! settings, and do not show what a machine can do.
+//!
+//! llama-bench names only its backends. After a build's first benchmark, `plan` starts its llama-server without a
+//! model, which logs the instruction sets and ends. They are `unknown` if the build has no llama-server. In JSON the
+//! values are a case's `observed.backends` and `observed.instruction-sets`, and the run's `host.instruction_sets`.
 
 use crate::engine;
 use crate::format::{CaseConfig, Machine, Observed, Setting, SettingValue, Warning};
@@ -31,10 +52,10 @@ fn unused_instructions(machine: &Machine, config: &CaseConfig, observed: &Observ
     if unused.is_empty() {
         return None;
     }
-    let source = adapter.repository().map_or("path=".to_owned(), |address| format!("git=\"{address}\""));
+    let source = adapter.repository().map_or("FOLDER".to_owned(), |address| format!("git={address}"));
     let message = format!(
         "engine `{}` does not use this CPU's {}, so the machine may be much faster than these figures; for a build \
-         that is made on this machine, with GGML_NATIVE=ON, declare it with {source}",
+         that is made on this machine, with GGML_NATIVE=ON, pass --engine {source}, or give a plan's engine that source",
         config.engine(),
         unused.join(", ")
     );

@@ -59,11 +59,9 @@ pub fn run(args: BenchArgs) -> Result<Exit> {
         PlanOr::Plan(plan) => return output::print(&plan).map(|()| Exit::Ok),
         PlanOr::Answer(answer) => answer,
     };
-    match (args.format, reported.runs[0].parts[0].ledger()) {
-        (ReportFormat::Table, Some(ledger)) => {
-            output::print(&report::bench_text(&reported.report, ledger, output::stdout_width()))?;
-        }
-        (format, _) => print_cases(&reported, format, None)?,
+    match args.format {
+        ReportFormat::Table => output::print(&report::bench_text(&reported.report, output::stdout_width()))?,
+        format => print_cases(&reported, format, None)?,
     }
     Ok(verdict.exit())
 }

@@ -51,6 +51,7 @@ Environment: PLAN_CACHE, PLAN_LOCK, NO_COLOR, COLUMNS, and the hub's HF_HOME, HF
 #[derive(Subcommand)]
 pub enum CliCommand {
     /// Measure models at once, with llama-bench's flags
+    #[command(mut_arg("budget", |flag| flag.hide(true)))]
     Bench(BenchArgs),
     /// Write a first plan for a model
     Init(InitArgs),
@@ -65,21 +66,24 @@ pub enum CliCommand {
     /// Measure until it is known whether one build, server or model is slower than another
     Compare(CompareArgs),
     /// Find the fastest settings for a model on this machine
+    ///
+    /// It searches threads, placement, batch sizes, flash attention and the use of GPUs, and holds the best against the
+    /// engine's defaults. A setting's flag with one value fixes that setting, and with several it searches those.
     Tune(TuneArgs),
     /// Find how much load a running server holds within its latency objectives
     #[command(mut_args(show_traffic_flags))]
     Capacity(CapacityArgs),
     /// Find the first commit of an engine that is slower
     Bisect(BisectArgs),
-    /// Check a run's chain, attachments, counts and summaries
+    /// Check that a run is unchanged, and that its figures follow from its records
     Verify(VerifyArgs),
     /// Sign a run with an SSH key
     Sign(SignArgs),
     /// Restore a run's plan, manifest, scripts and suites
     Extract(ExtractArgs),
-    /// Execute a run's graph again, then diff the two
+    /// Measure a run again on this machine, and compare the two
     Rerun(RerunArgs),
-    /// Write a golden file from one or more runs
+    /// Keep the results of runs in a golden file, to hold later runs against
     Bless(BlessArgs),
     /// Compare runs or goldens, or cases within one run
     Diff(DiffArgs),

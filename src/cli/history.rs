@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::output;
-use super::report::{ReportFormat, choose_format};
+use super::report::{ReportFormat, choose_format, print_picture};
 use super::shared_args::{GateArgs, LabelArgs};
 use super::terminal::Terminal;
 use crate::app::{self, HistoryOptions};
@@ -27,6 +27,9 @@ pub struct HistoryArgs {
     /// [default: by the ending of --out, else table]
     #[arg(long, value_enum)]
     format: Option<ReportFormat>,
+    /// With svg or png: the chart to save, by its name or a part of that [default: the first that has a change]
+    #[arg(long, value_name = "NAME")]
+    chart: Option<String>,
     /// Write to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -34,6 +37,8 @@ pub struct HistoryArgs {
 
 pub fn run(args: HistoryArgs) -> Result<Exit> {
     let out = args.out.as_deref();
+    let chart = args.chart.as_deref();
+    let format = choose_format(args.format, out, chart)?;
     if let Some(out) = out {
         for folder in &args.folders {
             find_runs_under(folder)?.iter().try_for_each(|run| output::refuse_to_overwrite(out, run))?;
@@ -42,7 +47,8 @@ pub fn run(args: HistoryArgs) -> Result<Exit> {
     let options =
         HistoryOptions { folders: args.folders, labels: args.labels.into_labels(), gates: args.gates.into_gates() };
     let (found, exit) = app::history(&options, &Terminal::new())?;
-    match choose_format(args.format, out) {
+    match format {
+        ReportFormat::Svg | ReportFormat::Png => print_picture(&report::history_picture(&found, chart)?, format, out),
         ReportFormat::Table => output::print_to(out, &history::terminal_text(&found, output::width_for(out))),
         ReportFormat::Md => output::print_to(out, &history::markdown(&found)),
         ReportFormat::Csv => output::stream_to(out, |writer| history::csv(&found, writer)),

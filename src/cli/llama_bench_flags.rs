@@ -53,7 +53,8 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
 
 pub const HELP: &str = "\
 llama-bench's own flags work too, with their lists and ranges:
-  -m -hf -p -n -d -r -t -b -ub -ngl -ncmoe -fa -ctk -ctv -sm -ts -mmp -dio -lm -o --no-warmup --delay, and others";
+  -p prompt tokens [default: 512], -n generated tokens [default: 128], -d depth, -t threads, -r repetitions,
+  -m -hf -b -ub -ngl -ncmoe -fa -ctk -ctv -sm -ts -mmp -dio -lm -o --no-warmup --delay, and others";
 
 /// Rewrites the arguments that follow `bench`. Those of any other command are left alone.
 pub fn translate(arguments: Vec<OsString>) -> Result<Vec<OsString>> {

@@ -1,6 +1,18 @@
 //! Writing results to stdout or a file, and messages to stderr.
 //!
 //! Nothing here panics on a closed pipe. Messages may quote a stranger's text, so their control codes are escaped.
+//!
+//! # Output and exit codes
+//!
+//! Data goes to stdout, and everything else to stderr. `--quiet` leaves only warnings, errors and questions there.
+//! `NO_COLOR` turns colour off. A closed pipe ends the output without a message, and does not change the exit code.
+//!
+//! - 0: All well.
+//! - 1: A finding: a case that is neither `ok` nor skipped, a pin mismatch, a broken chain, a contradiction, a
+//!   regression, a broken requirement.
+//! - 2: Bad usage or input, or something needed that cannot be had.
+//! - 3: Not decided: an unsealed run, a missing attachment or shard, a newer format, timings that settle nothing.
+//! - 130, 143: Stopped by SIGINT, SIGTERM.
 
 use std::fmt;
 use std::fs::File;
@@ -64,8 +76,12 @@ impl fmt::Write for Escaped<&mut fmt::Formatter<'_>> {
 
 /// Writes a result to `file`, or to stdout if that is `None`.
 pub fn print_to(file: Option<&Path>, content: &str) -> Result<()> {
+    print_bytes_to(file, content.as_bytes())
+}
+
+pub fn print_bytes_to(file: Option<&Path>, content: &[u8]) -> Result<()> {
     let name = file.unwrap_or(Path::new(STDOUT_NAME));
-    stream_to(file, |writer| writer.write_all(content.as_bytes()).cannot("write to", name))
+    stream_to(file, |writer| writer.write_all(content).cannot("write to", name))
 }
 
 /// Lets `produce` write a result piece by piece to `file`, or to stdout if that is `None`.

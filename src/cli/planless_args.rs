@@ -1,4 +1,18 @@
 //! The flags of the commands that write their own plan, among which is one for every setting.
+//!
+//! # Commands without a plan file
+//!
+//! `plan bench`, `plan compare`, `plan tune`, `plan capacity` and `plan bisect` write a plan, run it and keep it in the
+//! run, so their results can be verified and repeated like any other. They share these flags.
+//!
+//! - `--print`: Show that plan, and run nothing.
+//! - `--out DIR`, `--resume`, `--label KEY=VALUE`: As for `plan run`.
+//! - `--SETTING VALUE,…`: Any [setting](settings.md). A [list or range](language.md#lists-and-ranges), as in `--threads
+//!   4,8`, makes an axis.
+//!
+//! A value of `--gpus`, `--suite`, `--trace`, `--placement` or a model's flag may have commas of its own, so those
+//! flags are repeated instead. `--draft-model` and `--tokenizer` take a file or a hub name, and `--placement` takes
+//! [CPUs](language.md#placements), except that for `plan bisect` they take the plan's names.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -9,6 +23,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use super::shared_args::LabelArgs;
 use crate::app::PlanlessOptions;
 use crate::engine;
+use crate::format::setting::{SettingScope, ValueType};
 use crate::format::{Setting, SettingValue};
 use crate::language::SettingFlag;
 
@@ -20,7 +35,7 @@ pub struct PlanlessArgs {
     /// The folder for the results [default: a new one in runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Go on with what was stopped, in --out or else the latest in runs/
+    /// Go on with a run that was interrupted, in --out or else the latest in runs/
     #[arg(long)]
     resume: bool,
     #[command(flatten)]
@@ -66,8 +81,26 @@ const TRAFFIC_SETTINGS: [Setting; 9] = [
 
 pub fn show_traffic_flags(flag: Arg) -> Arg {
     match settings_with_flags().find(|setting| flag.get_id() == setting.name()) {
-        Some(setting) => flag.hide_short_help(!TRAFFIC_SETTINGS.contains(&setting)),
+        // A server that is already running cannot be given the settings of a launch.
+        Some(setting) if setting.info().scope == SettingScope::Launch && setting != Setting::Budget => flag.hide(true),
+        Some(setting) => place_in_help(flag, TRAFFIC_SETTINGS.contains(&setting)),
         None => flag,
+    }
+}
+
+fn place_in_help(flag: Arg, is_common: bool) -> Arg {
+    let heading =
+        if is_common { "Settings (several values are each measured; `--help` has more)" } else { "More settings" };
+    flag.help_heading(heading).hide_short_help(!is_common)
+}
+
+/// Gives the first sentence about a setting, and the words that it takes.
+fn help_of(setting: Setting) -> String {
+    let info = setting.info();
+    let sentence = info.help.split(". ").next().unwrap_or_default().trim_end_matches('.');
+    match info.ty {
+        ValueType::Choice(words) => format!("{sentence} [one of: {}]", words.join(", ")),
+        _ => sentence.to_owned(),
     }
 }
 
@@ -102,14 +135,13 @@ fn flag_of(setting: Setting) -> Arg {
             None => Ok(values),
         }
     };
-    Arg::new(info.name)
+    let flag = Arg::new(info.name)
         .long(info.name)
         .value_name(if setting.takes_lists() { "VALUE,…" } else { "VALUE" })
         .action(ArgAction::Append)
         .value_parser(parse)
-        .help(info.help.split(". ").next().unwrap_or_default().trim_end_matches('.'))
-        .help_heading("Settings (`--help` shows all; several values are each measured)")
-        .hide_short_help(!COMMON_SETTINGS.contains(&setting))
+        .help(help_of(setting));
+    place_in_help(flag, COMMON_SETTINGS.contains(&setting))
 }
 
 impl clap::Args for SettingArgs {

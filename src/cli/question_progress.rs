@@ -48,7 +48,7 @@ pub fn after_visit(ledger: &Ledger, case: CaseId) -> Option<String> {
     let standing = CapacityStanding::of_case(ledger, case)?;
     let visit = standing.visits.last().filter(|visit| visit.requests > 0)?;
     Some(format!(
-        "{}: at {}, {} of {} met; the capacity is {}; at most {} left",
+        "{}: in a visit at {}, {} of {} met; the capacity is {}; at most {} left",
         standing.case_name,
         describe_load(&question.capacity_search()?.setting, visit.value),
         format_share(Some(visit.share_met())),

@@ -88,7 +88,7 @@ pub struct GateArgs {
     /// How much worse a metric may get [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = Gates::parse_tolerance)]
     tolerance: Option<f64>,
-    /// Use this metric, or a figure such as ttft_ms.p99, instead of the usual ones; may be repeated
+    /// Use this metric, or a figure such as ttft_ms.p99, instead of the speeds of prefill and decode; may be repeated
     #[arg(long, value_name = "NAME[=PERCENT]", value_parser = parse_gated_metric)]
     metric: Vec<GatedMetricArg>,
 }

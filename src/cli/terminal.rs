@@ -124,14 +124,18 @@ impl Terminal {
     }
 
     /// Prints how the launch went, and counts it as done in the estimate unless it will be tried again.
-    fn show_launch_end(&self, end: &LaunchEnd) {
+    fn show_launch_end(&self, end: &LaunchEnd, ledger: &Ledger) {
         let label = self.lock_state().launch_labels.remove(&end.launch).unwrap_or_default();
         let mut line = format!("{label}: {}", describe_outcome(end));
         if end.retried {
             line += "; trying again";
         } else if let Some(estimate) = &mut self.lock_state().estimate {
             let seconds = estimate.finish_launch().as_secs_f64();
-            line += &format!(" in {seconds:.1}s{}", time_left_suffix(estimate));
+            line += &format!(" in {seconds:.1}s");
+            let first_case = end.cases.first().filter(|_| !has_gone_wrong(end));
+            let figures = first_case.and_then(|outcome| report::describe_latest_launch(ledger, outcome.case));
+            line.extend(figures.map(|figures| format!(" ({figures})")));
+            line += &time_left_suffix(estimate);
         }
         self.say(&line);
     }
@@ -141,7 +145,7 @@ impl Terminal {
         let SpeedsSoFar { heading, header, rows } = SpeedsSoFar::of(campaign);
         let own_rows = Vec::from_iter(rows.iter().filter(|(case, _)| end.cases.iter().any(|own| own.case == *case)));
         if has_gone_wrong(end) || own_rows.is_empty() {
-            return self.show_launch_end(end);
+            return self.show_launch_end(end, campaign.ledger());
         }
         let mut state = self.lock_state();
         state.launch_labels.remove(&end.launch);
@@ -165,7 +169,7 @@ impl Terminal {
     /// Prints where a question stands once a block is over. Of its launches, only one that went wrong gets a line.
     fn show_block_end(&self, end: &LaunchEnd, question: &Question, campaign: &Campaign) {
         if has_gone_wrong(end) {
-            self.show_launch_end(end);
+            self.show_launch_end(end, campaign.ledger());
         }
         self.lock_state().launch_labels.remove(&end.launch);
         let of_tuning = end.cases.first().and_then(|outcome| report::tuning_progress(campaign.ledger(), outcome.case));
@@ -262,7 +266,7 @@ impl Observer for Terminal {
             Record::LaunchEnd(end) => match question_of(end, campaign.ledger()) {
                 Some(question) => self.show_block_end(end, question, campaign),
                 None if self.shows_speed_table => self.show_speeds(end, campaign),
-                None => self.show_launch_end(end),
+                None => self.show_launch_end(end, campaign.ledger()),
             },
             Record::Commit(commit) if commit.visit.is_some() => self.show_visit(commit, campaign.ledger()),
             Record::Installment(installment) => self.show_installment(installment, campaign.ledger()),

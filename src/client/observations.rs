@@ -1,4 +1,13 @@
 //! What the client notices while it sends a case's requests that no sample shows, and the warnings that follow.
+//!
+//! # Warnings on a case
+//!
+//! - `other-model`: It lists, or names in any measured reply, another model than `served-as`. A provider before the
+//!   name, or a full date or `:latest` after it, is no difference.
+//! - `refusal`: The model refused a request; that text is timed and checked as the answer.
+//! - `concurrency-short`: Lanes spent over 5% of their time between requests.
+//! - `client-limit`: The client used over 80% of its cores, sent a request over 20 ms late, or was held up for over 50
+//!   ms and 5% of the mean TTFT.
 
 use std::collections::HashMap;
 use std::time::Duration;

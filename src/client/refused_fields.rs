@@ -2,6 +2,17 @@
 //!
 //! This happens only before the server has accepted any request of the case. The refused requests are kept as setup
 //! calls, and each change gets a warning.
+//!
+//! # Fields that a server refuses
+//!
+//! Hosted APIs refuse some fields that `plan` sends unasked. If a running server refuses one by name before it has
+//! accepted any request of the case, `plan` changes it and starts the case again. `max_tokens` becomes
+//! `max_completion_tokens`, and `ignore_eos`, `seed`, `stream_options` and `temperature` are left out. A field stays if
+//! the error only lists it among those that the server takes, repeats it with the rest of the request, or finds its
+//! value out of range.
+//!
+//! Each change gets a warning, and the refused requests are kept in the launch's `setup` attachment. A `temperature`
+//! that the plan set becomes a mismatch. A field that `extra-body` sets is never changed.
 
 use std::sync::{Arc, Mutex, PoisonError};
 

@@ -2,6 +2,11 @@
 //!
 //! A request's *place* is its round, its index in that round, and whether it is part of the warm-up. The *setup* calls
 //! are those that prepare the server and are not measured. `stream` has the other way of measuring, as a stream.
+//!
+//! # Warnings on a case
+//!
+//! - `field-refused`, `own-temperature`: It [refused a field](requests.md#fields-that-a-server-refuses), which was
+//!   then changed or left out.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -4,6 +4,10 @@
 //!
 //! The server's *overhead* is the tokens that it puts around our text. *Calibration* measures that once for each case.
 //! A *priming* request is an untimed one that puts a lane's `depth` tokens in the server's cache.
+//!
+//! # Warnings on a case
+//!
+//! - `chat-route`: The server has no completions route, so prompts went through its chat template.
 
 use serde::Serialize;
 

@@ -3,6 +3,43 @@
 //! A server may put several tokens in a chunk, generate tokens that it never streams, or count other tokens than it
 //! streams. A *curve* says how many tokens had arrived by the time of each chunk. Every rate comes from the curve, and
 //! where the stream cannot be squared with the count there is no curve, and so no rate.
+//!
+//! # Which tokens a rate counts
+//!
+//! A stream shows when text arrived, and the server's count shows how many tokens there were. The two need not describe
+//! the same tokens, so `plan` first works out how many tokens had arrived with each chunk. It takes the first way that
+//! fits:
+//!
+//! - Sends a running count, as llama.cpp, vLLM and SGLang do: That count.
+//! - Counts one token for each chunk, perhaps with empty chunks and an end-of-text token: One.
+//! - Counts as many tokens as the text can be: Shared out by the length of the text, with the warning
+//!   `first-chunk-estimated`.
+//! - Counts clearly more or fewer: Unknown. The request has no decode rate, and the case gets the warning
+//!   `count-suspect`.
+//!
+//! Reasoning that the server counts and does not stream is taken off first. Such a request has no prefill rate, because
+//! the wait for its first text holds that reasoning too. If the server streams a summary in its place, which shows as
+//! fewer tokens of reasoning than it states, there is no decode rate either.
+//!
+//! To judge what a text can be, `plan` asks the `tokenizer` or the server's own, and that count decides. Without
+//! either, it takes a word of any script that comes alone for one token. It allows other text a token for every three
+//! Latin letters or one Chinese character, which is up to about twice the usual number. So in a stream whose chunks
+//! hold several words and no counts, only a tokenizer finds hidden tokens that are fewer than the streamed ones.
+//!
+//! A proxy may hold chunks back, and then let them go in a rush. Where more than four came that way, the request has no
+//! prefill rate.
+//!
+//! | Held back | How it shows | Decode rate |
+//! |---|---|---|
+//! | The whole answer | The stream took under half of the server's own generation time. Without that time: tokens came under 1 ms apart after a wait of ten times the stream, or under 2 ms apart after twenty times | None |
+//! | Its start | The first tokens came under 2 ms apart, and ten times as fast as the rest | That of the rest |
+//!
+//! Times alone cannot tell a proxy that lets go more slowly from a server with a long queue, so its pace is taken for
+//! the server's. And a server that really is that fast after so long a wait gets no decode rate, unless it states its
+//! own time.
+//!
+//! The decode rate leaves out the tokens that came in one piece with the first. An end-of-text token arrives with the
+//! finish reason. It counts only if that follows the last text after half to twice the time of a token.
 
 use crate::format::{CHUNKS_BY_CHANCE, DecodeSpan, SAME_MOMENT_NS};
 

@@ -1,6 +1,10 @@
 //! Finding out whether a chat template leaves a task's tools out of the prompt, as some do without a word.
 //!
 //! If no reply has called a tool, one task is sent again without its tools. Its prompt must then be shorter.
+//!
+//! # Warnings on a case
+//!
+//! - `tools-unchecked`: No reply called a tool, and the server's counts do not show whether the model saw any.
 
 use super::encoder::{AnswerLength, RequestEncoder, RequestExtras};
 use super::exchange::TimedSender;

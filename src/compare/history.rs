@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::diff::{Pairs, list_changes};
+use super::diff::{Pairs, describe_sides, list_changes};
 use super::golden::{Golden, GoldenCase};
 use crate::format::metric::Better;
 use crate::format::{FigureName, Gates, RunLabels, Statistic, Status};
@@ -37,6 +37,9 @@ pub struct History {
     pub notes: Vec<String>,
     #[serde(skip)]
     pub run_count: usize,
+    /// Lines on what the latest run measured, and where.
+    #[serde(skip)]
+    pub latest_setup: Vec<String>,
 }
 
 /// One figure of one case over time.
@@ -103,6 +106,12 @@ impl PastRun {
         Ok(Self { path: run.path.clone(), hash, time, labels, golden, results })
     }
 
+    fn describe_as_latest(&self) -> Vec<String> {
+        let mut lines = vec![format!("The latest run is {}.", self.folder_name())];
+        lines.extend(describe_sides(&Pairs::between(&self.golden, &self.golden)).facts);
+        lines
+    }
+
     fn folder_name(&self) -> String {
         let real_path = self.path.canonicalize().unwrap_or_default();
         real_path.file_name().unwrap_or_default().to_string_lossy().into_owned()
@@ -153,7 +162,8 @@ impl History {
                 text::counted(imported, "run")
             ));
         }
-        Self { series, notes, run_count: runs.len() }
+        let latest_setup = runs.last().map(PastRun::describe_as_latest).unwrap_or_default();
+        Self { series, notes, run_count: runs.len(), latest_setup }
     }
 }
 

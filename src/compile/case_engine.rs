@@ -5,6 +5,11 @@
 //!
 //! The tool is the program that the `command` workload runs. Extras are what a plan passes through besides settings,
 //! such as `args`, `env` and the tool's `command`.
+//!
+//! # Warnings on a plan
+//!
+//! - `ignored-default`: A default that an engine cannot honour, or that no workload uses.
+//! - `engine-limit`: The engine takes a setting, with a catch.
 
 use super::command::settings_named_in;
 use super::draft::CaseDraft;

@@ -2,6 +2,10 @@
 //!
 //! An axis is the list of values that the plan gives a setting. A layer stack is the blocks of the plan that apply to
 //! a case: `defaults`, the phase and perhaps a `case` block. Each stack gives a draft for each combination of values.
+//!
+//! # Warnings on a plan
+//!
+//! - `unused-skip`: A `skip` matches nothing.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

@@ -1,4 +1,9 @@
 //! Reporting a gate or a requirement on a metric that its cases cannot give, which no run could then pass.
+//!
+//! # Warnings on a plan
+//!
+//! - `absent-metric`: A requirement is on a metric that its cases do not give.
+//! - `idle-gate`: A [gate](golden.md#gates) on a metric that no case gives, which leaves every diff undecided.
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,42 @@
 //! The limits on a plan's size. Cases are counted before any is built, so that a huge plan is refused at once.
 //!
 //! A layer stack is the blocks of the plan that apply to a case: `defaults`, its phase and perhaps a `case` block.
+//!
+//! # Sizes of inputs
+//!
+//! Past a limit, `plan` refuses the input and names the limit. A response past one fails its request.
+//!
+//! - A plan or host file, and so its longest line: 1 MiB, blocks 6 deep.
+//! - A name: 200 bytes.
+//! - Variables: 16 deep; 64 KiB for an expanded value, 16 MiB for all variables, and 4 MiB added to the plan by their
+//!   uses.
+//! - A plan's cases, launches, shards: 200,000; 2,000,000; 10,000.
+//! - The values, arguments and notes of a plan's cases, counted once for each case: 256 MiB.
+//! - One case in one launch: 1,000,000 requests and 10^9 synthetic tokens, unless it is a
+//!   [stream](traffic.md#long-runs); 100 days.
+//! - A chain of derived models: 32 steps.
+//! - CPU and node numbers: Below 8192.
+//! - A suite, with a prompt file counted once for each task that names it: 256 MiB, from a `.json` file of up to 1 GiB.
+//! - A trace: 256 MiB, 366 days.
+//! - A text to score: 64 MiB.
+//! - All suites and scripts of a plan: 512 MiB.
+//! - A manifest, a script, a golden: 64 MiB, 16 MiB, 1 GiB.
+//! - A file of labels, and the text of the labels that it gives: 256 MiB each.
+//! - A listing from the hub, over all its pages: 256 MiB, 1,000 pages; 10 redirects for a request.
+//! - A GGUF header: 256 MiB, 65,536 keys.
+//! - A response, and one event of its stream: 256 MiB, 16 MiB; 64 MiB for an event once it is parsed.
+//! - The memory of an answer beyond 16 KiB and 128 bytes for each token asked for: 4 MiB, and 128 MiB for all answers
+//!   of a launch, with what their unfinished events hold beyond 16 KiB each.
+//! - The memory of all answers of a launch, under `ulimit -v` or `-d`: A tenth of that limit. Without one, only the
+//!   tokens that the plan asks for bound it.
+//! - An engine's log: 256 MiB; the rest is counted in the log, and not kept.
+//! - A line of `records.jsonl`: 32 MiB.
+//! - JSON nesting: 128.
+//! - An archive's content: 200 times its size, or 64 MiB if that is more.
+//! - A file to import, a map: 256 MiB, 1 MiB; [import.md](maps.md#maps) has the map's time and memory.
+//!
+//! A badly broken file is not read to its end. A suite or a file of labels is read up to its 50th bad line. A plan is
+//! read up to its 1,000th slip, such as a bare `true`, and one of more than 16 KiB up to its first error of KDL syntax.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +46,7 @@ use crate::format::Setting;
 use crate::language::{Axis, Diagnostic, Layer, Phase, Plan};
 use crate::util::text;
 
-/// The most cases and the most launches that a plan may have, as docs/limits.md states them.
+/// The most cases and the most launches that a plan may have.
 const MAX_CASES: u64 = 200_000;
 const MAX_LAUNCHES: u64 = 2_000_000;
 

@@ -1,4 +1,8 @@
 //! Placing a case on the host: turning the placement that it names into actual CPUs and memory nodes.
+//!
+//! # Warnings on a plan
+//!
+//! - `oversubscribed`: More threads than CPUs.
 
 use super::draft::CaseDraft;
 use super::sources::Sources;

@@ -2,6 +2,11 @@
 //! launches make up a block.
 //!
 //! A *contest* is a baseline's case and its rivals. A *lineup* is the launches of the contests that share any launch.
+//!
+//! # Warnings on a plan
+//!
+//! - `ignored-setting`: A setting has no effect in this phase, such as `retries` in a
+//!   [comparison](compare.md#in-a-plan).
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;

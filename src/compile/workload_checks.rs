@@ -1,5 +1,11 @@
 //! Finding settings of a case that are each valid, but make no sense together for its workload, and warning of
 //! defaults that do not suit it.
+//!
+//! # Warnings on a plan
+//!
+//! - `default-slots`: A case has a `rate` and no `slots`, so its requests may queue.
+//! - `default-context`: A task, at four bytes or one word for a token, will not fit the default `context` with its
+//!   answer.
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,39 @@
 //! Compares what an engine was observed to do with what the plan asked for.
 //!
 //! A mismatch needs both sides: a setting that the plan left unset, or a value that was not observed, is never one.
+//!
+//! # Warnings on a case
+//!
+//! - `binding-unconfirmed`: The binding could not be read from `/proc`.
+//! - `repack-unused`: Repacking was allowed and did not happen.
+//!
+//! # What is read back
+//!
+//! `observed` holds what the engine was seen to do. An unknown is `null` or absent, and is never a mismatch.
+//!
+//! - `/proc`: `cpus`, `memory`.
+//! - A llama.cpp-style log, Ollama's too: Threads, batch sizes, flash attention, KV types, mmap, mlock, direct I/O,
+//!   repacking, GPU layers, context, slots, KV pool, buffers by device.
+//! - llama-server's `/props`: Context, slots, version.
+//! - Ollama's load request, in its log: Batch; and for its own runner threads, slots, flash attention, KV type and
+//!   mmap.
+//! - Ollama's API: Context, version, and whether nothing is on a GPU.
+//! - vLLM's log and API: Context, KV pool and type, tensor parallelism, attention backend, graph mode, version; the
+//!   cache's block size, unless it is the default.
+//! - SGLang's API: Context, KV pool and type, tensor parallelism, attention backend, version, the cache's block size,
+//!   and the slots that its caches leave room for.
+//!
+//! A case is a `mismatch` when an observed value differs from the one asked for, or when a measured request shows:
+//!
+//! - another count of prompt or generated tokens than `synthetic` asked for;
+//! - cached tokens under `prompt-cache "off"`, beyond a chat template's share, or a `depth` that was not cached, to
+//!   within one block of the cache;
+//! - reasoning under `thinking #false`;
+//! - no drafted token in the whole case under `speculative`, other than `ngram`, from a server that reports timings.
+//!
+//! These differences are accepted: threads pinned within the binding, a batch cut down to the work, `gpu-layers` cut
+//! down to the model's layers, a context rounded up to a multiple of 256, any context that the plan left unset, and a
+//! running server's larger context.
 
 use std::fmt::Display;
 

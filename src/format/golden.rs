@@ -1,7 +1,28 @@
-//! The golden file: what a diff needs of one or more runs, as JSON that is easy to review. docs/golden.md describes it.
+//! The golden file: what a diff needs of one or more runs, as JSON that is easy to review.
 //!
 //! An *analysis version* numbers the definitions of the metrics. A *probe* is the timing of a fixed piece of work
 //! before a launch, which shows how fast the machine itself was.
+//!
+//! # The golden file
+//!
+//! JSON, laid out so that one change is one line of a review.
+//!
+//! - `golden`, `campaign`: The format, 1; the name.
+//! - `analysis`: The analysis version of the runs, which says how their metrics are defined. Absent means 1, and 1 is
+//!   not written.
+//! - `runs`: Each run's hash, start time and probes.
+//! - `host`, `pins`: The machine; a summary and content digest for each input.
+//! - `cases`: `name`, `key`, `workload`, `status`, `inputs`, `command`, `observed`, `gates`; the exact results
+//!   `failed_requests`, `failed_launches`, `tokens`, `checks` and `outputs`; and `metrics`, with launch means grouped
+//!   by run, to six digits.
+//! - `details`, in a case: The counts behind its shares (`launches`, `requests`, `retries`, `failed_tasks`,
+//!   `failed_checks`), what its prompts were (`prose`, `task_prompts`), and the flags `lengths_estimated`,
+//!   `arrivals_vary`, `cache_cleared` and `keeps_connections`. Absent at analysis version 1.
+//!
+//! `bless` takes sealed runs that verify, with the same cases, pins and hardware. It keeps the worst result of the runs
+//! that did not skip a case, and the answers to the first run's prompts. It shows what changes in an existing golden
+//! (`--dry-run` stops there), and refuses cases that are not `ok` or skipped without `--allow-failed`. A golden holds
+//! the text of greedy answers, so do not publish one made from a private suite.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,10 @@
 //! What a run records about the machine that it ran on.
+//!
+//! # The host record
+//!
+//! The `start` record and the report's `host` give the topology and memory, `cpu`, `instruction_sets`, `kernel`,
+//! `governors`, `transparent_huge_pages`, `reserved_huge_pages`, `numa_balancing`, and `gpus` with name, driver, memory
+//! and power limit.
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,32 @@
 //! The table of built-in metrics. docs/metrics.md defines them, and `metrics` computes them.
 //!
 //! An *analysis version* numbers the set of metrics and their definitions. Each run records the one that it used.
+//!
+//! # Analysis versions
+//!
+//! A run keeps the definitions that it was written with. The reference gives those of version 2. In version 1:
+//!
+//! - A decode rate is all counted tokens, less those of the first chunk, over the time from the first chunk to the
+//!   last. That is too high if the server hides reasoning, or counts its end of text after its finish reason.
+//! - A task counts as uncached unless the server says otherwise, and a stream that stops before any token has worked.
+//! - Reasoning is kept apart from the answer only if the answer opens with `<think>`.
+//! - There is no `cached_share`, `mean_concurrency`, `cost_per_million_tokens` or `server.NAME`.
+//!
+//! # Beside other tools
+//!
+//! A name may mean another thing elsewhere. [tools.md](tools.md) has each difference.
+//!
+//! | `plan` | llama-bench | llama-benchy | `vllm bench serve` | AIPerf |
+//! |---|---|---|---|---|
+//! | `prefill_tok_s` | `pp` | Not `pp`, which counts cached tokens and subtracts a latency | | Not its prefill throughput, which counts cached tokens |
+//! | `decode_tok_s` | `tg` | `tg` for one request | 1000 / TPOT | Output token throughput per user |
+//! | `ttft_ms` | | `e2e_ttft`, not `ttfr` | TTFT | Time to first token |
+//! | `tpot_ms` | | | TPOT | **Inter-token latency** |
+//! | `chunk_gap_ms` | | | **ITL** | Inter-chunk latency |
+//! | `response_s` | | | E2EL | Request latency |
+//! | `total_gen_tok_s` | | | Output token throughput | Output token throughput |
+//! | `total_decode_tok_s` | | `tg` in total | | |
+//! | ± | Within one process | Within one process | Between requests | Between requests |
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,22 @@
 //! Every type that is stored in a run, a manifest or a golden, and the tables of setting and metric names.
+//!
+//! # Changing what is stored
+//!
+//! Whatever a release has stored must open in every later one. [The corpus](../tests/corpus/README.md) guards that.
+//!
+//! - Stored types live in `format`. Old forms are converted in memory, and files are never rewritten.
+//! - A new field is optional, and is left out while it has its default. Otherwise case ids change.
+//! - In a stored graph, an absent setting means what the first release did.
+//! - A new setting, workload, source or policy goes into the [`requires`](records.md#versions) of runs that use it.
+//!   `format/requires.rs` works that out from a frozen list of what format 1 had.
+//! - The prose of prompts, the seeds, the answers of a policy and the readers of imports are formats too. Goldens hold
+//!   the answers to those prompts, and `verify` replays the policy and parses an import again. Keep the old way for old
+//!   runs, and give the new one a requirement of its own.
+//! - `verify` compiles a run's plan, reads its logs and finds its mismatches again. Raise `RULES_VERSION` whenever one
+//!   of those gives another result, or it will accuse older runs.
+//!
+//! `src/next_release/` exists only in unit tests. It adds a metric, a pin field and a policy, and runs as a later
+//! release.
 
 mod binding;
 mod case;

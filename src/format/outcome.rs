@@ -1,4 +1,16 @@
 //! How a case fared: statuses, failures, mismatches and warnings.
+//!
+//! # Statuses
+//!
+//! The first that applies:
+//!
+//! | Status | Meaning |
+//! |---|---|
+//! | `skipped` | Never launched |
+//! | `failed` | Every launch failed, or every request did |
+//! | `mismatch` | The engine [did something other than asked](launches.md#what-is-read-back) |
+//! | `partial` | Some launches or requests failed, or the run stopped early |
+//! | `ok` | None of these |
 
 use std::fmt;
 
@@ -132,7 +144,7 @@ impl fmt::Display for Mismatch {
 /// Something that a reader of a case's figures should know.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
-    /// A stable name for the kind of warning, such as `throttled`. docs/metrics.md lists them.
+    /// A stable name for the kind of warning, such as `throttled`. docs/warnings.md lists them.
     pub code: String,
     pub message: String,
 }

@@ -3,6 +3,25 @@
 //! A run's start record lists these in `requires`, each as `KIND:NAME`. A *reader* is whichever release of `plan`
 //! opens the run. One that does not know an entry stops without a verdict. Otherwise it would call an honest run
 //! tampered, or rerun it without a setting that it does not know. *Format 1* is that of the first release's runs.
+//!
+//! # Versions
+//!
+//! Every later version of `plan` reads a stored run, manifest or golden as it is. Each of the three has its own format
+//! number.
+//!
+//! A run is of format 1 unless it uses something that the first release lacks. Then it is of format 2, and its `start`
+//! lists those things in `requires`, as `policy:NAME`, `workload:NAME`, `setting:NAME`, `source:NAME`, `question:NAME`,
+//! `suite:conversations`, `suite:rich-requests`, `recipe:imatrix`, `import:2`, `engine:custom`, `gate:require`,
+//! `gate:stat`, `connection:header` or `connection:ca-file`. A version of `plan` that does not know one of them names
+//! it and exits 3, whatever the command.
+//!
+//! `analysis` is the version of the metrics. A run keeps the metrics and definitions that it began with, even when a
+//! later version resumes it or reports it.
+//!
+//! `rules` is the version of how plans are compiled, logs are read and mismatches are found. The first release has
+//! none.
+//!
+//! A pin's digest is the SHA-256 of that pin's bytes in the stored graph.
 
 use std::collections::BTreeSet;
 

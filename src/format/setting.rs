@@ -1,6 +1,13 @@
 //! The table of every setting that a plan can have, and the workloads that settings apply to.
 //!
 //! The parser, its suggestions for misspelt names, and the reference page docs/settings.md all derive from the table.
+//!
+//! # Adding a setting
+//!
+//! 1. Add a row to the table of settings in `format`. Its position sets its place in case names.
+//! 2. If an engine has to honour it, consume it in the adapters that can. If it can be read back, extend `Observed` and
+//!    `engine/compare.rs`. If the client has to honour it, add it to the spec in `workload/spec.rs`.
+//! 3. Run `UPDATE_DOCS=1 cargo test reference::` to write the reference again.
 
 use std::fmt;
 
@@ -204,7 +211,7 @@ settings! {
     Workload "workload" Choice(&["bench", "synthetic", "tasks", "trace", "command", "quality"]), Request Runner ALL None, "What to measure.";
     Engine "engine" Text, Launch Runner ALL None, "A declared engine.";
     Model "model" Text, Launch Runner ALL None, "A declared model.";
-    Placement "placement" Text, Launch Runner ALL Some("auto"), "A declared placement.";
+    Placement "placement" Text, Launch Runner ALL Some("auto"), "Which CPUs and memory the engine is bound to; `auto` binds nothing. A plan declares its own.";
 
     // These settings decide how the engine is started.
     Threads "threads" Int(1, 8192), Launch Engine ALL None, "CPU threads. Under a CPU binding the default is one for each bound CPU.";
@@ -279,7 +286,7 @@ settings! {
     Warmup "warmup" Int(0, 1_000_000), Request Runner TIMED Some("1"), "Unmeasured rounds before the measured ones; for a trace the default is 0.";
     Launches "launches" Int(1, 10_000), Request Budget ALL Some("3"), "Fresh engine processes for each case; for quality the default is 1. In a phase that asks a question it is the fewest.";
     Repetitions "repetitions" Int(1, 1_000_000), Request Budget REPEATED Some("3"), "Measured rounds in each launch; for `command` the default is 1. In a phase that asks a question it is the fewest.";
-    Budget "budget" Duration, Request Budget ALL None, "The longest that a phase which asks a question may take, loading included and building not; 10 minutes unless set.";
+    Budget "budget" Duration, Request Budget ALL None, "How long to measure at most, such as 90s; 10 minutes unless set. It limits a `compare`, `tune` or `capacity` phase, with the time for loading models and without that for building or waiting.";
     Order "order" Choice(&["shuffled", "by-model"]), Request Budget ALL Some("shuffled"), "Order of a phase's launches; `by-model` finishes one model before the next.";
     LaunchTimeout "launch-timeout" Duration, Launch Budget ALL Some("2h"), "Deadline for one whole launch, loading included. The time that `duration`, a trace or a capacity search plans to send for is added.";
     RequestTimeout "request-timeout" Duration, Request Budget SERVED Some("30m"), "Deadline for one request.";

@@ -75,7 +75,7 @@ fn fails_at_once(map: &CompiledMap, data: &Val, lines_around: &Val) -> bool {
     matches!(first_result, Some(Err(_)))
 }
 
-/// Returns what a map may use: a fixed allowance, and more in proportion to the file. docs/import.md states the limits.
+/// Returns what a map may use: a fixed allowance, and more in proportion to the file. docs/maps.md states the limits.
 pub fn limits_for_file(file_bytes: u64) -> ResourceLimits {
     ResourceLimits {
         cpu_seconds: 10 + 4 * (file_bytes / MIB),

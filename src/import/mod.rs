@@ -1,4 +1,4 @@
-//! Turning other tools' results into a run of claims, and auditing those claims. docs/import.md describes both.
+//! Turning other tools' results into a run of claims, and auditing those claims. docs/maps.md describes both.
 //!
 //! Every format, built in or not, is read by a map: a jq program that turns the file into rows. Each row is stored as
 //! one claim, and describes one launch of one case.

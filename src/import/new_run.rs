@@ -150,7 +150,7 @@ fn build_records(claims: &mut Claims, files: &[MappedFile<'_>]) -> Result<Vec<Re
 
 /// Puts the file's path in front of an error, and points to the manual unless the error already has help.
 fn blame_file(error: Error, file: &Path) -> Error {
-    error.about(file.display()).or_help("docs/import.md describes the formats and the rows")
+    error.about(file.display()).or_help("docs/maps.md describes the formats and the rows")
 }
 
 /// Makes the error for a file in which the map finds no row. `copy` has the file's content.

@@ -1,9 +1,35 @@
 //! Finding the JSON values and tables in a file that may hold anything else too, such as a log or a saved thread.
 //!
 //! A map whose first line is [`PIECES_MARKER`] gets these pieces, and chooses those that it knows. So nothing here
-//! fails: what cannot be read becomes a piece that says why. docs/import.md describes the pieces.
+//! fails: what cannot be read becomes a piece that says why.
 //!
 //! **This behaviour is frozen.** `verify` reads an imported run's original file again, and expects the same rows.
+//!
+//! # A map's input
+//!
+//! | The file is | The map's input is |
+//! |---|---|
+//! | One JSON value | That value. `NaN` and `Infinity` are `null` |
+//! | Several, as in JSON lines | An array of them. So is a single line, if the map fails on the value itself |
+//! | CSV or TSV | An array of objects by column title. Cells are text, and an empty one is absent |
+//! | Markdown | The same, for the rows of all its tables |
+//!
+//! `$around` is an array of the lines outside the data, such as a title or a log. A table may have a byte order mark,
+//! any of `,` `;` tab and `|` as separator, title rows, and decimal commas or grouped digits, which are rewritten as
+//! plain numbers.
+//!
+//! A map whose first line is `# input: pieces` gets an array of all that the file holds instead, as the built-in one
+//! does. Each piece has its `line` and one of these:
+//!
+//! - `json`: A value.
+//! - `markdown`, `csv`: A table: `titles`, the lines `before` and `after` it, and `rows`. A row has `cells`, or
+//!   `damage` or `cut-short` with the cause.
+//! - `text`: Other lines.
+//! - `bad-json`, `bad-csv`: Why that data cannot be read.
+//!
+//! A map is applied to each file in turn. It has no access to files, the network, the environment or the clock. It runs
+//! in a process of its own, with 10 s of CPU time and 1 GiB of memory, and 4 s and 40 MiB more for each MiB of the
+//! file, which may have 256.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,12 @@
 //! The cache folder, which holds installed and built engines, derived and copied models, and known digests.
+//!
+//! # The cache
+//!
+//! `plan cache` lists conda and Python environments, builds from git, derived models, copies of models for Ollama,
+//! references' logits and scratch files, with their size and last use. `plan cache prune` removes those not used for 30
+//! days, or `--unused-for TIME`, or `--all`; `--dry-run` only lists them. It waits for a campaign on this machine, but
+//! cannot see one on another that shares the cache. A later run restores what it needs from its pins. Hub models are in
+//! the Hugging Face cache, and images are Docker's; `plan` prunes neither.
 
 use std::cmp::Reverse;
 use std::fs;

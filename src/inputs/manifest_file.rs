@@ -1,4 +1,31 @@
 //! Reading and writing the manifest, the JSON file that holds a plan's pins.
+//!
+//! # The manifest
+//!
+//! JSON with `format` and the maps `engines`, `models`, `suites` and, if there are any, `traces` and `texts`, keyed by
+//! the plan's names or paths. Each engine and model has a `source`: `conda`, `local`, `git`, `pypi`, `image`, `hub` or
+//! `derived`. [manifests/quickstart.json](../manifests/quickstart.json) is a full example.
+//!
+//! A hub pin may be partial, for results that name a commit but no files:
+//!
+//! ```json
+//! {
+//!   "format": 1,
+//!   "models": {
+//!     "smol": {
+//!       "source": "hub",
+//!       "repo": "HuggingFaceTB/SmolLM2-135M-Instruct",
+//!       "revision": "main",
+//!       "patterns": ["model.safetensors"],
+//!       "commit": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+//!       "license": null
+//!     }
+//!   }
+//! }
+//! ```
+//!
+//! `lock` and `run` complete it at that commit. If it has `"published": [SHA-256, …]`, the files found must have
+//! exactly those digests. `patterns` must equal the plan's globs, sorted.
 
 use std::path::Path;
 

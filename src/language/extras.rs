@@ -1,4 +1,8 @@
 //! Reading extras: the arguments, variables and request fields that a plan passes to an engine unchecked, and notes.
+//!
+//! # Warnings on a plan
+//!
+//! - `json-as-text`: A string in `extra-body` looks like JSON, and is sent as a string.
 
 use serde_json::{Map, Value};
 

@@ -37,7 +37,7 @@ pub fn read_question(block: &Node, names: &DeclaredNames<'_>, phase: &mut Phase,
         [line] => phase.tune = read_tune_line(line, reader),
         [] => {
             if let Some(budget) = phase.layer.axes.get(&Setting::Budget) {
-                let help = "add a `compare`, `tune` or `capacity` line; \
+                let help = "leave it out, or add a `compare`, `tune` or `capacity` line; \
                             an ordinary phase takes as long as its `launches` and `repetitions` do";
                 reader.error(budget.span, "`budget` is for a phase that asks a question", help);
             }

@@ -1,7 +1,16 @@
-//! Finding where a series of runs changes its level. docs/history.md describes the method.
+//! Finding where a series of runs changes its level.
 //!
 //! It is circular binary segmentation. Each stretch of runs that could stand apart from the rest gets a t-test, and the
 //! Bonferroni correction allows for their number. The parts of a series that is split are then searched in turn.
+//!
+//! # How a history finds changes
+//!
+//! The method is circular binary segmentation, on the logarithms of the runs' figures. It t-tests every step, and every
+//! stretch of three or more runs, against the rest of the series. A Bonferroni correction holds the chance of any false
+//! change in one figure's history to **1%**, if its runs scatter independently and about normally. A machine whose
+//! speed wanders over many runs has more, since that is a change too. A change of less than half the tolerance, which
+//! is 2.5% unless the plan or `--tolerance` says otherwise, is left out. With fewer than about six runs, only a very
+//! large one is found.
 
 use std::ops::Range;
 

@@ -3,6 +3,11 @@
 //! The use by others is found by subtraction: it is the time for which those CPUs were busy, less the time of the
 //! engine, of a tool that calls it, and of `plan`. The kernel counts all this in ticks of 10 ms, which say little about
 //! a short time. So a long launch is judged by itself, and a case's short launches are judged together.
+//!
+//! # Warnings on a case
+//!
+//! - `shared-cores`: While [measured](telemetry.md#summaries), others used over 5% of the engine's CPUs (and over a
+//!   quarter of a core), or steal was over 5%.
 
 use super::timeline::Timeline;
 use super::window::Window;

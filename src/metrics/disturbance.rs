@@ -2,6 +2,13 @@
 //!
 //! They are read from the launch's telemetry, its `Timeline`, which has a track of readings for each named *series*.
 //! A *counter* is a series that never falls. A `Window` is a set of stretches of time.
+//!
+//! # Warnings on a case
+//!
+//! - `throttled`: Thermal or hardware slowdown, or the cgroup's CPU quota for over 1% of the time. A GPU's power cap is
+//!   not counted.
+//! - `swapped`: Part of the engine was in swap, or the host swapped over 256 pages in or out.
+//! - `shared-gpu`: Another compute process was on an NVIDIA GPU that the engine used.
 
 use super::timeline::Timeline;
 use super::window::Window;

@@ -1,7 +1,27 @@
 //! Which GPUs an engine used in a launch, and which counters make up its energy.
 //!
 //! Both are read from the launch's telemetry, its `Timeline`. A GPU is named by the start of its series' names, such as
-//! `nvidia.gpu0`, and its *clients* are the processes that have opened it. docs/telemetry.md lists the series.
+//! `nvidia.gpu0`, and its *clients* are the processes that have opened it.
+//!
+//! # Energy
+//!
+//! Energy is the sum of the RAPL packages and DRAM, if readable, and the GPUs that the engine used. It includes idle
+//! power and other programs' work on those devices, and is not what the wall socket sees. Compare cases only where
+//! `energy_sources` agree.
+//!
+//! - NVIDIA: One of the launch's processes computes on it.
+//! - AMD, Intel: Those processes hold over 64 MB on it, or keep it over 10% busy. Opening it is not enough: ROCm opens
+//!   every card.
+//! - Any, if those find none, as in a container: Its used memory rose by over 64 MB. One that shares the machine's
+//!   memory also counts if it became over 10 points busier. Neither applies if the engine reports no layer on a GPU.
+//!
+//! An integrated GPU is part of its RAPL package, and is not added to it. Without RAPL, an AMD APU's own sensor is
+//! used, which covers its CPU too; an Intel one has none, and so gives no figure. With any other GPU and no RAPL, as on
+//! a DGX Spark, energy is the GPU's alone, and the run's `energy` limit says so.
+//!
+//! A device without an energy counter has its power integrated. RAPL wraparound is undone; a counter that falls with no
+//! known range ends its series. `joules_per_token` is absent unless every source spans 99% of the window, and always
+//! for a running server. Runs of analysis version 1 keep their own rule: every GPU that the engine opened is added.
 
 use super::timeline::Timeline;
 use crate::format::{FIRST_ANALYSIS, Observed};

@@ -5,7 +5,7 @@
 //! the change in the machine's speed from one run to the next, which more launches do not reduce.
 //!
 //! The size of an error is always given as a `Variance`, which is a value with its degrees of freedom. To *pool*
-//! variances is to average them, weighted by those. docs/golden.md explains the rule that uses these estimates.
+//! variances is to average them, weighted by those. docs/methods.md explains the rule that uses these estimates.
 
 use super::stats::mean;
 use super::variance::Variance;

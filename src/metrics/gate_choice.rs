@@ -2,6 +2,27 @@
 //!
 //! A rate is absent where its tokens cannot be counted. Its *stand-in* is then gated: the time that the rate rests on.
 //! Stored comparisons are verified by this choice, so it must not change for them.
+//!
+//! # When a gated metric is absent
+//!
+//! A rate is absent where its tokens [cannot be counted](metrics.md). If a side lacks it in any launch, the time that
+//! it rests on is gated with the same tolerance, and the row reads `ttft_ms (for prefill_tok_s)`:
+//!
+//! - A prefill rate: `ttft_ms`.
+//! - A decode rate, `tpot_ms`, `chunk_gap_ms`: `response_s`; and, for streamed answers, `after_first_token_s`, which is
+//!   that less `ttft_ms`.
+//! - `e2e_tok_s`: `response_s`.
+//! - `total_gen_tok_s`, `total_prompt_tok_s`: `round_s`.
+//!
+//! - A case that has none of its plan's gated metrics is gated on the first that it has of: the default metrics, its
+//!   tool's own metrics that have a direction, `e2e_tok_s` and `round_s`. With none of those it is undecided.
+//! - A case that has none of the metrics of `--metric` is named in a note, and counted in the summary.
+//! - A [score of quality](metrics.md#scores-of-quality) has no noise, so one launch a side decides it. On other hardware, which
+//!   rounds differently, one that is worse leaves the diff undecided.
+//! - A gated metric that only the old side has leaves the diff undecided.
+//! - A gated metric that falls to zero in every launch fails, as does one that should be low and rises from zero.
+//! - Under a `poisson` load, throughput follows the arrivals, which differ from launch to launch. Between runs that
+//!   counts as noise, so gate a latency there. With `--by` it cancels.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

@@ -1,4 +1,12 @@
 //! Defines the metrics that come from a launch as a whole, and from its telemetry.
+//!
+//! # For each launch
+//!
+//! - `load_s`: From starting the process until it is ready for work. The page cache is normally warm.
+//! - `peak_rss_bytes`: The larger of the kernel's high-water mark and the highest sampled sum over the process tree.
+//! - `joules_per_token`: [Energy](telemetry.md#energy) while measured requests or decode tests ran / their generated
+//!   tokens.
+//! - `server.NAME`: [What the server says of itself](metrics.md#the-servers-own-view).
 
 use super::engine_devices::EngineDevices;
 use super::launch_data::LaunchData;

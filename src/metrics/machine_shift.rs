@@ -1,6 +1,25 @@
 //! Tells whether the machine itself changed speed between the two sides of a diff.
 //!
 //! Before a launch, `plan` times a *probe*: a fixed piece of work, with one part for the CPU and one for memory.
+//!
+//! # Drift
+//!
+//! A machine's speed differs more between runs than within one.
+//!
+//! - `--by`, within a run: Cancels in the pairs. Prefer this on shared machines.
+//! - `--by`, across shards or under `order "by-model"`: The sides did not take turns, so they count as one run a side.
+//!   A loss within the tolerance plus twice the trend between a side's first and last launch is undecided.
+//! - A golden of several runs: Measured, and added to the error.
+//! - One run a side: Assumed as large as the spread between launches. Among five or more cases, one that stands out
+//!   from the rest can fail on that contrast.
+//!
+//! Between launches `plan` times a fixed probe, of hashing and of copying memory. If one side's quickest probe takes
+//! over 10% longer than the other side's median, the machine has changed speed.
+//!
+//! If the machine itself became slower, `plan` does not blame the engine. With a tolerance of 5% on a machine that
+//! slowed by 12%, any loss under 29% (5% plus twice 12%) is undecided. So is every loss once the probe takes 1.5 times
+//! as long. On a faster machine, a case must keep up with the probe to within the tolerance to pass, and none passes
+//! once the probe is 1.5 times as fast.
 
 use crate::format::Probe;
 

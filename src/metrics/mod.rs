@@ -2,6 +2,15 @@
 //!
 //! Nothing here reads a file or a clock. `verify` computes the figures of a stored run again with this code, so a
 //! change to the arithmetic affects runs that already exist. docs/metrics.md defines each metric.
+//!
+//! # Adding a metric
+//!
+//! 1. Raise `ANALYSIS_VERSION`, and add a row with that `since` to the table in `format/metric.rs`.
+//! 2. Compute it in `metrics`, from the raw values in the samples.
+//! 3. Define it in the comment that opens that file, from which [metrics.md](metrics.md) is generated.
+//!
+//! Older runs do not get the metric. To change a definition, raise the version too, and choose by
+//! `LaunchData::analysis`.
 
 mod batches;
 mod case_result;

@@ -2,6 +2,10 @@
 //!
 //! Time is divided into equal *periods*, which double in length whenever there are too many. A request belongs to the
 //! period in which it ended. The attempts at an interrupted launch are laid end to end.
+//!
+//! # Warnings on a case
+//!
+//! - `trend`: A latency [moved steadily](traffic.md#long-runs) during a launch.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

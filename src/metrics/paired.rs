@@ -1,7 +1,25 @@
 //! The verdict on one gated figure of a comparison, from its value on both sides of each pair of launches.
 //!
 //! A *change* is the logarithm of rival / baseline in one pair, and a *loss* is a change whose sign is chosen so that
-//! more is worse. docs/compare.md explains the rule to users. Stored runs are verified by it, so it must not change.
+//! more is worse. Stored runs are verified by it, so it must not change.
+//!
+//! # How a comparison decides
+//!
+//! Each pair gives a ratio for each gated figure. The interval of their geometric mean is a confidence sequence for the
+//! t-test, which stays valid however often it is looked at. Each of its ends is a bound with 95% confidence.
+//!
+//! | Verdict | When | At the earliest |
+//! |---|---|---|
+//! | Pass | Every figure's bound shows that any loss is within its tolerance | 4 pairs |
+//! | Fail | Some figure is surely worse, and its estimate is beyond the tolerance. All figures of a phase share 2% of false alarms | 5 pairs |
+//!
+//! A true loss near the tolerance may get either verdict, or none.
+//!
+//! Another program only ever slows a round, so a mean speed or time is also judged by the best eighth of each launch's
+//! rounds. Those decide only where all rounds are too noisy to, and a note then says so. They can fail a side only if
+//! all rounds show a loss too. They can pass it only if all rounds rule out twice the tolerance with 99.5% confidence,
+//! which a stall in every few requests does not. A percentile has one value for each batch of pairs that holds a sample
+//! beyond it, such as 100 requests a side for p99.
 
 use serde::Serialize;
 

@@ -3,6 +3,22 @@
 //! A failed request adds time to its round, but no work. Under a `rate` or a trace's times, each request is *due* at a planned
 //! time, its *arrival*, whether or not earlier ones have ended. *Goodput* counts only the requests that met the case's
 //! latency objectives.
+//!
+//! # For each round
+//!
+//! Wall time runs from the first send to the last end, less any pauses to overwrite Ollama's cache. A failed request
+//! adds time and no work. Under any load but `waves`, all of a launch's measured requests are one round.
+//!
+//! - `round_s`: Wall time; for `command`, the tool's.
+//! - `total_gen_tok_s`, `total_prompt_tok_s`: Generated or prompt tokens / wall time.
+//! - `total_prefill_tok_s`: Uncached prompt tokens / time from the first send to the latest first token.
+//! - `total_decode_tok_s`: The tokens of all decode rates / time from the earliest token to the latest.
+//! - `mean_concurrency`: The sum of all requests' times / wall time: how many were in flight on average.
+//! - `cost_per_million_tokens`: `cost-per-hour` × wall time / millions of generated tokens.
+//! - `tasks_per_hour`: Requests that worked / wall time.
+//! - `offered_req_s`, `sent_req_s`: Under a `rate`: (n − 1) / the span of due times, or of send times.
+//! - `achieved_req_s`, `goodput_req_s`: Requests that worked, or that met the objectives / wall time. Under a `rate`
+//!   whose arrivals outlast the quickest request, the time is (wall − that request) × n / (n − 1).
 
 use super::request_tokens::MetricBasis;
 use super::sample_metrics::meets_objectives;

@@ -3,6 +3,41 @@
 //! A function that returns an `Option` gives `None` when a count or a time that it needs is unknown. The sample then
 //! has no value for that metric. Under a `rate` or a trace's times, each request is *due* at a planned time, its `scheduled_ns`,
 //! and may be sent later than that.
+//!
+//! # For each request or repetition
+//!
+//! Timings and token counts cover the requests that worked.
+//!
+//! - `prefill_tok_s`: [Uncached](requests.md#the-prompt-cache) prompt tokens / time to the first token, less any time
+//!   that Ollama says it took to get at its model. For `bench`, tokens / the test's time.
+//! - `decode_tok_s`: [Tokens after the first to arrive / the time in which they arrived](metrics.md#which-tokens-a-rate-counts).
+//!   For `bench`, tokens / the test's time.
+//! - `server_prefill_tok_s`: Computed prompt tokens / the server's own prompt time.
+//! - `server_decode_tok_s`: (Generated tokens − 1) / the server's own generation time.
+//! - `ttft_ms`: From sending to the first text, be it reasoning or answer.
+//! - `answer_ms`: From sending to the first visible text of the answer.
+//! - `tpot_ms`: 1000 / `decode_tok_s`.
+//! - `chunk_gap_ms`: Each gap between two chunks that carried tokens.
+//! - `response_s`: From sending to the last token.
+//! - `e2e_tok_s`: Generated tokens / `response_s`.
+//! - `prompt_tokens`, `gen_tokens`, `cached_tokens`: The server's counts.
+//! - `cached_share`: `cached_tokens` / `prompt_tokens`.
+//! - `draft_acceptance`: Accepted / drafted tokens.
+//! - `scheduled_ttft_ms`, `scheduled_response_s`: Under a `rate`: the same latencies from when the request was due.
+//! - `ttft_error_ms`: The most that the client can have added to `ttft_ms`, going by the kernel's timestamps.
+//! - `client_lag_ms`: The longest that one of the answer's chunks waited for the client to read it.
+//! - `usable_response_s`: `response_s` of usable answers.
+//!
+//! These cover failed requests too:
+//!
+//! - `send_lag_ms`: Under a `rate`: how late the request was sent.
+//! - `reused_connections`: 1 if it was sent on a connection that had been [kept alive](requests.md#the-client), else 0.
+//! - `slo_met`: 1 if it met every [objective](workloads.md#objectives), else 0.
+//! - `usable`: For `tasks`: 1 if it worked, has a visible answer, and has a finish reason other than `length`.
+//! - `check.NAME`: 1 or 0 for each check of that name.
+//!
+//! `label.NAME` comes from [reviews](workloads.md#reviews), `quality` has [its own metrics](metrics.md#scores-of-quality), and a
+//! `command` adds those that it declares.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,20 @@
 //! Defines the metrics that come from a server's own Prometheus metrics, which telemetry has as the source `server`.
+//!
+//! # The server's own view
+//!
+//! `plan` reads the Prometheus metrics of the llama.cpp, vLLM and SGLang servers that it starts, at most once a second.
+//! For a running server, give `metrics-url=`. The API key and headers go along only to the server's own origin. What a
+//! server does not publish is absent.
+//!
+//! | Metric | Definition |
+//! |---|---|
+//! | `server.queued`, `server.running` | The requests that wait, and those being worked on, at each reading |
+//! | `server.kv_use` | The share of the KV cache in use, at each reading |
+//! | `server.cache_hit` | The share of prompt tokens that were found in the cache |
+//! | `server.preemptions` | How often a request was put aside for want of memory |
+//!
+//! They cover the time from the first measured request to the last, and count other clients' requests too. Replicas are
+//! added up, and of a model that is split over GPUs only the first rank is read.
 
 use super::timeline::Timeline;
 use super::values::ValuesByMetric;

@@ -1,4 +1,14 @@
 //! Descriptive statistics: means, standard deviations and percentiles.
+//!
+//! # Statistics
+//!
+//! | Field | Meaning |
+//! |---|---|
+//! | `n`, `mean`, `min`, `max` | Over the values of all launches |
+//! | `stddev` | With n − 1 as divisor; `null` for one value |
+//! | `median`, `p95`, `p99` | Linear interpolation between ranks |
+//! | `launch_means` | One mean for each launch. The table's ± is their standard deviation |
+//! | `pooled` | For a round's rate: all work / all time |
 
 use crate::format::Stat;
 
@@ -126,6 +136,10 @@ impl Series {
             self.launches.push(launch);
             self.blocks.push(block);
         }
+    }
+
+    pub fn latest_launch_mean(&self) -> Option<f64> {
+        self.launch_means.last().copied()
     }
 
     /// Returns the statistics over the values of all launches, or `None` if there are no values.

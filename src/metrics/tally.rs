@@ -1,4 +1,12 @@
 //! Adds up the launches of one case into its status, warnings and figures.
+//!
+//! # Warnings on a case
+//!
+//! - `skipped`, `mismatch`: The reason for that status.
+//! - `launch-failed`: With its [kind](unattended.md#failures-and-retries).
+//! - `retried`, `scrubbed`: An attempt was [left out](unattended.md#failures-and-retries); an answer held a secret.
+//! - `no-winner`: A best-of case had no candidate.
+//! - `observed-varies`: Launches differ in `observed`; the first that worked is shown.
 
 use std::collections::{BTreeMap, BTreeSet};
 

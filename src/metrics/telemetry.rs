@@ -1,7 +1,34 @@
-//! The summary of a case's telemetry, as reports show it. docs/telemetry.md describes the fields.
+//! The summary of a case's telemetry, as reports show it.
 //!
 //! A *source* is one reader of sensors, such as `nvidia`, and a *series* is one quantity that it reads. A figure is
 //! `None` if there was no reading for it, or if an imported file does not state it.
+//!
+//! # Summaries
+//!
+//! A case's `telemetry` in the [JSON report](formats.md#json) pools its launches:
+//!
+//! - `launch`: A window over whole launches: loading, warm-up and other cases that shared them.
+//! - `measured`: A window over this case's measured requests, repetitions or tool runs. Empty if the engine does not
+//!   say when it measures.
+//! - `absent`, `errors`: By source: why it gave nothing, and how many readings failed.
+//! - `energy_sources`: The counters behind `joules_per_token`.
+//!
+//! Each window has `seconds` and `series`, and each series has:
+//!
+//! - `n`: Readings within the window.
+//! - `mean`, `min`, `median`, `p95`, `max`: For a gauge.
+//! - `delta`, `per_second`: For a counter, interpolated at the window's edges.
+//! - `coverage`: The share of the window within half an interval of a reading; for a counter, between its first and
+//!   last.
+//! - `largest_gap_s`: The longest time without a reading that touches the window.
+//!
+//! If coverage is low, shorten the interval or lengthen the work. The raw readings are the launch's `telemetry`
+//! attachment. The [warnings](warnings.md) `throttled`, `swapped`, `shared-cores` and `shared-gpu` judge the
+//! measured window, or the whole launch if that is empty.
+//!
+//! The kernel counts CPU time in ticks of 10 ms, so `shared-cores` judges a launch by itself only if it was measured
+//! for 2 seconds. A case's shorter launches are judged together, once they add up to 1 second and the engine has used
+//! half a second of CPU time. Each counts from its start to its end, unless that is over 10 seconds.
 
 use std::collections::{BTreeMap, BTreeSet};
 

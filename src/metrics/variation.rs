@@ -1,4 +1,9 @@
 //! Warnings that a case's speed varies too much for its mean to be trusted.
+//!
+//! # Warnings on a case
+//!
+//! - `high-variation`: Prefill or decode rate has a deviation over 10% of its mean between launches, or over 20%
+//!   between like samples.
 
 use std::collections::BTreeMap;
 

@@ -1,11 +1,24 @@
 //! The statistical verdict of a diff: whether each gated metric of each case is the same, better, worse or undecided.
 //!
 //! A *change* is the logarithm of new / old. A *loss* is a change whose sign is chosen so that more is worse, whichever
-//! way the metric improves, and a *gain* is its opposite. docs/golden.md explains the rule to users.
+//! way the metric improves, and a *gain* is its opposite.
 //!
 //! A `Gated` is one metric of one case, with its tolerance and its values on the old and the new *side*. The *error* of
 //! an estimated change is its variance, which is unknown if there are too few launches. The *speed probe* is a fixed
 //! piece of work that `plan` times to see whether the machine itself changed speed.
+//!
+//! # How a diff judges timings
+//!
+//! The unit is the logarithm of a launch's mean, since repetitions within a launch are not independent. With `--by`,
+//! launches are paired by block. A case's variance is the larger of its own and that pooled over its workload and
+//! metric.
+//!
+//! - **Fail:** some estimate is worse beyond the tolerance, and differs from no change at 5%, one-sided, after Holm's
+//!   correction. The printed interval is two-sided, so it may just include 1.
+//! - **Pass:** no estimate is worse beyond the tolerance, and the one-sided 95% bound of each phase's geometric mean is
+//!   within it.
+//! - **Undecided:** otherwise, with about how many launches would decide it. On other hardware (the CPU's name and
+//!   generation, the counts of CPUs and nodes, the GPUs' names), ratios have no verdict.
 
 use serde::Serialize;
 

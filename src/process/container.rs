@@ -3,6 +3,28 @@
 //! Docker starts nothing but our supervisor, which is this binary, mounted with its libraries so that it runs in any
 //! image. The supervisor connects to a socket of ours, and from then on does what it does outside a container. So the
 //! program is bound, measured and ended like any other, and Docker never sees its command or its secrets.
+//!
+//! # In a container
+//!
+//! Each launch of an `image=` engine gets a new container. Docker starts only `plan`'s own supervisor in it, so
+//! binding, telemetry and stopping work as for a process. The container ends when `plan` does, even after `kill -9`.
+//!
+//! - The program: Runs as your user, without the image's entry point or health check, and shares this machine's IPC.
+//! - Files: The models, read-only and under their own paths; the plan's folder, read-only, as the working folder; and a
+//!   scratch folder.
+//! - Variables: The image's own, those that choose GPUs, and the plan's `env`. Docker is not shown secrets.
+//! - The port: Published on 127.0.0.1 only. The server listens on 0.0.0.0 within the container, and a `custom` one must
+//!   too.
+//! - GPUs: All are offered, and `gpus` chooses among them. NVIDIA's need its container toolkit. This has not been tried
+//!   on a GPU.
+//!
+//! The tool of a `command` workload runs in the container too, unless it calls the server. A command that a tuning
+//! recommends is one for the container. The daemon must be on this machine, and neither rootless nor set to remap
+//! users. A container has a cgroup of its own, so a Slurm job's limits do not reach it.
+//!
+//! On two shared vCPUs, `compare` held llama-server b9222 in a container against the same build outside it, over 7
+//! pairs of launches on one thread. Decode differed by -0.5% (-2.7% to +1.9%), and prefill by +1.1% (-1.9% to +4.3%).
+//! `load_s` includes starting the container, and rose from 0.24 to 0.58 s.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};

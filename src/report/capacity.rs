@@ -137,7 +137,15 @@ impl CapacityAnswer {
             humantime::format_duration(question.budget())
         )];
         if self.levels.iter().any(|level| level.shown == LevelVerdict::Open) {
-            lines.push("A level without a result had too few requests to be judged with 95% confidence.".to_owned());
+            lines.push("A load without a result was not measured long or often enough to be sure.".to_owned());
+        }
+        let passing = self.levels.iter().take_while(|level| level.met >= self.meet);
+        if let Some(level) = passing.last().filter(|_| self.low.is_none()) {
+            lines.push(format!(
+                "Enough requests met the objectives at every load up to {}, but they were too few to prove it. Run it \
+                 again with a larger `budget`, or with a lower `meet`: 90% takes a tenth of the requests that 99% does.",
+                self.describe_load(level.value)
+            ));
         }
         if self.settings.schedules_requests() && !self.levels.is_empty() {
             lines.push("Latencies count from when a request was due.".to_owned());
@@ -177,7 +185,9 @@ impl CapacityAnswer {
         for latency in Latency::worth_showing(&[&self.settings]) {
             columns.extend(latency.percentile_columns(&loads, true));
         }
-        for (metric, header) in [(Metric::TotalGenTokS, "total tok/s"), (Metric::CostPerMillionTokens, "cost/Mtok")] {
+        for (metric, header) in
+            [(Metric::TotalGenTokS, "total output tok/s"), (Metric::CostPerMillionTokens, "cost/Mtok")]
+        {
             let mean_of = |level: &ReportedLevel| level.metrics.get(metric.name())?.mean;
             if self.levels.iter().any(|level| mean_of(level).is_some()) {
                 columns.push(Column::of_numbers(header, cells(&|level| format_number(mean_of(level)))));

@@ -10,7 +10,7 @@ use super::decision::ReportedDecision;
 use super::reported_run::{ReportedRun, assign_labels};
 use crate::campaign::Ledger;
 use crate::compare::diff::DiffRules;
-use crate::format::{Graph, Setting, Status, TuningRole, Workload};
+use crate::format::{EnginePin, Graph, Setting, Status, TuningRole, Workload};
 use crate::metrics::{CaseResult, JudgedRequirement};
 use crate::util::Result;
 use crate::verify::{InspectedRun, RunSet};
@@ -40,6 +40,12 @@ pub struct ReportedCase {
     /// The instruction sets of that machine's CPU, which are empty if they are unknown.
     #[serde(skip)]
     pub host_instruction_sets: Vec<String>,
+    /// A few words on what the case's engine is, if it is pinned.
+    #[serde(skip)]
+    pub build: Option<String>,
+    /// The address of the server, if that was already running.
+    #[serde(skip)]
+    pub server_url: Option<String>,
     #[serde(flatten)]
     pub result: CaseResult,
 }
@@ -49,7 +55,11 @@ impl ReportedCase {
     pub(super) fn measured(result: CaseResult, run: usize, ledger: &Ledger) -> Self {
         let machine = &ledger.start.host;
         let (host, hardware) = (Some(machine.topology.name.clone()), Some(machine.hardware()));
-        Self { run, host, hardware, host_instruction_sets: machine.instruction_sets.clone(), result }
+        let host_instruction_sets = machine.instruction_sets.clone();
+        let pin = result.settings.text(Setting::Engine).and_then(|name| ledger.graph.pins.engines.get(name));
+        let server = ledger.case(result.id).and_then(|case| case.config.remote.as_ref());
+        let (build, server_url) = (pin.map(EnginePin::summary), server.map(|server| server.url.to_string()));
+        Self { run, host, hardware, host_instruction_sets, build, server_url, result }
     }
 
     pub(super) fn is_of(&self, workload: Workload) -> bool {
@@ -126,13 +136,23 @@ impl Report {
     }
 
     /// Returns a decision's verdict and its sentence. If there are several, it begins by saying which this is.
-    pub(super) fn headline(&self, decision: &ReportedDecision) -> String {
+    pub(super) fn verdict_line(&self, decision: &ReportedDecision) -> String {
         let place = match (self.runs.len(), self.decisions.len()) {
             (1, 1) => String::new(),
             (1, _) => format!(" in {}", decision.subject()),
             _ => format!(" in {} of {}", decision.subject(), self.runs[decision.run].label),
         };
         format!("{}{place}: {}", decision.verdict_word(), decision.answer)
+    }
+
+    /// Lists what a reader must know of the runs before any figure. If there are several, each line names its run.
+    pub(super) fn notices(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for run in &self.runs {
+            let prefix = if self.runs.len() > 1 { format!("{}: ", run.label) } else { String::new() };
+            lines.extend(run.notices().iter().map(|notice| format!("{prefix}{notice}")));
+        }
+        lines
     }
 
     /// Lists the names of the runs' campaigns, each once.
@@ -152,8 +172,13 @@ impl Report {
 fn cases_of_run(run_set: &RunSet, run_position: usize) -> Result<Vec<ReportedCase>> {
     let mut cases = Vec::new();
     for part in run_set.require_verified()? {
+        let stated_builds = part.builds_stated_in_output();
         for result in part.results()? {
-            cases.push(with_run_and_machine(result, part, run_position));
+            let mut case = with_run_and_machine(result, part, run_position);
+            if let Some(build) = case.settings.text(Setting::Engine).and_then(|engine| stated_builds.get(engine)) {
+                case.build = Some(build.clone());
+            }
+            cases.push(case);
         }
     }
     // Each shard has only some of the cases, but stores the graph of the whole campaign.
@@ -169,8 +194,15 @@ fn cases_of_run(run_set: &RunSet, run_position: usize) -> Result<Vec<ReportedCas
 fn with_run_and_machine(result: CaseResult, part: &InspectedRun, run_position: usize) -> ReportedCase {
     let Some(ledger) = part.ledger() else {
         // An imported run has no ledger, so only the result itself can name its hardware.
-        let hardware = result.origin.hardware.clone();
-        return ReportedCase { run: run_position, host: None, hardware, host_instruction_sets: Vec::new(), result };
+        return ReportedCase {
+            run: run_position,
+            host: None,
+            hardware: result.origin.hardware.clone(),
+            host_instruction_sets: Vec::new(),
+            build: result.origin.inputs.get("engine").cloned(),
+            server_url: None,
+            result,
+        };
     };
     ReportedCase::measured(result, run_position, ledger)
 }

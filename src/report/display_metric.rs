@@ -4,10 +4,12 @@
 //! The headline metrics are the few built-in ones that a table may show.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use super::contents::ReportedCase;
 use super::figure::Figure;
 use crate::format::metric::{Better, Metric, STANDARD_ERROR_ENDING};
+use crate::format::{Setting, Workload};
 use crate::metrics::sample_stddev;
 
 pub const BYTES_PER_MIB: f64 = 1_048_576.0;
@@ -55,7 +57,7 @@ const HEADLINE_METRICS: &[&[Metric]] = &[
 const MAX_IMPORTED_METRICS: usize = 8;
 
 /// A metric with what is needed to show it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct DisplayMetric {
     /// The name under which results hold the metric, such as `decode_tok_s`.
     pub name: String,
@@ -65,6 +67,17 @@ pub struct DisplayMetric {
     pub unit: &'static str,
     /// The number by which a stored value is divided to be in `unit`.
     divisor: f64,
+}
+
+/// llama-bench's tests: the start of each one's name, the setting that has its length, and its metric.
+pub const BENCH_TESTS: [(&str, Setting, Metric); 2] =
+    [("pp", Setting::PromptTokens, Metric::PrefillTokS), ("tg", Setting::GenTokens, Metric::DecodeTokS)];
+
+/// A metric is the same under any label.
+impl PartialEq for DisplayMetric {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
 }
 
 impl DisplayMetric {
@@ -90,12 +103,26 @@ impl DisplayMetric {
         metric
     }
 
+    /// Labels the metric as llama-bench does, such as `pp512`, if all of these cases that have it ran that one test.
+    pub fn named_for(mut self, cases: &[&ReportedCase]) -> Self {
+        let Some((test, length, _)) = BENCH_TESTS.into_iter().find(|(_, _, metric)| metric.name() == self.name) else {
+            return self;
+        };
+        let measured = cases.iter().filter(|case| has_mean(case, &self.name));
+        let length_of = |case: &&ReportedCase| case.settings.int(length).filter(|_| case.is_of(Workload::Bench));
+        let lengths = Vec::from_iter(BTreeSet::from_iter(measured.map(length_of)));
+        if let [Some(tokens)] = lengths.as_slice() {
+            self.label = format!("{test}{tokens}");
+        }
+        self
+    }
+
     /// Returns the first of `candidates` for which any of the cases has a mean.
     pub fn first_measured(candidates: &[Metric], cases: &[&ReportedCase]) -> Option<Self> {
         for candidate in candidates {
             let metric = Self::built_in(*candidate);
             if metric.is_measured_in(cases) {
-                return Some(metric);
+                return Some(metric.named_for(cases));
             }
         }
         None
@@ -136,19 +163,33 @@ impl DisplayMetric {
 
     /// Returns the header of a table's column, such as `decode tok/s`.
     pub fn column_header(&self) -> String {
-        // People expect a latency to be a percentile unless they are told otherwise.
-        let statistic = if Metric::named(&self.name).is_some_and(Metric::is_latency) { "mean" } else { "" };
-        format!("{statistic} {} {}", self.label, self.unit).trim().to_owned()
+        format!("{} {}", self.label_with_statistic(), self.unit).trim().to_owned()
     }
 
-    /// Returns the words that follow a number in a sentence, such as `tok/s decode`.
-    pub fn words_after_number(&self) -> String {
-        format!("{} {}", self.unit, self.label).trim().to_owned()
+    /// People expect a latency to be a percentile unless they are told otherwise, so its label gets the word `mean`.
+    pub fn label_with_statistic(&self) -> String {
+        let is_latency = Metric::named(&self.name).is_some_and(Metric::is_latency);
+        if is_latency { format!("mean {}", self.label) } else { self.label.clone() }
+    }
+
+    /// Returns the words that a headline or a title begins with, such as `Decode (tg128)` or `Mean TTFT`.
+    pub fn topic(&self) -> String {
+        let plain = Self::from_name(&self.name);
+        let words = if plain.label.is_empty() { plain.name.clone() } else { plain.label_with_statistic() };
+        let test = if plain.label == self.label { String::new() } else { format!(" ({})", self.label) };
+        capitalise(&words) + &test
+    }
+
+    pub fn with_unit(&self, figure: impl Display) -> String {
+        format!("{figure} {}", self.unit).trim_end().to_owned()
     }
 
     /// Returns the title of a chart's axis, such as `decode (tok/s)`.
     pub fn axis_title(&self) -> String {
-        if !self.unit.is_empty() {
+        let plain_label = Self::from_name(&self.name).label;
+        if plain_label != self.label {
+            format!("{plain_label}, {} ({})", self.label, self.unit)
+        } else if !self.unit.is_empty() {
             format!("{} ({})", self.label, self.unit)
         } else if self.is_pass_rate() {
             format!("{} (share passed)", self.label)
@@ -189,6 +230,27 @@ impl DisplayMetric {
     }
 }
 
+/// Returns the sentence that says which way is better. It is empty if neither is.
+pub fn describe_direction(direction: Option<Better>) -> &'static str {
+    match direction {
+        Some(Better::Higher) => "Higher is better.",
+        Some(Better::Lower) => "Lower is better.",
+        None => "",
+    }
+}
+
+/// Capitalises a title, unless its first word is a name such as `check.json`, `pp_speed` or `tg128`.
+pub fn capitalise(title: &str) -> String {
+    let first_word = title.split(' ').next().unwrap_or_default();
+    let starts_with_name = first_word.contains(|letter: char| matches!(letter, '_' | '.' | '0'..='9'));
+
+    let mut title = title.to_owned();
+    if !starts_with_name && let Some(first_letter) = title.get_mut(..1) {
+        first_letter.make_ascii_uppercase();
+    }
+    title
+}
+
 fn unit_rule_for(name: &str) -> Option<&'static UnitRule> {
     // These are rates of something unknown, although their names end like those of durations.
     if name.ends_with("_per_s") || name.ends_with("_per_ms") {
@@ -209,7 +271,7 @@ fn built_in_label(metric: Metric) -> Option<&'static str> {
         Metric::TtftMs => Some("TTFT"),
         Metric::CachedShare => Some("cached"),
         Metric::ResponseS => Some("response"),
-        Metric::TotalGenTokS => Some("total"),
+        Metric::TotalGenTokS => Some("total output"),
         Metric::GoodputReqS => Some("goodput"),
         Metric::OfferedReqS => Some("offered"),
         Metric::CostPerMillionTokens => Some("cost/Mtok"),
@@ -231,7 +293,7 @@ fn headline_metrics(cases: &[&ReportedCase]) -> Vec<DisplayMetric> {
         for metric in *alternatives {
             let is_picked = cases.iter().any(|case| first_with_mean(alternatives, case) == Some(*metric));
             if is_picked && (*metric != Metric::CachedShare || has_cached_tokens(cases)) {
-                shown.push(DisplayMetric::built_in(*metric));
+                shown.push(DisplayMetric::built_in(*metric).named_for(cases));
             }
         }
     }

@@ -30,7 +30,14 @@ pub fn headline(history: &History) -> String {
     let found = if changes == 0 { "No change".to_owned() } else { text::counted(changes, "change") };
     let verb = if changes > 1 { "were" } else { "was" };
     let (figures, runs) = (text::counted(history.series.len(), "figure"), text::counted(history.run_count, "run"));
-    format!("{found} {verb} found in {figures} over {runs}.")
+    let mut sentences = format!("{found} {verb} found in {figures} over {runs}.");
+    let all_changes =
+        history.series.iter().flat_map(|series| series.changes.iter().map(move |change| (series, change)));
+    if let Some((series, change)) = all_changes.max_by(|a, b| a.1.ratio.ln().abs().total_cmp(&b.1.ratio.ln().abs())) {
+        let which = if changes > 1 { "The largest" } else { "It" };
+        sentences += &format!(" {which} is in {}.", locate_change(series, change));
+    }
+    sentences
 }
 
 /// Returns the history's notes, and what a reader should know about the search.
@@ -50,28 +57,27 @@ pub fn unit_of(series: &CaseSeries) -> DisplayMetric {
     DisplayMetric::from_name(FigureName::parse(&series.metric).metric)
 }
 
-/// Says where a figure changed, by how much, and what else changed there.
-pub fn describe_change(series: &CaseSeries, change: &LevelChange) -> String {
+/// Says which figure changed, by how much, and at which run.
+fn locate_change(series: &CaseSeries, change: &LevelChange) -> String {
     let point = &series.points[change.position];
     let direction = match series.better.map(|better| better.loss(change.ratio.ln()) > 0.0) {
         Some(true) => " (worse)",
         Some(false) => " (better)",
         None => "",
     };
+    let (size, time) = (text::percent_change(change.ratio), to_the_minute(&point.time));
+    format!("{} of {}: {size}{direction} at {} ({time})", series.metric, series.case, point.folder)
+}
+
+/// Says where a figure changed, and what else changed there.
+pub fn describe_change(series: &CaseSeries, change: &LevelChange) -> String {
     let others: Vec<String> = change
         .changed
         .iter()
         .map(|thing| format!("{} {} from {} to {}", thing.kind, thing.what, thing.old, thing.new))
         .collect();
     let others = if others.is_empty() { "nothing that the runs record".to_owned() } else { others.join("; ") };
-    format!(
-        "{} of {}: {}{direction} at {} ({}). What changed there: {others}.",
-        series.metric,
-        series.case,
-        text::percent_change(change.ratio),
-        point.folder,
-        to_the_minute(&point.time)
-    )
+    format!("{}. What changed there: {others}.", locate_change(series, change))
 }
 
 pub fn describe_changes<'a>(all_series: impl IntoIterator<Item = &'a CaseSeries>) -> Vec<String> {
@@ -107,8 +113,9 @@ pub fn overview(history: &History) -> Vec<Column> {
 }
 
 pub fn terminal_text(history: &History, terminal_width: Option<usize>) -> String {
-    let mut content =
-        format!("{}\n\n{}\n", headline(history), grid::fit_to_terminal(overview(history), 2, terminal_width));
+    let opening = format!("{}\n\n{}", history.latest_setup.join("\n"), headline(history));
+    let table = grid::fit_to_terminal(overview(history), 2, terminal_width);
+    let mut content = format!("{}\n\n{table}\n", text::printable(opening.trim_start()));
     for line in describe_changes(&history.series).iter().chain(&remarks(history)) {
         content += &format!("{}\n", text::printable(line));
     }
@@ -116,8 +123,8 @@ pub fn terminal_text(history: &History, terminal_width: Option<usize>) -> String
 }
 
 pub fn markdown(history: &History) -> String {
-    let mut blocks =
-        vec![format!("### Benchmark history\n\n{}\n", escape(&headline(history))), table(&overview(history))];
+    let mut blocks = vec!["### Benchmark history\n".to_owned(), bullet_list(&history.latest_setup)];
+    blocks.extend([format!("{}\n", escape(&headline(history))), table(&overview(history))]);
     for (title, lines) in [("Changes", describe_changes(&history.series)), ("Notes", remarks(history))] {
         if !lines.is_empty() {
             blocks.push(format!("**{title}**\n\n{}", bullet_list(&lines)));

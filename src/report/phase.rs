@@ -18,6 +18,8 @@ const AXES_OF_NAMES: [&str; 5] = ["run", "hardware", "case", "engine", "model"];
 /// The settings that change what is asked of the engine, as against how the engine does it.
 const AXES_OF_WORK: [&str; 7] = ["context", "depth", "prompt-tokens", "gen-tokens", "concurrency", "rate", "speed"];
 
+const AXES_OF_LOAD: [&str; 3] = ["rate", "concurrency", "speed"];
+
 /// Cases that are shown together. They are usually those of one phase, from every run that has a phase of that name.
 pub struct PhaseView<'a> {
     /// The name of the first case's phase.
@@ -31,6 +33,21 @@ pub struct PhaseAxis {
     pub name: String,
     /// The value of each row, or `None` where the case has none.
     pub values: Vec<Option<SettingValue>>,
+}
+
+/// Cases that differ only along one numeric axis.
+pub struct CaseLine<'a> {
+    /// The values that the cases share on the other axes, such as `qwen, batch=512`.
+    pub name: String,
+    /// The cases, in rising order of their values on the axis.
+    pub members: Vec<CaseOnLine<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct CaseOnLine<'a> {
+    pub case: &'a ReportedCase,
+    /// The case's value on the axis along which the line runs.
+    pub axis_value: f64,
 }
 
 /// Splits a report's cases into phases, in the order in which the phases first appear.
@@ -82,7 +99,11 @@ impl<'a> PhaseView<'a> {
         }
         // A capacity search has the figures of the load that it chose, which is in no key.
         if let Some(name) = self.cases[0].origin.searched.as_deref().filter(|name| !self.has_axis(name)) {
-            words.extend(self.cases[0].settings.by_name(name).map(|value| format!("{name}={value}")));
+            let value = self.cases[0].settings.by_name(name);
+            words.extend(value.map(|value| format!("{name}={value}")));
+            if self.cases[0].capacity.is_some_and(|bounds| bounds.low.is_none()) {
+                words.push("(a load that was not shown to hold)".to_owned());
+            }
         }
         words.join(" ")
     }
@@ -94,6 +115,30 @@ impl<'a> PhaseView<'a> {
     /// Returns the axes of this name. There can be two, since an imported setting may itself be called `run`, say.
     pub fn axes_named(&self, name: &str) -> Vec<&PhaseAxis> {
         self.axes.iter().filter(|axis| axis.name == name).collect()
+    }
+
+    /// Returns the axis on which the load varies, if there is one.
+    pub fn load_axis(&self) -> Option<&PhaseAxis> {
+        self.axes.iter().find(|axis| AXES_OF_LOAD.contains(&axis.name.as_str()) && axis.is_numeric())
+    }
+
+    /// Sorts the cases into lines along an axis. It leaves out those that have no number on that axis.
+    pub fn lines_along(&self, x_axis: &PhaseAxis) -> Vec<CaseLine<'a>> {
+        let independent_axes = Vec::from_iter(self.axes.iter().filter(|axis| !axis.moves_along_with(x_axis)));
+        let mut named_members = Vec::new();
+        for (row, case) in self.cases.iter().enumerate() {
+            if let Some(axis_value) = x_axis.number_at(row) {
+                named_members.push((label_by_axes(&independent_axes, row), CaseOnLine { case, axis_value }));
+            }
+        }
+
+        let mut lines = Vec::new();
+        for same_name in grouped(named_members, |(name, _)| name.clone()) {
+            let mut members = Vec::from_iter(same_name.iter().map(|(_, member)| *member));
+            members.sort_by(|a, b| a.axis_value.total_cmp(&b.axis_value));
+            lines.push(CaseLine { name: same_name[0].0.clone(), members });
+        }
+        lines
     }
 
     /// Returns whether a case's values on all the axes would be too many to read.
@@ -127,9 +172,32 @@ impl PhaseAxis {
         self.is_numeric() && AXES_OF_WORK.contains(&self.name.as_str())
     }
 
-    /// Returns a row's value, or `None` if the row has no value or it is not a number.
+    /// Returns whether the axis is numeric and has one value for each value of `leader`, as a micro-batch may for its batch.
+    pub fn moves_along_with(&self, leader: &Self) -> bool {
+        if !self.is_numeric() {
+            return false;
+        }
+        // A change in a length or a load must not be passed off as the effect of a setting such as threads.
+        if self.changes_work() && !leader.changes_work() {
+            return false;
+        }
+        let mut value_by_leader_value = HashMap::new();
+        for (leader_value, value) in leader.values.iter().zip(&self.values) {
+            // The leader's value may be a float, which cannot be a key, so its JSON stands in for it.
+            let first_value = *value_by_leader_value.entry(text::to_json(leader_value)).or_insert(value);
+            if first_value != value {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Returns a row's value, or `None` if the row has no value or it is not a number. An import leaves out a depth of 0.
     pub fn number_at(&self, row: usize) -> Option<f64> {
-        self.values[row].as_ref()?.as_number()
+        match &self.values[row] {
+            Some(value) => value.as_number(),
+            None => (self.name == "depth").then_some(0.0),
+        }
     }
 }
 

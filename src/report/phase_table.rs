@@ -2,7 +2,9 @@
 //!
 //! The table has a row for each case. An axis is something in which the cases differ, such as a setting.
 
-use super::contents::ReportedCase;
+use std::collections::BTreeSet;
+
+use super::contents::{Report, ReportedCase};
 use super::display_metric::DisplayMetric;
 use super::figure::{UNKNOWN, format_number, format_share};
 use super::grid::Column;
@@ -28,6 +30,18 @@ pub fn phase_columns(phase: &PhaseView<'_>) -> Vec<Column> {
         columns.extend(result_columns(&phase.cases));
     }
     columns
+}
+
+/// Says which way is better, and what `±` means if any figure has it.
+pub fn how_to_read_tables(report: &Report) -> String {
+    let mut counts = BTreeSet::from_iter(report.tabled_cases().map(|case| case.launches));
+    counts.retain(|count| *count > 1);
+    let spread = match Vec::from_iter(counts).as_slice() {
+        [] => String::new(),
+        [count] => format!(" ± is the standard deviation between {count} launches."),
+        _ => " ± is the standard deviation between launches.".to_owned(),
+    };
+    format!("Higher is better for rates, and lower for times and memory.{spread}")
 }
 
 /// Returns the number of leading columns in [`phase_columns`] that say which case a row is about.

@@ -42,9 +42,9 @@ pub struct QualityRow<'a> {
     pub unbeaten: bool,
     /// The reference has none, unless it is among the phase's models too.
     #[serde(rename = "quality_case", serialize_with = "name_of_case")]
-    scored: Option<&'a ReportedCase>,
+    pub scored: Option<&'a ReportedCase>,
     #[serde(rename = "speed_case", serialize_with = "name_of_case")]
-    timed: Option<&'a ReportedCase>,
+    pub timed: Option<&'a ReportedCase>,
     #[serde(skip)]
     pub speed: Option<Figure>,
     #[serde(skip)]
@@ -119,8 +119,8 @@ impl<'a> QualityTable<'a> {
 
         let text = first.settings.text(Setting::Text)?;
         let remark = format!(
-            "Unbeaten means that no other row is at least as small, as fast and as good, going by the means. Each \
-             speed is that of the fastest case with {}. Quality is scored on the text `{text}`, and its ± is a standard \
+            "Unbeaten means that no other row is at least as small, as fast and as good, going by the means. Speeds \
+             are for {}, at each model's best settings. Quality is scored on the text `{text}`, and its ± is a standard \
              error.",
             describe_work(timed[0])
         );
@@ -132,7 +132,9 @@ impl<'a> QualityTable<'a> {
     }
 
     pub fn title(&self) -> String {
-        format!("Size, speed and quality in {}", self.phase)
+        let place =
+            if self.phase == Workload::Quality.to_string() { String::new() } else { format!(" in {}", self.phase) };
+        format!("Size, speed and quality{place}")
     }
 
     pub fn columns(&self) -> Vec<Column> {
@@ -146,8 +148,8 @@ impl<'a> QualityTable<'a> {
                 cells(&|row| Some(format_number(Some(row.model_bytes? as f64 / BYTES_PER_MIB)))),
             ),
         ];
-        let prefill = DisplayMetric::built_in(Metric::PrefillTokS);
         let timed = Vec::from_iter(self.rows.iter().filter_map(|row| row.timed));
+        let prefill = DisplayMetric::built_in(Metric::PrefillTokS).named_for(&timed);
         let shows_prefill = prefill != self.speed_metric && prefill.is_measured_in(&timed);
         for metric in shows_prefill.then_some(&prefill).into_iter().chain([&self.speed_metric]) {
             columns.push(Column::of_numbers(&metric.column_header(), cells(&|row| metric.table_cell(row.timed?))));

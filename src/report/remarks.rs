@@ -71,8 +71,10 @@ fn client_line(cases: &[&ReportedCase]) -> Option<String> {
         reused += share * count as f64;
         requests += count;
     }
-    if requests > 0 {
-        line += &format!("; {reused:.0} of {requests} requests found a connection kept alive");
+    if reused > 0.0 {
+        line += &format!("; {reused:.0} of {requests} requests reused a connection");
+    } else if requests > 0 {
+        line += "; each request had a new connection";
     }
     Some(line)
 }

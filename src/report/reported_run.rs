@@ -10,7 +10,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::campaign::Ledger;
-use crate::format::{ImportSource, Machine, RunLabels, Warning};
+use crate::format::{ImportSource, InputName, Machine, RunLabels, Warning};
 use crate::import::Claims;
 use crate::util::{Sha256, text};
 use crate::verify::RunSet;
@@ -40,7 +40,14 @@ pub struct ReportedRun {
     pub limits: Vec<Warning>,
     /// A summary of each input's pin, by the input's name.
     pub pins: BTreeMap<String, String>,
+    /// The SHA-256 of each model that is a single file, by the input's name. `sha256sum` gives the same.
+    #[serde(skip)]
+    file_digests: BTreeMap<String, (String, Sha256)>,
 }
+
+/// The codes of the limits that are particular to a run, and are always shown in full. The others are its standing
+/// caveats, which every run of its kind has.
+const PARTICULAR_LIMITS: [&str; 5] = ["imported", "missing-shard", "several-machines", "resumed", "replayed-winners"];
 
 impl ReportedRun {
     /// Describes a run. Its label is its campaign's name until [`assign_labels`] chooses one.
@@ -74,6 +81,7 @@ impl ReportedRun {
             notes,
             limits: collect_limits(run_set, &ledgers),
             pins: summarise_pins(run_set),
+            file_digests: ledgers.iter().flat_map(|ledger| single_file_models(ledger)).collect(),
         }
     }
 
@@ -88,13 +96,38 @@ impl ReportedRun {
         describe_labels(&self.labels)
     }
 
-    /// Returns the run's notes, followed by the messages of its limits.
-    pub fn notes_and_limits(&self) -> Vec<String> {
-        let mut lines = self.notes.clone();
-        for limit in &self.limits {
-            lines.push(limit.message.clone());
+    /// Describes an input's pin for people. A model of one file gets that file's SHA-256, in place of the pin's digest.
+    pub fn describe_pin(&self, input: &str) -> Option<String> {
+        match self.file_digests.get(input) {
+            Some((summary, sha256)) => Some(format!("{summary} (SHA-256 {sha256})")),
+            None => self.pins.get(input).cloned(),
         }
-        lines
+    }
+
+    /// Lists each input with its pin. An imported run has only statements, which are left out.
+    pub fn described_pins(&self) -> Vec<(String, String)> {
+        let inputs = self.pins.keys().filter(|_| self.imported.is_none());
+        // An input's name comes with backticks, as in "engine `up`", which a list does without.
+        inputs.filter_map(|input| Some((input.replace('`', ""), self.describe_pin(input)?))).collect()
+    }
+
+    /// Returns the sentences that a reader must see before any figure, such as that the run lacks a shard.
+    pub fn notices(&self) -> Vec<&str> {
+        let particular = self.limits.iter().filter(|limit| PARTICULAR_LIMITS.contains(&limit.code.as_str()));
+        let mut notices = Vec::from_iter(particular.map(|limit| limit.message.as_str()));
+        if self.run_hash.is_none() {
+            notices.push("The run is not sealed; these are the launches that finished.");
+        }
+        notices
+    }
+
+    pub fn standing_caveats(&self) -> Vec<&Warning> {
+        self.limits.iter().filter(|limit| !PARTICULAR_LIMITS.contains(&limit.code.as_str())).collect()
+    }
+
+    /// Returns the day on which the run began, such as `2025-01-31`.
+    pub fn date(&self) -> Option<&str> {
+        self.started.as_deref()?.get(.."2025-01-31".len())
     }
 }
 
@@ -208,6 +241,16 @@ fn imported_limit(claims: &Claims) -> Warning {
     let message =
         format!("These figures are {source}; plan did not measure them, and its audit finds {contradictions}.");
     Warning::new("imported", message)
+}
+
+fn single_file_models(ledger: &Ledger) -> Vec<(String, (String, Sha256))> {
+    let mut models = Vec::new();
+    for (name, pin) in &ledger.graph.pins.models {
+        if let [file] = pin.files() {
+            models.push((InputName::Model(name.clone()).to_string(), (pin.summary(), file.sha256)));
+        }
+    }
+    models
 }
 
 /// Returns a line about each input's pin, by the input's name.

@@ -1,23 +1,22 @@
 //! The table of `plan bench`, which has a row for each test as llama-bench's has, and the lines that say what was measured.
 
-use super::builds::describe_build;
 use super::contents::ReportedCase;
-use super::display_metric::DisplayMetric;
-use super::figure::UNKNOWN;
+use super::display_metric::{BENCH_TESTS, DisplayMetric};
+use super::figure::{UNKNOWN, format_number};
 use super::grid::{self, Column};
+use super::setup::{SetupFact, describe_setup};
 use crate::campaign::{Campaign, Ledger};
 use crate::format::metric::Metric;
 use crate::format::setting::SettingRole;
-use crate::format::{CaseId, EnginePin, Setting, Settings, Workload};
+use crate::format::{CaseId, Setting, Settings, Workload};
 use crate::metrics::ReportedObservation;
 use crate::util::{grouped, text};
 
-/// Each test: the start of its name, the setting that has its length, and its metric.
-const TESTS: [(&str, Setting, Metric); 2] =
-    [("pp", Setting::PromptTokens, Metric::PrefillTokS), ("tg", Setting::GenTokens, Metric::DecodeTokS)];
-
 /// The settings that a row's test, or the lines above the table, speak of.
 const SHOWN_ELSEWHERE: [Setting; 4] = [Setting::Workload, Setting::PromptTokens, Setting::GenTokens, Setting::Depth];
+
+/// The metrics that the line about a finished launch gives, as far as it has them.
+const LAUNCH_METRICS: [Metric; 4] = [Metric::PrefillTokS, Metric::DecodeTokS, Metric::TtftMs, Metric::Perplexity];
 
 pub struct SpeedTable<'a> {
     /// The settings in which the cases differ, apart from their tests.
@@ -91,7 +90,7 @@ fn rows_of(case: &ReportedCase) -> Vec<SpeedRow<'_>> {
     let depth = case.settings.int(Setting::Depth).filter(|depth| *depth > 0);
     let at_depth = depth.map_or(String::new(), |depth| format!(" @ d{depth}"));
     let mut rows = Vec::new();
-    for (name, length, metric) in TESTS {
+    for (name, length, metric) in BENCH_TESTS {
         if let Some(tokens) = case.settings.int(length).filter(|tokens| *tokens > 0) {
             rows.push(SpeedRow { case, test: format!("{name}{tokens}{at_depth}"), metric });
         }
@@ -100,37 +99,15 @@ fn rows_of(case: &ReportedCase) -> Vec<SpeedRow<'_>> {
 }
 
 /// Names the models, the builds with their backends, the machine, and the settings that all cases have.
-pub fn heading(ledger: &Ledger, cases: &[&ReportedCase]) -> Vec<String> {
-    let mut lines = Vec::new();
-    for same_model in grouped(cases.iter().copied(), |case| case.settings.text(Setting::Model)) {
-        let name = same_model[0].settings.text(Setting::Model).unwrap_or_default();
-        let size = same_model[0].origin.model_bytes.map(|bytes| format!(", {}", text::human_size(bytes)));
-        lines.push(format!("model     {name}{}", size.unwrap_or_default()));
-    }
-    for same_engine in grouped(cases.iter().copied(), |case| case.settings.text(Setting::Engine)) {
-        let name = same_engine[0].settings.text(Setting::Engine).unwrap_or_default();
-        let pin = ledger.graph.pins.engines.get(name);
-        let server = ledger.case(same_engine[0].id).and_then(|case| case.config.remote.as_ref());
-        let mut line = match server {
-            Some(server) => format!("server    {}", server.url),
-            // An engine whose cases are all skipped is never pinned.
-            None => format!("build     {}", pin.map_or(name.to_owned(), EnginePin::summary)),
-        };
-        line.extend(pin.filter(|pin| pin.kind() != name).map(|_| format!(" ({name})")));
-        line.extend(same_engine.iter().find_map(|case| describe_build(case)).map(|build| format!("; {build}")));
-        lines.push(line);
-    }
-    // A running server's own machine is unknown.
-    let is_client = ledger.graph.cases.iter().all(|case| case.config.remote.is_some());
-    lines.push(format!("{:<10}{}", if is_client { "client" } else { "machine" }, ledger.start.host.hardware()));
-    let settings = shared_settings(cases);
-    lines.extend((!settings.is_empty()).then(|| format!("settings  {}", settings.join(" "))));
-    lines
+pub fn heading(cases: &[&ReportedCase]) -> Vec<String> {
+    let mut facts = describe_setup(cases, &[]);
+    facts.extend(shared_settings(cases));
+    facts.iter().map(SetupFact::aligned).collect()
 }
 
 /// Lists what the plan has set for all cases alike. If it left the threads to the engine, it adds how many that took.
-fn shared_settings(cases: &[&ReportedCase]) -> Vec<String> {
-    let Some(first) = cases.first() else { return Vec::new() };
+pub fn shared_settings(cases: &[&ReportedCase]) -> Option<SetupFact> {
+    let first = cases.first()?;
     let varying = Settings::varying(cases.iter().map(|case| &case.settings));
     let shown = first.key.settings.filtered(|setting| {
         let is_named_above = matches!(setting, Setting::Model | Setting::Engine);
@@ -147,7 +124,7 @@ fn shared_settings(cases: &[&ReportedCase]) -> Vec<String> {
     {
         words.push(format!("threads={}", same_threads[0]));
     }
-    words
+    (!words.is_empty()).then(|| SetupFact { kind: "settings", value: words.join(" ") })
 }
 
 impl SpeedsSoFar {
@@ -166,10 +143,19 @@ impl SpeedsSoFar {
         let mut header = Vec::from_iter(grid::render(&columns).lines().map(str::to_owned));
         let lines = header.split_off(header.len() - table.rows.len());
         let measured = table.rows.iter().zip(lines).filter(|(row, _)| row.case.metrics.contains_key(row.metric.name()));
-        Self {
-            heading: heading(ledger, &cases),
-            header,
-            rows: measured.map(|(row, line)| (row.case.id, line)).collect(),
+        Self { heading: heading(&cases), header, rows: measured.map(|(row, line)| (row.case.id, line)).collect() }
+    }
+}
+
+/// Gives the main figures of a case's latest launch, such as `prefill 62.02 tok/s, decode 7.33 tok/s`.
+pub fn describe_latest_launch(ledger: &Ledger, case: CaseId) -> Option<String> {
+    let series = ledger.tally(case)?.series();
+    let mut clauses = Vec::new();
+    for metric in LAUNCH_METRICS.map(DisplayMetric::built_in) {
+        let mean = series.get(&metric.name).and_then(|values| values.latest_launch_mean());
+        if let Some(mean) = metric.in_display_unit(mean) {
+            clauses.push(format!("{} {}", metric.label, metric.with_unit(format_number(Some(mean)))));
         }
     }
+    (!clauses.is_empty()).then(|| clauses.join(", "))
 }

@@ -1,19 +1,23 @@
-//! A report as plain text for the terminal: the answers, a table for each phase, and then a few lines about each run.
+//! A report as plain text for the terminal: what was measured on what, each answer above its table, and a few lines
+//! about each run.
 
-use super::builds::build_lines;
+use std::collections::BTreeSet;
+
 use super::contents::Report;
 use super::decision::ReportedDecision;
 use super::decision_table::DecisionTable;
 use super::grid;
+use super::headline::{Headline, phase_headlines, quality_headlines, warnings_on};
 use super::phase::{PhaseView, split_into_phases};
-use super::phase_table::{key_column_count, phase_columns};
+use super::phase_table::{how_to_read_tables, key_column_count, phase_columns};
 use super::quality::quality_tables;
 use super::remarks::phase_remarks;
+use super::reported_run::ReportedRun;
+use super::setup::{SetupFact, setup_of_report};
 use super::slice_tables::slice_tables;
 use super::speed_table::{self, SpeedTable};
-use crate::campaign::Ledger;
 use crate::format::{Verdict, Workload};
-use crate::util::text;
+use crate::util::{grouped, text};
 
 const REMARK_INDENT: &str = "  ";
 
@@ -22,9 +26,10 @@ const CONTINUATION_INDENT: &str = "    ";
 
 /// Writes the report as plain text. `terminal_width` is `None` if the text does not go to a terminal.
 pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
-    let mut output = String::new();
+    let setup = Vec::from_iter(setup_of_report(report).iter().map(SetupFact::aligned));
+    let mut output = opening_text(report, &setup, terminal_width);
     for decision in &report.decisions {
-        output += &wrap_line(&report.headline(decision), "", terminal_width);
+        output += &wrap_line(&report.verdict_line(decision), "", terminal_width);
         let DecisionTable { columns, key_count, remarks, command } = DecisionTable::of(decision);
         output.extend(command.as_deref().map(command_text));
         if !columns.is_empty() {
@@ -37,26 +42,48 @@ pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     }
     output += &quality_text(report, terminal_width);
     for phase in split_into_phases(report) {
-        output += &phase_text(&phase, terminal_width);
+        output += &phase_text(report, &phase, terminal_width);
         output.push('\n');
     }
     output + &text_about_runs(report, terminal_width)
 }
 
-/// Writes the report of `plan bench`, whose one run has this ledger. It opens with what was measured on what.
-pub fn bench_text(report: &Report, ledger: &Ledger, terminal_width: Option<usize>) -> String {
+/// Writes the report of `plan bench`, whose table has a row for each test as llama-bench's has.
+pub fn bench_text(report: &Report, terminal_width: Option<usize>) -> String {
     let timed = Vec::from_iter(report.cases.iter().filter(|case| !case.is_of(Workload::Quality)));
-    let mut output = String::new();
-    for line in speed_table::heading(ledger, &timed) {
-        output += &wrap_line(&line, "", terminal_width);
-    }
-    output.push('\n');
+    let mut output = opening_text(report, &speed_table::heading(&timed), terminal_width);
+    let quality = quality_text(report, terminal_width);
+    output += &quality;
     for phase in split_into_phases(report) {
-        let is_bench = phase.cases.iter().all(|case| case.is_of(Workload::Bench));
-        output += &if is_bench { speeds_text(&phase, terminal_width) } else { phase_text(&phase, terminal_width) };
+        if phase.cases.iter().all(|case| case.is_of(Workload::Bench)) {
+            let mut headlines = phase_headlines(report, &phase);
+            headlines.retain(|headline| !headline.repeats_table);
+            output += &headlines_text(&headlines, terminal_width);
+            output += &speeds_text(&phase, terminal_width);
+        } else {
+            output += &phase_text(report, &phase, terminal_width);
+        }
         output.push('\n');
     }
-    output + &quality_text(report, terminal_width) + &text_about_runs(report, terminal_width)
+    output + &text_about_runs(report, terminal_width)
+}
+
+/// Writes the lines of the setup, and then what a reader must know of the runs before any figure.
+fn opening_text(report: &Report, setup: &[String], terminal_width: Option<usize>) -> String {
+    let lines = setup.iter().cloned().chain(report.notices());
+    let text = String::from_iter(lines.map(|line| wrap_line(&line, "", terminal_width)));
+    if text.is_empty() { text } else { text + "\n" }
+}
+
+/// Writes the headlines with an empty line after them. It only names their warnings, which stand below the table.
+fn headlines_text(headlines: &[Headline<'_>], terminal_width: Option<usize>) -> String {
+    let mut lines = Vec::from_iter(headlines.iter().map(|line| format!("{}: {}", line.topic, line.sentences())));
+    let codes = Vec::from_iter(warnings_on(headlines).iter().map(|warning| warning.code.as_str()));
+    if !codes.is_empty() {
+        lines.push(format!("Warnings on these figures: {}.", codes.join(", ")));
+    }
+    let text = String::from_iter(lines.iter().map(|line| wrap_line(line, "", terminal_width)));
+    if text.is_empty() { text } else { text + "\n" }
 }
 
 fn speeds_text(phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
@@ -74,6 +101,7 @@ fn speeds_text(phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
 fn quality_text(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = String::new();
     for table in quality_tables(report) {
+        output += &headlines_text(&quality_headlines(&table), terminal_width);
         output += &wrap_line(&format!("{}:", table.title()), "", terminal_width);
         output += &grid::fit_to_terminal(table.columns(), 1, terminal_width);
         output += &wrap_line(&table.remark, REMARK_INDENT, terminal_width);
@@ -83,15 +111,34 @@ fn quality_text(report: &Report, terminal_width: Option<usize>) -> String {
 }
 
 fn text_about_runs(report: &Report, terminal_width: Option<usize>) -> String {
-    let lines = (0..report.runs.len()).flat_map(|run_position| lines_about_run(report, run_position));
-    lines.map(|line| wrap_line(&line, "", terminal_width)).collect()
+    let mut lines = vec![how_to_read_tables(report)];
+    for run in &report.runs {
+        if report.runs.len() > 1 {
+            let host = run.host.as_ref().map(|host| format!(", on {}", host.topology.name));
+            lines.push(format!("run {}{}", run.label, host.unwrap_or_default()));
+        }
+        lines.extend(lines_about_run(run));
+    }
+    lines.iter().map(|line| wrap_line(line, "", terminal_width)).collect()
+}
+
+/// Explains each standing caveat that any of the runs has.
+pub fn caveats_text(report: &Report, terminal_width: Option<usize>) -> String {
+    let caveats = BTreeSet::from_iter(report.runs.iter().flat_map(ReportedRun::standing_caveats));
+    if caveats.is_empty() {
+        return "There are no caveats.\n".to_owned();
+    }
+    caveats
+        .iter()
+        .map(|caveat| wrap_line(&format!("{}: {}", caveat.code, caveat.message), "", terminal_width))
+        .collect()
 }
 
 /// Repeats each answer with the command that it recommends.
 pub fn closing_lines(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = String::new();
     for decision in &report.decisions {
-        output += &format!("\n{}", wrap_line(&report.headline(decision), "", terminal_width));
+        output += &format!("\n{}", wrap_line(&report.verdict_line(decision), "", terminal_width));
         output.extend(DecisionTable::of(decision).command.as_deref().map(command_text));
     }
     output
@@ -116,13 +163,13 @@ pub fn repeated_answer([before, now]: [&ReportedDecision; 2], agreement: Verdict
     text::printable(&lines).into_owned()
 }
 
-/// Writes the settings that a phase's cases share, a table of what differs between them, and their builds,
+/// Writes a phase's headlines, the settings that its cases share, a table of what differs between them, and their
 /// warnings and notes.
-fn phase_text(phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
-    let heading = format!("{}: {}", phase.name, phase.describe_shared_settings());
-    let mut output = wrap_line(&heading, "", terminal_width);
+fn phase_text(report: &Report, phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
+    let mut output = headlines_text(&phase_headlines(report, phase), terminal_width);
+    output += &wrap_line(&format!("{}: {}", phase.name, phase.describe_shared_settings()), "", terminal_width);
     output += &grid::fit_to_terminal(phase_columns(phase), key_column_count(phase), terminal_width);
-    for remark in [build_lines(phase), phase_remarks(phase)].concat() {
+    for remark in phase_remarks(phase) {
         output += &wrap_line(&remark, REMARK_INDENT, terminal_width);
     }
     for table in slice_tables(phase) {
@@ -132,41 +179,26 @@ fn phase_text(phase: &PhaseView<'_>, terminal_width: Option<usize>) -> String {
     output
 }
 
-/// Returns the lines below the tables for one run: its notes, the limits of what its figures can show, what `±` means,
-/// and its run hash. If the report has several runs, a first line says which run this is.
-fn lines_about_run(report: &Report, run_position: usize) -> Vec<String> {
-    let run = &report.runs[run_position];
-    let mut lines = Vec::new();
-    if report.runs.len() > 1 {
-        match &run.host {
-            Some(host) => lines.push(format!("run {}, on {}: {}", run.label, host.topology.name, host.hardware())),
-            None => lines.push(format!("run {}", run.label)),
-        }
+/// Returns the lines below the tables for one run: its labels, notes, standing caveats and run hash.
+fn lines_about_run(run: &ReportedRun) -> Vec<String> {
+    let mut lines = Vec::from_iter(run.describe_labels().map(|labels| format!("labels: {labels}")));
+    lines.extend(run.notes.iter().map(|note| format!("note: {note}")));
+    let by_code = grouped(run.standing_caveats(), |caveat| caveat.code.clone());
+    let codes = Vec::from_iter(by_code.iter().map(|same_code| same_code[0].code.as_str()));
+    if !codes.is_empty() {
+        lines.push(format!("Caveats: {}. `plan report --caveats` explains them.", codes.join(", ")));
     }
-    lines.extend(run.describe_labels().map(|labels| format!("labels: {labels}")));
-    for note in &run.notes {
-        lines.push(format!("note: {note}"));
-    }
-    for limit in &run.limits {
-        lines.push(format!("limit: {}", limit.message));
-    }
-    let has_error_bars = report.cases.iter().any(|case| case.run == run_position && case.launches > 1);
-    if has_error_bars {
-        lines.push("± is the standard deviation between launches.".to_owned());
-    }
-    match run.run_hash {
-        Some(run_hash) => lines.push(format!("run hash {run_hash}")),
-        None => lines.push("The run is not sealed.".to_owned()),
-    }
+    lines.extend(run.run_hash.map(|run_hash| format!("run hash {run_hash}")));
     lines
 }
 
-/// Escapes a line's control characters, wraps it and adds a line break. No word is broken, so hashes can be copied.
+/// Escapes a line's control characters, wraps it and adds a line break. No word is broken, so hashes and URLs can be copied.
 fn wrap_line(line: &str, indent: &str, terminal_width: Option<usize>) -> String {
     let options = textwrap::Options::new(terminal_width.unwrap_or(usize::MAX))
         .initial_indent(indent)
         .subsequent_indent(CONTINUATION_INDENT)
         .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&text::printable(line), options) + "\n"
 }

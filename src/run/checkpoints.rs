@@ -1,5 +1,23 @@
 //! Recording each case of a served launch as soon as it is over, and a stream as it goes, so
 //! that stopping the run does not lose it.
+//!
+//! # What a stopped launch keeps
+//!
+//! | Workload | Stopped by | Kept |
+//! |---|---|---|
+//! | `synthetic`, `tasks` | Ctrl-C, SIGTERM | Each finished case, and the requests of the current one up to the first that was not answered, rounded down to a multiple of `concurrency` |
+//! | `synthetic`, `tasks` | `kill -9`, a power cut, a full disk | Each finished case |
+//! | A [stream](traffic.md#long-runs) | Anything | Every request that had ended, but for the last four seconds after `kill -9` |
+//! | `bench`, `command` | Anything | Nothing: the launch is repeated |
+//!
+//! A request that the stop made fail is no failure, and is sent again. So is a case that failed as a whole. `--resume`
+//! starts the engine again, and repeats the warm-up of a case that it continues. That case's parts count as one launch:
+//! a round's rate is the work of all parts over the time of all, and the divided round has no `round_s`. Under a
+//! `rate`, the second part starts with an empty queue, so an overloaded server looks better than it would have.
+//!
+//! A case with kept requests gets the warning `interrupted-launch`. For that launch it has no `peak_rss_bytes` or
+//! `joules_per_token`, and the stopped attempt leaves no telemetry or log. A run that was begun with analysis version 1
+//! repeats the whole launch.
 
 use super::context::{LaunchCase, LaunchContext};
 use super::journal::Journal;

@@ -1,4 +1,9 @@
 //! Waiting before a launch, for a set time and then until the machine has cooled.
+//!
+//! # Cooldown
+//!
+//! Before each launch, `plan` idles for `cooldown`, and then until the hottest GPU or CPU package is at most
+//! `cooldown-below`, for up to `cooldown-timeout`. The `launch-start` record has the wait and the last temperature.
 
 use std::time::{Duration, Instant};
 

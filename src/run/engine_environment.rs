@@ -1,4 +1,21 @@
 //! What an engine inherits of `plan`'s environment, and warnings about what it does not inherit.
+//!
+//! # Warnings on a plan
+//!
+//! - `not-inherited`: A variable that would steer the engine is set, and [does not reach it](launches.md#environment).
+//!
+//! # Environment
+//!
+//! An engine runs in the plan's folder, and inherits only `PATH`, `HOME`, `USER`, `LOGNAME`, `TMPDIR`,
+//! `LD_LIBRARY_PATH`, `CUDA_VISIBLE_DEVICES`, `ROCR_VISIBLE_DEVICES`, `HIP_VISIBLE_DEVICES`, `ZE_AFFINITY_MASK`,
+//! `CUDA_DEVICE_ORDER`, `CUDA_HOME` and `CUDA_PATH`. So `OMP_NUM_THREADS`, `HSA_OVERRIDE_GFX_VERSION` or `LLAMA_ARG_*`
+//! reach it only through `env`; `plan check` and `plan run` name each such variable that is set. vLLM and SGLang get
+//! their own folder first on `PATH`, where they look for `ninja`.
+//!
+//! The `gpus` setting sets `CUDA_VISIBLE_DEVICES`, `HIP_VISIBLE_DEVICES`, `ZE_AFFINITY_MASK` and
+//! `GGML_VK_VISIBLE_DEVICES`, and `CUDA_DEVICE_ORDER=PCI_BUS_ID` so that CUDA numbers them as `nvidia-smi` does. If one
+//! of the first three is inherited, a run is refused if `gpus` has a number outside it. On AMD's GPUs `gpus` instead
+//! counts from 0 within an inherited `ROCR_VISIBLE_DEVICES`.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -2,6 +2,10 @@
 //!
 //! A *reference* is a placeholder in a command of the graph, for a path or a port. To *scrub* a value is to replace
 //! each secret in it by `[secret NAME]`, and to *reveal* it is to put the secrets back.
+//!
+//! # Warnings on a case
+//!
+//! - `system-config`: The engine's system-wide configuration file exists.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

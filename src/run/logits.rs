@@ -1,4 +1,18 @@
 //! The logits of a `quality` case's reference, which are computed once and kept in the cache.
+//!
+//! # The reference's logits
+//!
+//! They are computed once for each build, reference, text, `context` and `chunks`, and kept in [the
+//! cache](commands.md#the-cache), where each run checks their digest. They take about one byte for each token of the
+//! text and each token of the vocabulary: 78 MB for a chunk of 512 with a vocabulary of 152,000.
+//!
+//! These exit 2 before anything is measured:
+//!
+//! - a text with fewer tokens than twice the `context`;
+//! - a text, `chunks` and `context` that give fewer than 100 scored tokens, for which the program has no summary of a
+//!   divergence;
+//! - a reference whose GGUF header lists other tokens than the model's;
+//! - a disk with less room than the logits are estimated to need.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -44,7 +44,7 @@ fn lock_file(path: &Path, progress: &dyn Progress) -> Result<File> {
             Some(pid) => format!(" (process {pid})"),
             None => String::new(),
         };
-        progress.say(&format!("waiting for another campaign on this machine{holder}, which holds {}", path.display()));
+        progress.say(&format!("waiting for another campaign on this machine{holder} to end, so that neither disturbs the other; it holds {}", path.display()));
         file.lock().cannot("lock", path)?;
     }
     Ok(file)

@@ -1,4 +1,22 @@
 //! What a workload gives back from a launch, before any of it has been recorded.
+//!
+//! # Kinds of failure
+//!
+//! - `start`: The program could not be started or bound, or its port was another's.
+//! - `load`: The model did not load, or the server ended before it was ready.
+//! - `out-of-memory`: The engine said so, it was killed while the kernel's count of OOM kills rose, or it met the
+//!   floor.
+//! - `timeout`: It passed `launch-timeout`.
+//! - `crash`: It ended badly in any other way.
+//! - `lost-server`: A server could not be reached, did not answer what must come before the measurement, or is gone
+//!   after a failed request.
+//! - `wrong-key`: The server refused the key, in the calls before the measurement or in every request.
+//! - `wrong-model`: In the same way, the server said that it has no model of that name.
+//! - `certificate`: The server's certificate is not trusted; see
+//!   [`ca-file`](language.md#keys-headers-and-certificates).
+//! - `preparation`: The server is there, but the prompts or the cache could not be prepared. Or its answer to a call
+//!   that is not measured, such as `/v1/models`, was over 16 MiB, or would take over 128 MiB once parsed.
+//! - `bad-output`: It ended well, but what it printed is not the case's result.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,11 @@
 //! What can be said about a graph before it runs. This reads headers and lists folders, and starts nothing.
+//!
+//! # Warnings on a plan
+//!
+//! - `does-not-fit`: Weights and KV cache exceed the memory that the case may use. A case that may use a GPU is not
+//!   judged, and a model with a sliding window only by its weights.
+//! - `other-gpus`: `gpus` names a GPU outside an inherited list, which `plan run` refuses, or replaces a list of UUIDs.
+//! - `bad-header`, `beyond-training`: The GGUF header is unreadable, or states a shorter context than the case uses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

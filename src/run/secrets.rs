@@ -2,6 +2,27 @@
 //!
 //! That text is the secret's *placeholder*. A secret is *distinctive* if it has at least `DISTINCTIVE_LENGTH` bytes.
 //! A plan's *extras* are the arguments, variables and commands that it passes on as they are written.
+//!
+//! # How secrets are found
+//!
+//! Name a secret with `secret-env`, `api-key-env` or a header's `env=`. The child or the server gets its value, and the
+//! run gets `[secret NAME]` in its place: in logs, answers, failure reasons, arguments, variables and the stored plan.
+//!
+//! - To pass one as an argument, in `extra-body` or in a URL's path, write `"[secret NAME]"` there, and export `NAME`.
+//! - A key that the plan writes out is treated the same way: the password in a URL, and the value of a flag or variable
+//!   whose name ends in `api-key`, `hf-token`, `hub-token`, `auth-token`, `access-token`, `secret` or `password`. A
+//!   rerun asks for it under that name, such as `API_KEY`. So is a `header` whose name ends in `authorization`, `auth`,
+//!   `key`, `token`, `secret`, `password` or `cookie`.
+//! - Any other value that looks like a key gets a warning with its line, and **is stored as it is**, since a wrong
+//!   guess would change the case. Examples are `Bearer …`, `sk-…`, `hf_…`, and the value of `--token`, `-hft` or
+//!   `api_key=`.
+//! - An engine's URL with credentials, or with a query other than `api-version`, is refused. So is a suite or script
+//!   that holds a secret's value.
+//! - A secret is recognised without the white space around it or a `Bearer` before it, and escaped for JSON, a URL or
+//!   HTML. One that is encoded in another way, as in base64, is not.
+//! - In logs, errors and answers, its first or last 16 bytes are enough, unless it is a path or an address. Where a
+//!   log, an error or a failed answer was cut, its first 4 characters are enough.
+//! - A value under 8 bytes is scrubbed only from logs and errors.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,20 @@
 //! A server for the length of one launch. It is either started, watched and stopped by us, or found already running.
+//!
+//! # A server's launch
+//!
+//! The server listens on a free loopback port, and gets no request until `/proc` shows that the listener is in its own
+//! process tree. `launch-timeout` covers loading and measuring. At the end the server gets SIGTERM, and 10 seconds to
+//! stop its own workers. If it has not, its process group gets SIGTERM, and after 10 more seconds the tree gets
+//! SIGKILL. A supervisor ends the tree even if `plan` is killed.
+//!
+//! A server that dies or never gets ready fails its remaining cases, and the campaign goes on. The reason is the error
+//! in its log, or else the log's last lines. For vLLM and SGLang, that error is a lack of memory if there is one, and
+//! otherwise the first exception that the server did not survive.
+//!
+//! Ollama sets the times of a model's file, which only the file's owner may do. So it is given a copy, which `plan`
+//! makes once in [its cache](pins.md#caches-and-environment-variables) and checks against the pin in every run. On a
+//! file system with reflinks, such as Btrfs or XFS, the copy takes no room. If it cannot be made, `plan` says so and
+//! gives Ollama the file itself.
 
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};

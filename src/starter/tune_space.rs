@@ -1,6 +1,20 @@
 //! Choosing the space that `plan tune` searches, from the machine, the model's header and the engine's flags.
 //!
 //! It has no setting that changes the answers by more than rounding, such as the type of the KV cache.
+//!
+//! # What plan tune tries
+//!
+//! - `threads`: Eighths of the cores, one fewer than all, those of one node, and every CPU.
+//! - `placement`: Unbound; one thread to a core; and with several NUMA nodes, the first node alone.
+//! - `ubatch`, `batch`: 256 and 512; for prefill, the sizes that the prompt can tell apart.
+//! - `flash-attention`: Off and on.
+//! - `gpu-layers`, `cpu-expert-layers`: With a GPU: none and all. If the weights take over 60% of its memory, also the
+//!   counts between, or those of expert layers.
+//! - `split-mode`: With several GPUs: `layer`, `row` and `none`.
+//!
+//! A value that the build has no flag for is left out. So are settings that change the answers, such as `kv-cache`. Any
+//! [setting's flag](commands.md#commands-without-a-plan-file) adds or replaces an axis, as in `--kv-cache f16,q8_0` or
+//! `--threads 8,16`. A large model needs a larger `--budget`. `--print` shows the plan.
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,7 @@
 //! Checking that the files which records cite still have the digests under which they are stored.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -36,24 +37,53 @@ impl AttachmentChecker {
         self.seen.len() - self.missing.len()
     }
 
-    /// Hashes the attachments that the record numbered `seq` cites. A missing one is only noted in `missing`.
-    /// One that has changed or cannot be read gives an error, which is worded as a fault of that record.
-    pub fn check(&mut self, seq: u64, cited: &CitedFiles) -> Result<(), String> {
-        for (role, &sha256) in cited {
-            let is_new = self.seen.insert(sha256);
-            if !is_new {
-                continue;
-            }
+    /// Returns the attachments that the record numbered `seq` is the first to cite. A missing one is only noted.
+    pub fn take_new(&mut self, seq: u64, cited: &CitedFiles) -> NewAttachments {
+        let mut present = Vec::new();
+        for (role, &sha256) in cited.iter().filter(|(_, sha256)| self.seen.insert(**sha256)) {
             let path = self.folder.attachment(sha256);
-            if !path.exists() {
+            if path.exists() {
+                present.push(NewAttachment { role: role.clone(), sha256, path });
+            } else {
                 self.missing.push(MissingAttachment { seq, role: role.clone(), sha256 });
-                continue;
             }
-            let (found, _size) = files::sha256(&path).map_err(|error| error.message)?;
-            if found != sha256 {
+        }
+        NewAttachments(present)
+    }
+}
+
+/// The attachments of one record that have yet to be hashed.
+pub struct NewAttachments(Vec<NewAttachment>);
+
+struct NewAttachment {
+    role: String,
+    sha256: Sha256,
+    path: PathBuf,
+}
+
+impl NewAttachments {
+    /// An attachment that has changed or cannot be read gives an error, which is worded as a fault of its record.
+    pub fn check(&self) -> Result<(), String> {
+        for NewAttachment { role, sha256, path } in &self.0 {
+            let (found, _size) = files::sha256(path).map_err(|error| error.message)?;
+            if found != *sha256 {
                 return Err(format!("its attachment `{role}` has changed: {} hashes to {found}", path.display()));
             }
         }
         Ok(())
+    }
+
+    /// Does as `check` on another core, while this one replays the record. A changed attachment is the fault to report,
+    /// since it explains whatever the replay finds.
+    pub fn check_during(&self, replay: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+        if self.0.is_empty() {
+            return replay();
+        }
+        let mut checked = Ok(());
+        let replayed = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| checked = self.check());
+            replay()
+        });
+        checked.and(replayed)
     }
 }

@@ -6,6 +6,8 @@
 //! record that does not follow from the earlier ones, with a `RecordFault`, which is the reason as text. A `Rederiver`
 //! also holds the records of a measured run against its plan and its attachments.
 
+use crate::format::{LaunchEnd, Workload};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::attachments::AttachmentChecker;
@@ -65,6 +67,7 @@ pub fn inspect_run(path: PathBuf, folder: RunFolder) -> Result<InspectedRun> {
             signer: None,
             labels: Labels::default(),
             coverage: Coverage::default(),
+            first_outputs: BTreeMap::new(),
         },
     };
     let fault = match inspector.check_everything() {
@@ -82,6 +85,16 @@ pub fn inspect_run(path: PathBuf, folder: RunFolder) -> Result<InspectedRun> {
         missing: inspector.attachments.missing,
         ..inspector.run
     })
+}
+
+/// Keeps the digest of what a benchmark program printed, if this is its engine's first launch that worked.
+fn note_first_output(first_outputs: &mut BTreeMap<String, Sha256>, end: &LaunchEnd, ledger: &Ledger) {
+    let Some(outcome) = end.cases.first().filter(|outcome| outcome.failure.is_none()) else { return };
+    if let Some(case) = ledger.case(outcome.case).filter(|case| case.config.workload == Workload::Bench)
+        && let Some(output) = end.files.get("stdout")
+    {
+        first_outputs.entry(case.config.engine().to_owned()).or_insert(*output);
+    }
 }
 
 struct Inspector {
@@ -138,11 +151,13 @@ impl Inspector {
                 NextLine::Torn => return Ok(()),
                 NextLine::Broken(message) => return Err(Fault::in_record(seq, message).into()),
                 NextLine::Entry(entry) => {
-                    self.attachments.check(seq, &entry.files).map_err(|message| Fault::in_record(seq, message))?;
+                    let attachments = self.attachments.take_new(seq, &entry.files);
+                    let as_fault = |message| Fault::in_record(seq, message);
                     if seq == 0 {
+                        attachments.check().map_err(as_fault)?;
                         self.accept_first_record(entry)?;
                     } else {
-                        self.accept_later_record(entry).map_err(|message| Fault::in_record(seq, message))?;
+                        attachments.check_during(|| self.accept_later_record(entry)).map_err(as_fault)?;
                     }
                 }
             }
@@ -206,6 +221,9 @@ impl Inspector {
         if let (Some(campaign), Some(rederiver)) = (&mut run.campaign, &mut self.rederiver) {
             run.cases = sealed_counts;
             rederiver.follow_date(&entry.time);
+            if let Some(Record::LaunchEnd(end)) = &entry.record {
+                note_first_output(&mut run.first_outputs, end, campaign.ledger());
+            }
             // The campaign uses up the samples, so they are checked first. Its own faults are the plainer ones.
             let rederived = entry.record.as_ref().map_or(Ok(()), |record| rederiver.check(record, campaign.ledger()));
             campaign.accept(&entry.kind, entry.record, &|digest| run.folder.read(digest))?;

@@ -12,7 +12,8 @@ use serde::Serialize;
 use super::{Coverage, MissingAttachment};
 use crate::archive::{ChainEnd, RunFolder, SignatureCheck, Signers};
 use crate::campaign::{Campaign, Ledger};
-use crate::format::{CaseCounts, Graph, RunLabels, Shard, Stored};
+use crate::engine;
+use crate::format::{CaseCounts, EnginePin, Graph, RunLabels, Shard, Stored};
 use crate::import::Claims;
 use crate::metrics::CaseResult;
 use crate::review::Labels;
@@ -74,6 +75,8 @@ pub struct InspectedRun {
     pub labels: Labels,
     /// How far the records of a measured run could be checked.
     pub coverage: Coverage,
+    /// For each engine by name, the attachment with the first output of its benchmark program.
+    pub(super) first_outputs: BTreeMap<String, Sha256>,
 }
 
 impl InspectedRun {
@@ -218,6 +221,21 @@ impl InspectedRun {
             self.labels.apply(result, campaign.ledger());
         }
         Ok(results)
+    }
+
+    /// Describes each engine whose pin has no version, but whose benchmark program named its build in its output.
+    pub fn builds_stated_in_output(&self) -> BTreeMap<String, String> {
+        let mut builds = BTreeMap::new();
+        for (name, digest) in &self.first_outputs {
+            let pin = self.ledger().and_then(|ledger| ledger.graph.pins.engines.get(name));
+            if let Some(EnginePin::Local { kind, version: None, .. }) = pin
+                && let Ok(Some(output)) = self.folder.read(*digest)
+                && let Some(version) = engine::version_in_bench_output(&String::from_utf8_lossy(&output))
+            {
+                builds.insert(name.clone(), format!("{kind} {version}"));
+            }
+        }
+        builds
     }
 
     /// Reads one of the start record's attachments, such as `plan`. Fails unless the run verifies and has it.

@@ -1,6 +1,15 @@
 //! Checking that shards add up to one campaign. A shard is a run of some of a campaign's cases, on one machine.
 //!
 //! A *score* is the figure by which a candidate of a `best-of` case is ranked.
+//!
+//! # Shards
+//!
+//! A campaign that was [split over machines](slurm.md) is a folder with one run for each shard. A shard's `start` has
+//! `subset.shard`: its `number`, the total (`of`), and the `scores` of other shards that its best-of cases were chosen
+//! by. The campaign's hash is that of its shards' `run-hash` files in order: `cat DIR/shard-*/run-hash | sha256sum`.
+//!
+//! Every command takes the folder. A missing shard exits 3. These exit 1: a repeated shard, one of another plan or with
+//! other pins, a case in two shards or in none, and scores that the other shards do not give.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

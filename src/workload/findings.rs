@@ -1,6 +1,30 @@
 //! Comparing a case's requests with what the plan asked. This is a pure function of what a run records.
 //!
 //! A mismatch says that the server did something else than was asked. A warning says that a figure may mislead.
+//!
+//! # Warnings on a case
+//!
+//! - `usage-missing`: The server gave no token counts.
+//! - `count-suspect`: Its count does not fit the text that it streamed, so there is no decode rate.
+//! - `hidden-tokens`: It generated tokens that it did not stream, so there is no prefill rate.
+//! - `model-reloaded`: It loaded its model again during a request, so there is no prefill rate.
+//! - `prompt-cut`: It counted under 90% of the tokens that a task's words must be. With a tokenizer, any shortfall
+//!   beyond two tokens a message is a mismatch. A cut that is shorter than the chat template cannot be seen, and a task
+//!   of under 64 tokens is not checked.
+//! - `length-estimated`: Nothing could count tokens beforehand, and a prompt missed its length by at most 5% or two
+//!   tokens.
+//! - `content-filter`: The server's filter withheld some or all of an answer. The request counts as one that worked.
+//! - `first-chunk-estimated`: The first chunk's tokens were estimated from its length.
+//! - `not-streamed`: An answer arrived all at once, so it has no decode rate.
+//! - `held-back`: The start of an answer arrived in a rush, so it has no prefill rate.
+//! - `no-finish-reason`: A stream ended without one.
+//! - `cache-unknown`: A prompt may have been cached and the server does not say, so there is no prefill rate.
+//! - `cached-by-resume`: A running server had a task cached that a stopped or retried attempt may have sent, so there
+//!   is no prefill rate.
+//! - `turn-cached`, `conversation-cut`: A new turn of a [conversation](traffic.md#conversations) was cached already; a
+//!   failed turn ended one.
+//! - `no-drafts`: N-gram speculation proposed nothing.
+//! - `resent`: The server closed a connection that was kept alive without reading the request, which was sent again.
 
 use std::fmt::Display;
 

@@ -1,4 +1,13 @@
 //! What a case asks of an engine: its typed spec, its prompts and tasks, and what its requests should come back as.
+//!
+//! # Adding a workload
+//!
+//! 1. Add it to `Workload`, and to the rows of the settings that apply to it.
+//! 2. Give it a variant of `Spec` in `workload/spec.rs`, which reads its settings and says how many samples a round
+//!    gives.
+//! 3. If it sends requests, build them in `client/session.rs`. Otherwise add a file like `run/bench.rs`, and call it
+//!    from `run/steps.rs`.
+//! 4. Refuse impossible settings in `compile`, and add it to [workloads.md](workloads.md).
 
 mod arrivals;
 mod composer;

@@ -1,6 +1,24 @@
 //! Deciding, for each request, whether a server can have had part of its prompt in its cache.
 //!
 //! A *burst* is a set of requests with no pause between them. The client can prepare the cache only before a burst.
+//!
+//! # The prompt cache
+//!
+//! A prefill rate counts only the tokens that the server computed. Where the server does not say how many it had
+//! cached, `plan` decides for each request whether any can have been. If so, the request has no prefill rate.
+//!
+//! - llama.cpp, vLLM, SGLang: A field in each request.
+//! - Ollama: Overwriting every slot before each `concurrency` tasks. Under a `rate`, or `closed` with several lanes,
+//!   that can be done only once, so later requests have no prefill rate.
+//! - Any other server: Nothing. Its own count of cached tokens is used, and without one tasks have no prefill rate.
+//!
+//! Under `prompt-cache "auto"`, a case starts with a cache that earlier cases of its launch have not filled, and
+//! `cached_share` says how much it then found. Wherever a server would keep the tasks, the warm-up sends prose of about
+//! their length instead.
+//!
+//! A running server keeps its cache while a run is stopped. After `--resume` or a retry, a task that it finds cached at
+//! the task's first turn in the case has no prefill rate, and gives the warning `cached-by-resume` in place of a
+//! mismatch. A stopped run does not record all that it had sent, so this covers every such task of that launch.
 
 use super::{LoadShape, ServedSpec, Spec};
 

@@ -59,7 +59,7 @@ fn the_table_has_a_row_for_each_test_which_shows_after_its_first_launch_and_the_
     sandbox.plan("verify out").exits(0);
 
     sandbox.plan("bench m.gguf").exits(0).says("pp512  512.0").says("tg128  128.0");
-    sandbox.plan("report").exits(0).says("prefill tok/s");
+    sandbox.plan("report").exits(0).says("pp").says(" tok/s  peak RSS MiB");
 }
 
 #[test]

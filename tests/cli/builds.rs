@@ -38,7 +38,7 @@ fn real_builds_describe_themselves_and_one_without_avx2_is_named() {
     assert_eq!(ollama["observed"]["instruction-sets"].as_array().unwrap().contains(&json!("AVX2")), has_avx2);
     assert!(!warnings(ollama).contains("unused-instructions"), "{}", warnings(ollama));
 
-    let line = "build of new: backends CPU BLAS; instruction sets SSE3";
+    let line = "; backends CPU BLAS; instruction sets SSE3";
     assert!(printed.contains(line), "{printed}");
     for format in ["md", "html"] {
         real.plan(&format!("report out --format {format}")).exits(0).says(line).says("the CPU has SSE3");
@@ -72,7 +72,7 @@ fn a_build_is_asked_once_and_stays_unknown_if_it_cannot_be() {
     let sandbox = describing_build("CPU", r#"phase "p" {}"#);
     sandbox.tool("rm bin/llama-server");
     assert!(!warnings(&sandbox.run(0)[0]).contains("unused-instructions"));
-    sandbox.plan("report out").exits(0).says("build of e: backends CPU; instruction sets unknown");
+    sandbox.plan("report out").exits(0).says("; backends CPU; instruction sets unknown");
 }
 
 #[test]

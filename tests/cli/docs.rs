@@ -1,4 +1,4 @@
-//! The docs and the shipped plans agree with the program: generated pages are current, plans compile and links work.
+//! The docs and the shipped plans agree with the program: the schema is current, plans compile and links work.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,12 +9,6 @@ use crate::support::{Outcome, ROOT, Sandbox, figure, schema};
 const REST_OF_A_PLAN: &str = r#"phase "rest" { workload "bench"; engine "e"; model "m" }
 engine "e" kind="llama.cpp" path="bin"
 model "m" path="m.gguf""#;
-
-#[test]
-fn the_settings_page_is_what_the_table_gives() {
-    let page = Sandbox::new().plan("settings").exits(0).stdout;
-    assert!(page == include_str!("../../docs/settings.md"), "run `cargo run -- settings > docs/settings.md`");
-}
 
 #[test]
 fn the_quickstart_is_fully_pinned() {
@@ -103,7 +97,7 @@ fn every_plan_in_the_docs_and_in_plans_compiles() {
     assert!(compiled >= 8, "only {compiled} blocks were found");
 }
 
-/// The README, and the Markdown pages that lie directly in `docs`.
+/// The READMEs, and the Markdown pages that lie directly in `docs`.
 fn markdown_pages() -> Vec<PathBuf> {
     let mut pages = Vec::new();
     for entry in fs::read_dir(format!("{ROOT}/docs")).unwrap() {
@@ -112,7 +106,7 @@ fn markdown_pages() -> Vec<PathBuf> {
             pages.push(path);
         }
     }
-    pages.push(Path::new(ROOT).join("README.md"));
+    pages.extend(["README.md", "plans/published/README.md"].map(|name| Path::new(ROOT).join(name)));
     pages
 }
 

@@ -34,7 +34,12 @@ fn a_change_is_shown_at_its_run_with_the_pin_and_the_labels_that_changed_there()
 
     let shown = ["table", "md"].map(|format| sandbox.plan(&format!("history --format {format}")).exits(0).stdout);
     let listed = sandbox.plan("list").exits(0).stdout;
-    let varying = vec![(r"\d{4}-\d\d-\d\d \d\d:\d\d", "[date and time ]"), (r"\([0-9a-f]{12}\)", "([digest])")];
+    let varying = vec![
+        ("[0-9a-f]{64}", "[hash]"),
+        ("Hardware: .*", "Hardware: [machine]"),
+        (r"\d{4}-\d\d-\d\d \d\d:\d\d", "[date and time ]"),
+        (r"\([0-9a-f]{12}\)", "([digest])"),
+    ];
     insta::with_settings!({filters => varying}, {
         insta::assert_snapshot!(format!("{}\n=====\n{listed}", shown.join("\n=====\n")));
     });
@@ -69,7 +74,7 @@ fn imported_runs_and_those_of_the_first_release_have_a_history_too() {
     }
     let history = sandbox.plan("history runs").exits(0).says("1 change was found in 1 figure over 7 runs");
     history.says("-20.0% (worse) at 4").says("label night from 3 to 4").says("were imported");
-    sandbox.plan("list runs").exits(0).says("imported").says("decode 79.00 tok/s");
+    sandbox.plan("list runs").exits(0).says("imported").says("tg128 79.00 tok/s");
 
     let corpus = format!("{ROOT}/tests/fixtures/format-1");
     sandbox.plan(&format!("history {corpus}")).exits(0).says("No change was found");

@@ -88,7 +88,7 @@ fn real_plans_from_every_template_and_for_a_running_server_run_as_they_are() {
     let outcome = std::panic::catch_unwind(|| {
         eventually("the server", || (real.plan(&init).code == Some(0)).then_some(()));
         real.edit("plan.kdl", "launches 3", "launches 1");
-        real.plan("run --only '*=2'").exits(0).says("total tok/s");
+        real.plan("run --only '*=2'").exits(0).says("total output tok/s");
     });
     server.kill().unwrap();
     server.wait().unwrap();

@@ -123,14 +123,14 @@ fn unnoticed_fields(sandbox: &Sandbox, trusted: &[String]) -> BTreeSet<String> {
     unnoticed
 }
 
-/// Reads the fields in the first column of the table of what is taken on trust. Each stands for all within it too.
+/// Reads the fields that open each item in the list of what is taken on trust. Each stands for all within it too.
 fn documented_as_trusted() -> Vec<String> {
     let manual = std::fs::read_to_string(format!("{ROOT}/docs/records.md")).unwrap();
     let section = manual.split("## What is taken on trust").nth(1).unwrap().split("\n## ").next().unwrap();
     let mut fields = Vec::new();
-    for row in section.lines().filter(|line| line.starts_with("| `")) {
-        let first_cell = row.split('|').nth(1).unwrap();
-        fields.extend(first_cell.split('`').skip(1).step_by(2).map(str::to_owned));
+    for row in section.lines().filter(|line| line.starts_with("- `")) {
+        let names = row.split("`: ").next().unwrap();
+        fields.extend(names.split('`').skip(1).step_by(2).map(str::to_owned));
     }
     fields
 }

@@ -1,7 +1,7 @@
 //! The plans in `plans/published`, which restate published benchmark campaigns, and their twins in `plans/twins`.
 //!
 //! The plans need their authors' hardware, so they are only compiled. A twin is a small version of a plan that runs
-//! here on a real engine. Its run must hold each field that `docs/published.md` names for the campaign.
+//! here on a real engine. Its run must hold each field that `plans/published/README.md` names for the campaign.
 
 use std::collections::BTreeSet;
 
@@ -86,9 +86,9 @@ fn call_audit_compiles_for_a_host_like_its_authors() {
     assert!(words(&named(&cases, "predator-offload/ngl36")["command"]).contains("--reasoning-budget 500"));
 }
 
-/// The fields that the campaign's table in `docs/published.md` names, except in rows that need other hardware.
+/// The fields that the campaign's table in `plans/published/README.md` names, except in rows that need other hardware.
 fn documented_fields(campaign: &str) -> Vec<&'static str> {
-    let page = include_str!("../../docs/published.md");
+    let page = include_str!("../../plans/published/README.md");
     let (_, section) = page.split_once(&format!("### {campaign}\n")).unwrap();
     let mut fields = Vec::new();
     for line in section.lines() {

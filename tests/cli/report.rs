@@ -37,10 +37,12 @@ fn markdown_leads_with_the_answer_and_keeps_names_as_text() {
     let markdown = sweep_run().plan("report out --format md").exits(0).stdout;
     let varying = vec![
         (r"[0-9a-f]{64}", "[hash]"),
-        (r"Machine: .*", "Machine: [machine]"),
+        (r"machine: .*", "machine: [machine]"),
+        (r"date: .*", "date: [date]"),
         (r"digest \w+", "digest [digest]"),
         (r"\| [\d.]+ ± [\d.]+ \| ok", "| [rss] | ok"),
         (r"(?m)^- (shared-cores|swapped|throttled|oversubscribed).*\n", ""),
+        (r"(?m)^> (shared-cores|swapped|throttled|oversubscribed).*\n\n", ""),
     ];
     insta::with_settings!({filters => varying}, { insta::assert_snapshot!(markdown) });
 }
@@ -61,9 +63,9 @@ fn report_on_two_threads(launch_means: &[f64]) -> Outcome {
 #[test]
 fn a_lead_is_real_only_if_it_stands_out_from_the_launches() {
     report_on_two_threads(&[12.0, 12.1, 11.9])
-        .says("(real lead): threads=2, at 12.00 ± 0.10 tok/s decode. It is 20.0% ahead of threads=1");
-    report_on_two_threads(&[15.0, 9.0, 12.0]).says("(within noise): threads=2");
-    report_on_two_threads(&[50.0]).says("(no error bar): threads=2");
+        .says("threads=2 is fastest, at 12.00 ± 0.10 tok/s. That is 20.0% ahead of threads=1, and more than noise.");
+    report_on_two_threads(&[15.0, 9.0, 12.0]).says("no clear winner. threads=2 has 12.00 ± 3.00 tok/s");
+    report_on_two_threads(&[50.0]).says("it takes several launches of each to tell that from noise");
 }
 
 /// The number of points on each line that the page's charts draw.
@@ -87,13 +89,14 @@ fn cases_of_other_work_load_or_hardware_are_neither_ranked_nor_joined() {
         let map = format!(".[] | {{settings: {{threads: .}}, metrics: {{decode_tok_s: .}}}} * {{{difference}}}");
         sandbox.write("map.jq", map);
         sandbox.import("r.json --map map.jq").exits(0);
-        sandbox.plan("report out --format md").exits(0).says("threads=2, at 2.00 tok/s");
+        let markdown = sandbox.plan("report out --format md").exits(0).says("threads=4 is fastest, at 4.00 tok/s");
+        markdown.says("33.3% ahead of threads=3");
         let page = sandbox.plan("report out --format html").exits(0).stdout;
         assert_eq!(points_per_line(&page), [2, 2]);
     }
     sandbox.write("map.jq", ".[] | {settings: {concurrency: .}, metrics: {decode_tok_s: .}}");
     sandbox.import("r.json --map map.jq").exits(0);
-    sandbox.plan("report out --format md").exits(0).says("(no rival)");
+    sandbox.plan("report out --format md").exits(0).says("it grows 4.0 times, from 1.00 at concurrency=1");
 }
 
 #[test]
@@ -143,7 +146,11 @@ fn several_runs_stand_side_by_side_and_are_not_pooled() {
         cells.push([row["run"].as_str(), &row["decode_tok_s_mean"], &row["decode_tok_s_n"]]);
     }
     assert_eq!(cells, [["slow", "7.5", "4"], ["fast", "15.0", "4"]]);
-    sandbox.plan("report slow fast").exits(0).says("slow   75.00 ± 0.00").says(sandbox.read("fast/run-hash").trim());
+    sandbox
+        .plan("report slow fast")
+        .exits(0)
+        .says("fast is fastest, at 15.00 ± 0.00 tok/s")
+        .says(sandbox.read("fast/run-hash").trim());
 }
 
 #[test]
@@ -168,7 +175,7 @@ fn the_page_is_self_contained_and_names_what_verifies_it() {
         .exits(0)
         .says("1 failed")
         .says("1 skipped")
-        .says("Decode speed against threads")
+        .says("Decode (tg10) speed against threads")
         .stdout;
     assert!(page.contains(&format!("plan verify out --expect {}", sandbox.read("out/run-hash").trim())));
     assert!(page.contains("&lt;img src=x&gt;"));

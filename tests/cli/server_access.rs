@@ -142,7 +142,10 @@ fn headers_and_a_private_authority_are_required_disclosed_and_used_again_by_a_re
     sandbox.plan("run p.kdl --out out").exits(2).says("the header `X-Pass` holds a line break");
     sandbox.set("PASS", "open-sesame");
     sandbox.run(0);
-    assert_eq!(sandbox.records("start")[0]["requires"], json!(["connection:ca-file", "connection:header", "setting:connections"]));
+    assert_eq!(
+        sandbox.records("start")[0]["requires"],
+        json!(["connection:ca-file", "connection:header", "setting:connections"])
+    );
 
     sandbox.tool("rm p.kdl");
     sandbox

@@ -182,7 +182,7 @@ fn notes_and_known_limits_are_in_the_record_and_the_report() {
         .exits(0)
         .says("note: Fans at full.")
         .says("note: Lid open.")
-        .says("limit: A case with one launch has no error bar.");
+        .says("single-launch");
     let start = &sandbox.records("start")[0];
     let report = sandbox.plan("report out --format json").json();
     assert_eq!(start["notes"][0], "Fans at full.");

@@ -155,7 +155,7 @@ fn each_queue_has_the_capacity_that_is_stated() {
     });
 }
 
-/// docs/capacity.md has this test's figures for more searches, and for another budget too.
+/// docs/accuracy.md has this test's figures for more searches, and for another budget too.
 #[test]
 fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
     let searches = std::env::var("CAPACITY_SEARCHES").map_or(3, |count| count.parse().unwrap());

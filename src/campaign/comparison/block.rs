@@ -3,6 +3,31 @@
 //! Servers that stay loaded *together* are all started, and then measured in *cycles*, each of which gives every case
 //! one round in a seeded order. Otherwise the launches follow each other. Stored runs are verified by these steps, so
 //! neither the constants nor the seeds may change.
+//!
+//! # Why a comparison takes short turns
+//!
+//! `benches/compare_design.py` measured llama-server against itself, on [these terms](accuracy.md#comparisons), with 10
+//! pairs of 16 requests a side in each condition. The figures are the standard deviation of one pair's ratio, all of
+//! which is error.
+//!
+//! | Question | Choice | Quiet | In bursts |
+//! |---|---|--:|--:|
+//! | How short is a turn? | **1 request** | 3.4% | 6.9% |
+//! | | 8 requests | 7.2% | 11.2% |
+//! | How many rounds does a pair get? | 1 | 14.7% | 31.1% |
+//! | | 4 | 6.9% | 16.0% |
+//! | | 8 | 4.2% | 9.6% |
+//! | | **16** | 3.4% | 6.9% |
+//! | Is the waiting side paused? | **Yes** | 3.9% | 6.7% |
+//! | Which estimator? | **Ratio of means** | 3.4% | 6.9% |
+//! | | Ratio of medians | 5.5% | 13.3% |
+//! | | Median of the rounds' ratios | 2.4% | 6.6% |
+//! | | Best round | 1.6% | 2.8% |
+//!
+//! Loading and warming a pair took as long as two rounds. For the same total time, the error therefore stops falling at
+//! 8 to 16 rounds. An idle llama-server disturbed nothing, so pausing made no difference here; it is done because other
+//! engines poll while they wait. The best rounds stand up to outliers far better than any median. `plan` takes the best
+//! eighth and not the single best, so that one mistimed sample cannot decide.
 
 use std::ops::Range;
 use std::time::Duration;

@@ -1,4 +1,8 @@
 //! Where one rival stands against its baseline, by the launches so far.
+//!
+//! # Warnings on a case
+//!
+//! - `request-failed`, `warmup-failed`: Up to five distinct reasons each.
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,6 @@
 //! The error rates of the real policy, on a simulated machine with drift, bursts, heavy tails and launches that differ.
 //!
-//! `PLAN_SIMULATIONS=60 cargo test --lib comparison::tests -- --nocapture` gives the figures of docs/compare.md.
+//! `PLAN_SIMULATIONS=60 cargo test --lib comparison::tests -- --nocapture` gives the figures of docs/accuracy.md.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;

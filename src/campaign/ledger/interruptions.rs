@@ -4,6 +4,27 @@
 //! attempts at the launch leave it out. Of any other the ledger holds the *kept part*, which the next attempt
 //! continues.
 //! However many attempts a case takes, it goes into its tally as one launch.
+//!
+//! # Warnings on a case
+//!
+//! - `interrupted-launch`: Some samples are [kept from a launch that was
+//!   stopped](launches.md#what-a-stopped-launch-keeps).
+//!
+//! # Checkpoints
+//!
+//! From analysis version 2 on, a `synthetic` or `tasks` case that did not fail gets a `checkpoint` right after its
+//! samples.
+//!
+//! - Its `launch-end`: What that record says. It has every outcome and whole attachments, so a reader can ignore the
+//!   checkpoints.
+//! - `interrupt`, `resume` or the end of the chain: The samples of each case that has a checkpoint in that attempt.
+//!
+//! A checkpoint that a signal caused may cover only the first requests of its case. The next attempt has the same
+//! `launch` and `block`, leaves out the finished cases, and sends the warm-up and the remaining requests of the others.
+//! A case's samples from all those attempts count as one launch.
+//!
+//! A stream's samples come in the order in which their requests ended. Its attachments are spread over its
+//! installments, and are not repeated. Its checkpoint has no samples, and says that the case is whole.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,4 @@
-//! Tunes seeded surfaces whose best point is known. docs/tune.md has the figures for more searches than a test makes.
+//! Tunes seeded surfaces whose best point is known. docs/accuracy.md has the figures for more searches than a test makes.
 
 use std::path::Path;
 

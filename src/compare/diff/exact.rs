@@ -3,6 +3,35 @@
 //! A finding is one such change, in words. Statuses are ordered from best to worst: `Ok`, `Partial` (some requests or
 //! launches failed), `Mismatch`, `Failed` and `Skipped`. A side is blessed if it was read from a golden file, whose
 //! failures someone has accepted.
+//!
+//! # The exact part of a diff
+//!
+//! These are findings on any machine. `--exact-only` checks nothing else.
+//!
+//! - A case is missing or newly skipped, its status is worse, or it is new and did not go well.
+//! - A larger share of requests failed, of launches failed, or of attempts was retried. So the budget may change.
+//! - A fixed-length workload has other token counts. Prompts with the warning `length-estimated` are exempt.
+//! - A check that always passed no longer does, or a check or a task's greedy output is gone.
+//! - One task fails more often, a check fails more often, or `usable` or a `check.NAME` falls, beyond chance (see
+//!   below).
+//! - Greedy output changed, where engine pins and hardware are the same or with `--same-output`. Otherwise it is only
+//!   shown. Output is compared at temperature 0 and concurrency 1, for every task and for three synthetic rounds.
+//!
+//! Output is compared only for equal prompts. After a change of the `seed`, the `tokenizer` or a task's messages, a
+//! note says which outputs were left out. A case with the warning `own-temperature` has no greedy output.
+//!
+//! What went wrong now and then on the old side, such as a check that passed 11 times of 12, is judged by its counts:
+//!
+//! - Rose from never to always, or beyond chance: Fisher's test at 1%, one-sided, divided among the case's tasks or
+//!   checks: Fail.
+//! - Rose by over 25 points, or from never to three times or more: Undecided.
+//! - Rose by less: Pass, with a note.
+//!
+//! One task's check leaves a diff undecided only if it never passes any more. A fall of `usable` or `check.NAME` on a
+//! suite that was edited is at most undecided.
+//!
+//! A case that fails or is a mismatch on both sides leaves the verdict undecided, unless a golden expects that. So does
+//! one whose old run has no figures, unless timings are left out. With a golden, `plan run` exits with the diff's code.
 
 use std::collections::BTreeSet;
 

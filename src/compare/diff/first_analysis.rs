@@ -1,6 +1,33 @@
 //! Leaving out the gates that unchanged code would fail against a side of analysis version 1.
 //!
 //! A newer run is read again by that version's definitions, but that cannot undo a difference in what was sent.
+//!
+//! # Against an older golden or run
+//!
+//! A diff judges by the definitions of the older [analysis version](metrics.md). It reads the newer run again from its
+//! samples, so a committed golden keeps passing, and the diff's figures may differ from the report's. A golden file
+//! cannot be read again: if it is the newer side, the diff goes ahead and says so. Imported results have no version.
+//! Runs or shards of different versions cannot go into one golden, and a golden of a higher version than this `plan`
+//! computes exits 3 with "upgrade plan".
+//!
+//! A golden of version 1 has no `details`, which limits the diff until you bless a new run:
+//!
+//! - The number of requests: Failed requests are compared per launch, and raising `repetitions` can fail a case that
+//!   has some.
+//! - Retries: New ones are only a note.
+//! - The counts of each check: Checks that sometimes failed are judged only through `check.NAME`.
+//! - The `seed`: A new seed fails as a changed output.
+//! - Each task's prompt: A changed output is undecided if the suite changed too.
+//!
+//! Some gates would fail unchanged code against a side of version 1. They are left out, each with a note:
+//!
+//! - Let a server answer tasks from its cache, which later runs clear or do not fill in the warm-up: Metrics that
+//!   include a prompt's time.
+//! - Had the same Poisson arrivals in every launch: Throughputs and `round_s` of such a case.
+//! - Did not gate `e2e_tok_s` or `round_s` unasked: Those, if the golden has one launch of the case.
+//!
+//! Version 1 also took neither hidden reasoning under `thinking #false` nor a cut task for a mismatch. A run and its
+//! report now do, but a diff against such a side does not.
 
 use super::pairs::{MatchedPair, Pairs};
 use super::result::CaseDiff;

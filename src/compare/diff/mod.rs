@@ -1,4 +1,4 @@
-//! Comparing two goldens, or the cases within one run. docs/golden.md describes the rules.
+//! Comparing two goldens, or the cases within one run. docs/methods.md describes the rules.
 //!
 //! `sides` gives both sides the same definitions, and `pairs` decides which case is compared with which. `exact` and
 //! `timing` then compare each pair, `changes` lists what else differs, and `verdict` draws the conclusion.
@@ -30,6 +30,7 @@ mod verdict;
 
 pub use answer::{ComparisonAnswer, answer_questions, compare_own_sides};
 pub use changes::list_changes;
+pub use context::describe_sides;
 pub use pairs::Pairs;
 pub use result::{CaseDiff, Change, Diff, Timing};
 pub use rules::DiffRules;

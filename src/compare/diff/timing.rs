@@ -1,7 +1,7 @@
 //! The statistical part of a diff: having the launch means of each gated metric judged.
 //!
 //! A gated metric is one that fails the diff if it gets worse beyond a tolerance. Drift is the change in a machine's
-//! speed between the two sides. The rule that judges is `metrics::judge`, and docs/golden.md explains it.
+//! speed between the two sides. The rule that judges is `metrics::judge`, and docs/methods.md explains it.
 //!
 //! A launch mean is the mean of a metric's samples in one launch. A timing is the comparison of one gated metric of one
 //! case. A probe is a fixed piece of work that is timed between launches, to show the machine's own speed.
@@ -156,17 +156,18 @@ fn describe_speed_change(machine_shift: f64) -> Option<String> {
     if machine_shift == 0.0 {
         return None;
     }
-    Some(format!("the machine itself changed speed: its probe took {:.2} times as long", machine_shift.exp()))
+    Some(format!("the machine itself changed speed: a fixed test of it took {:.2} times as long", machine_shift.exp()))
 }
 
 /// Says that the timings are too noisy, and how many launches on each side would decide them.
 fn describe_noise(drift: Drift, launches_needed: u64) -> String {
-    let advice = format!("the timings are too noisy to tell; about {launches_needed} launches a side would decide it");
+    let noise = "the timings are too noisy to tell";
     match drift {
-        Drift::Paired => advice,
-        Drift::Measured | Drift::Assumed => {
-            format!("{advice} if drift allows, as it does when both sides take turns in a run")
-        }
+        Drift::Paired => format!("{noise}; about {launches_needed} launches of each side would decide it"),
+        Drift::Measured | Drift::Assumed => format!(
+            "{noise}. The machine's speed also differs from run to run, so measure both sides in one run, as `plan \
+             compare` does. There, about {launches_needed} launches of each side would decide it"
+        ),
     }
 }
 

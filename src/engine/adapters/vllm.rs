@@ -2,6 +2,10 @@
 //!
 //! A command builder refuses each setting that the adapter does not consume. Of a flag's listed names it passes the
 //! first, and keeps them all out of the plan's free-form `args`.
+//!
+//! # Warnings on a case
+//!
+//! - `kernels-disabled`: vLLM turned FlashInfer off, because it found no nvcc or ninja.
 
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use crate::engine::Repetition;
-use crate::engine::patterns::{QUOTED_OUTPUT_LENGTH, pattern};
+use crate::engine::patterns::{QUOTED_OUTPUT_LENGTH, last_capture, pattern};
 use crate::format::{BenchTest, Failure, FailureKind, Setting, Settings};
 use crate::util::{strict_json, text};
 
@@ -92,6 +92,13 @@ pub fn read_repetitions(
         }
     }
     Ok(repetitions)
+}
+
+/// Reads the build's number and commit, and writes them as `llama-server --version` does.
+pub fn version_in_bench_output(stdout: &str) -> Option<String> {
+    let commit = last_capture(pattern!(r#""build_commit":\s*"([0-9a-f]+)""#), stdout)?;
+    let number = last_capture(pattern!(r#""build_number":\s*(\d+)"#), stdout)?;
+    Some(format!("{number} ({commit})"))
 }
 
 /// Parses the JSON array of rows, skipping the banners that ik_llama.cpp prints before and inside it.

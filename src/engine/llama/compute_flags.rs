@@ -1,4 +1,10 @@
 //! The flags that are the same in llama-bench and llama-server, in both llama.cpp and ik_llama.cpp.
+//!
+//! # Refused combinations
+//!
+//! llama.cpp refuses a quantised V cache, and `split-mode "tensor"`, with `flash-attention "off"`. In every kind of
+//! phase, `plan check` skips such a case and gives the reason. In builds whose `-fa` has no value `auto`, flash
+//! attention is off unless set, so there the same holds for a case with no `flash-attention`, `args` or `env`.
 
 use super::programs::LLAMA_BENCH;
 use crate::engine::CommandBuilder;

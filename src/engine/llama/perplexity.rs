@@ -2,6 +2,18 @@
 //!
 //! It cuts the text into chunks of `context` tokens, and scores the second half of each. It exits with 0 even when it
 //! fails, so only its summary shows that it has worked.
+//!
+//! # Scores of quality
+//!
+//! - `perplexity`: Of the model on the text. Lower is better.
+//! - `reference_perplexity`: The same for the reference.
+//! - `kl_divergence`: The mean divergence of the model's distribution of the next token from the reference's, in nats.
+//! - `top_token_agreement`: The share of tokens, from 0 to 1, at which both would choose the same.
+//! - `METRIC_stderr`: The standard error of each of those, over the tokens. Tables show it as ±.
+//! - `text_chunks`: The chunks that were really scored, which are fewer than `chunks` if the text ends first.
+//!
+//! Each is the figure that `llama-perplexity` prints, and `verify` reads it again from the attached output. That
+//! program exits with 0 even when it fails, so a launch without its summary fails.
 
 use regex::Regex;
 

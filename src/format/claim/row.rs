@@ -8,6 +8,56 @@
 //! - `ClaimedText` is any JSON value, read as text.
 //! - `ClaimedStatistic` holds the figures of one metric, such as its mean.
 //! - `Rounded` is a number together with the precision that it was written in, and `Whole` is a count.
+//!
+//! # Rows
+//!
+//! A row is one launch of one case. Rows with the same phase and settings are launches of the same case, whose mean
+//! weighs them by `n` where all state it, and leaves out those that failed. Every field is optional, `null` is the same
+//! as absent, and an unknown field is an error. A row with no metric, requests or status, such as a footnote gives, is
+//! left out with a warning.
+//!
+//! - `kind`: `case`, or `group` for statements about several cases or the whole campaign.
+//! - `name`, `phase`: By default the settings that vary, and `imported`. The rows of a phase are those meant to be
+//!   compared.
+//! - `id`: The source's name for the measurement. Rows with one id count once, and must be equal.
+//! - `status`: `ok`, `partial`, `failed` or `skipped`. By default it follows from `requests`.
+//! - `settings`: What was asked for, in [a plan's spellings](settings.md) where one has the same meaning. Other names
+//!   are kept.
+//! - `apart`: By name, what must keep rows from being pooled. It becomes a setting only where like rows differ in it.
+//! - `work`: The settings with which a plan does the same work, where `settings` lacks them.
+//! - `tool`: The tool that wrote the result.
+//! - `observed`: What the engine reported, under the names of the settings.
+//! - `command`: A shell line or an array of words.
+//! - `pins`: `engine` and `model`: a commit, revision or digest.
+//! - `hardware`: Text. A diff gives a verdict on timings only where it is stated and equal.
+//! - `requests`: `ok` and `failed`.
+//! - `metrics`: By name, a statistic, or a number, which is a mean. Use [a name of `plan`'s](metrics.md) only for the
+//!   same definition.
+//! - `rates`: `{of, stated, work, time, scale, is, margin}`: the claim that `stated` = `scale` × `work` / `time`.
+//! - `counts`: `{of, stated, found, is}`: the claim that `stated` = `found`.
+//! - `relations`: `{of, stated, against, bound, per, scale, is, margin}`: the claim that `stated` = `scale` × `bound` /
+//!   `per`.
+//! - `telemetry`: `launch` and `measured`, each `{seconds, interval_s, largest_gap_s, series}`, with a statistic for
+//!   each series.
+//! - `digests`: By name, hashes of things that are not in the file.
+//! - `notes`, `warnings`, `unchecked`, `left_out`: Arrays of text: remarks, weaknesses, what cannot be checked, and
+//!   what gave no row.
+//!
+//! `is` may be `at-least` or `at-most` instead of `equal`, and `margin` is a share by which the claim may be off. A
+//! rate or a count that lacks a number is listed as unchecked. A relation that lacks one is no claim.
+//!
+//! | A statistic's field | Holds |
+//! |---|---|
+//! | `n`, `mean`, `stddev`, `min`, `median`, `max` | As the source states them |
+//! | `p95`, `p99`, any other `pNN` | Percentiles, interpolated linearly between ranks |
+//! | `samples` | The values behind them. Reports then compute the figures from these |
+//! | `population` | `true` if `stddev` divides by n. Reports convert it to n − 1, and so show none if n is unknown |
+//! | `scale` | What to multiply all of these by, to get the metric's unit |
+//! | `better` | `higher` or `lower`, which lets a diff gate a metric that is not `plan`'s |
+//!
+//! A number may be given as text, such as `**1,250.5**`, and `N/A` is an absent figure. A number is taken to be rounded
+//! at its last written digit; `work` and counts are exact. So **pass stated numbers on untouched**, and convert units
+//! with `scale`: arithmetic in the map would invent digits.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

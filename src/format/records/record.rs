@@ -1,4 +1,41 @@
 //! The table of record types, each with the name that its `type` field has.
+//!
+//! # Record types
+//!
+//! - `start`: `format` and `analysis` versions, [`requires`](records.md#versions), the runner's version, digest and `rules`,
+//!   campaign, host, notes, limits, the subset and [shard](records.md#shards), variables, labels, the phases whose servers stay
+//!   loaded `together`, and where local inputs were. In a rerun, `rerun`: the hash that it repeats (`of`), its
+//!   `choices` and `skipped` cases.
+//! - `integrity`: An input that matched its pin, and the pin's digest. For an engine from git, the digests of what was
+//!   `built`.
+//! - `skip`: A case and the reason.
+//! - `selection`: A best-of case's ranking and winner.
+//! - `decision`: The answer of a `compare` phase: its ratios, and its verdict on timings, failed launches and
+//!   requirements. Readers add the exact findings of a diff. Of a `capacity` phase: each case's `low` and `high`. Of a
+//!   `tune` phase: each group's winner.
+//! - `case`: A case that a [tuning](tune.md) compiled during the run: its group's `baseline`, its `role` and `point`,
+//!   and the `case` or the `refusal`.
+//! - `likeness`: The share of words that a candidate's answers have in common with its baseline's.
+//! - `launch-start`: Launch, attempt, block and cases; the real `argv` and environment, names of secrets, cooldown,
+//!   page-cache eviction, nonce, the [speed probe](methods.md#drift).
+//! - `sample`: Case, launch, round, warm-up flag, status, and one of `bench`, `request` and `tool`: raw counts and
+//!   times, never rates of `plan`'s own.
+//! - `commit`: In format 2 only, on a launch that stays open: a case, its rounds and how they fared. Their samples
+//!   count from here on. In a capacity search, also the `visit`: its level, its requests and when to give up.
+//! - `installment`: In format 2 only, every few seconds of a [stream](traffic.md#long-runs): how the latest samples
+//!   fared. They count from here on, unless the attempt is retried.
+//! - `checkpoint`: One case of a served launch: its outcome, the load time and `observed` so far. It matters only if
+//!   [the attempt never ends](records.md#checkpoints).
+//! - `launch-end`: Exit status, load time, `observed`, sensors, and each case's failure, mismatches and warnings. The
+//!   attempt's samples count once it is written, unless it is marked `retried`.
+//! - `interrupt`: The signal that stopped the run.
+//! - `resume`: The runner and host that went on, and the length of any torn tail.
+//! - `claim`: In an [imported run](import.md) only, in place of launches and summaries: one `row`, and its `file` if
+//!   there are several. Its `start` has `imported`, and no host.
+//! - `summary`: A case's status, request counts and metrics.
+//! - `seal`: The run's status, and counts of records by type and of cases by outcome.
+//! - `review`, `label`: In a review's chain only: the run hash; a suite digest, task, answer digest, name, value and
+//!   giver.
 
 use schemars::{Schema, SchemaGenerator};
 use serde::de::IgnoredAny;

@@ -1,7 +1,7 @@
 //! What an audit of imported rows has found. These types are the `audit` field of `plan verify --json`.
 //!
 //! Here a *finding* is any entry of an audit: a contradiction, a warning or an unchecked claim. Only a contradiction
-//! gives exit status 1. Each belongs to a rule, which is named by a word such as `rates`. docs/import.md lists them.
+//! gives exit status 1. Each belongs to a rule, which is named by a word such as `rates`. docs/maps.md lists them.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,4 +1,29 @@
-# AIPerf: profile_export_aiperf.json and .csv, and profile_export.jsonl. See docs/tools.md.
+# AIPerf: profile_export_aiperf.json and .csv, and profile_export.jsonl.
+#
+# # AIPerf
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | `time_to_first_token` | `ttft_ms` | The same |
+# | `inter_token_latency` | `tpot_ms` | Time per token, not a gap. Without `--per-chunk-usage` it takes the first chunk to be one token |
+# | `output_token_throughput_per_user` | `decode_tok_s` | Likewise |
+# | `inter_chunk_latency` | `chunk_gap_ms` | The same. Its optional t-digest makes the percentiles approximate |
+# | `request_latency`, `e2e_output_token_throughput` | `response_s`, `e2e_tok_s` | The same |
+# | `usage_prompt_tokens`, `usage_completion_tokens`, `usage_prompt_cache_read_tokens` | `prompt_tokens`, `gen_tokens`, `cached_tokens` | The same |
+# | `output_token_throughput`, `request_throughput` | `total_gen_tok_s`, `achieved_req_s` | 0.13 divides by the phase's length, and 0.5 by `benchmark_duration`. Under any load but fixed concurrency they are `aiperf.output_tok_s` and `aiperf.req_s` |
+# | `input_token_throughput`, `total_token_throughput`, `goodput` | `aiperf.input_tok_s`, `aiperf.total_tok_s`, `aiperf.goodput_req_s` | Over that same time |
+# | `prefill_throughput_per_user`, 0.3's `prefill_throughput` | `aiperf.prefill_tok_s` | Input tokens, cached or not / TTFT |
+# | `time_to_first_output_token` | `aiperf.ttfo_ms` | To the first text outside reasoning, even white space or a tool call |
+# | `time_to_second_token` | `aiperf.ttst_ms` | The first gap between chunks |
+# | `input_sequence_length`, `output_sequence_length` | `aiperf.isl`, `aiperf.osl` | Its own counts |
+# | `benchmark_duration` | `aiperf.duration_s` | From the first send to the last token, of the requests that worked |
+#
+# - Its rates count tokens with its own tokenizer, unless run with `--use-server-token-count`.
+# - The lengths asked for are `isl` and `osl`, as its prompt length leaves out the chat template.
+# - A note on the case names every metric that is not imported. Warm-ups are left out.
+# - The summary has settings and no samples. The audit checks means against sums, and throughputs against each other
+#   and the duration. The records have samples and no settings, and the audit checks each request's rates.
+# - CSV has no settings, so its throughputs get AIPerf's own names.
 
 # Under a rate or a schedule its clock starts before the first request is due.
 def names($closed): {

@@ -1,4 +1,16 @@
-# guidellm's JSON report. See docs/tools.md.
+# guidellm's JSON report.
+#
+# # guidellm
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | `time_to_first_token_ms`, `request_latency` | `ttft_ms`, `response_s` | The same, but its percentiles are not interpolated |
+# | `inter_token_latency_ms` | `guidellm.itl_ms` | Like `tpot_ms`, but weighted by each request's tokens |
+# | `time_per_output_token_ms` | `guidellm.tpot_ms` | Includes the time to the first token |
+# | Its counts, rates and concurrency | `guidellm.NAME` | Rates and concurrency are means over time |
+#
+# Each benchmark of a report is one case, of the requests that worked. The audit checks means against sums, the counts
+# of requests, and that the first token is no later than the last.
 
 def statistic($better):
   .successful | if (.count // 0) == 0 then null else

@@ -1,4 +1,26 @@
-# llama-bench of llama.cpp and ik_llama.cpp: json, jsonl, csv and md. See docs/tools.md.
+# llama-bench of llama.cpp and ik_llama.cpp: json, jsonl, csv and md.
+#
+# # llama-bench
+#
+# | Test | Metric | Definition |
+# |---|---|---|
+# | `pp512`, `pp512 @ d4096` | `prefill_tok_s` | The same |
+# | `tg128`, `tg128 @ d4096`, ik's `tg128@pp4096` | `decode_tok_s` | The same |
+# | `pp512+tg128` | `bench.pp_tg_tok_s` | Prompt and generated tokens / the test's time |
+#
+# - JSON: `avg_ts`, `stddev_ts`, `samples_ts` and `avg_ns` against `samples_ns`. `stddev_ns` overflows, and is
+#   ignored.
+# - CSV: That `avg_ts` is at least tokens / `avg_ns`, or equal to it where the deviation is 0.
+# - Markdown: Nothing.
+#
+# - Its parameters echo the request, so they are `settings`. One that `plan` lacks keeps its name, as in `split-mode`.
+#   Zero lengths and upstream's switches that are off are left out, so that builds with more switches give the same
+#   key.
+# - `model` is the file's base name, or its path if two share one. A Markdown table has only a description such as
+#   `llama 256M Q8_0`, and omits parameters left at their defaults, so its cases do not match those of other formats.
+# - A table counts as ik's only if it, or one of the same build, has one of ik's columns or tests. Tables do not state
+#   their machine, so two are never pooled: like rows are told apart by the setting `line`. `-o sql` is not read.
+# - The commit is `pins.engine`. `build`, `backend` and `host` become settings only where they vary within a file.
 
 def nonzero: if . == null or tonumber == 0 then null else . end;
 def number: (. // 0) | tonumber;

@@ -1,4 +1,28 @@
-# llama-benchy: json, csv and md. See docs/tools.md.
+# llama-benchy: json, csv and md.
+#
+# # llama-benchy
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | `e2e_ttft` | `ttft_ms` | The same |
+# | `tg_req_throughput` | `decode_tok_s` | Without token ids from the server, it takes the first chunk to be one token |
+# | `tg_throughput` | `total_decode_tok_s` | Likewise |
+# | `ttfr` | `benchy.ttfr_ms` | To the first chunk, even one with only a role |
+# | `est_ppt` | `benchy.est_ppt_ms` | `ttfr` − a latency measured beforehand |
+# | `pp_req_throughput` | `benchy.pp_tok_s` | Prompt tokens, cached or not / `est_ppt`. It uses its own count where the server's is 20% off |
+# | `pp_throughput` | `benchy.total_pp_tok_s` | Those tokens / time to the latest first token. At concurrency 1 it is `benchy.pp_tok_s` |
+# | `peak_req_throughput`, `peak_throughput` | `benchy.peak_tok_s`, `benchy.total_peak_tok_s` | Most tokens in one second; for a shorter answer, tokens / their span |
+#
+# - Its depth is `depth` under `--enable-prefix-caching`. Otherwise it is `uncached-depth`, because the context is
+#   timed with the prompt. `ctx_pp` and `ctx_tg` are one case with `context-load`.
+# - A table's `pp` line and the `tg` line after it are one case. A line without its partner gets the setting `line`.
+# - It does not record failures. In JSON, a test without values is `failed`, and one with fewer runs than another is
+#   `partial`.
+# - For JSON, the audit checks statistics against `values`, `ttfr` against `est_ppt`, and that each prefill rate
+#   divides a whole number of tokens. It warns if that number is 5% off the size asked for. Time series are not
+#   imported.
+# - In every format it checks that `est_ppt`, `ttfr` and `e2e_ttft` are in that order, and that the total rate is at
+#   most twice the sum of the requests' rates. In JSON from 0.4 on, that rate must also be at most twice the peak.
 
 # numpy's deviation, which is 0 for one value.
 def statistic($better): if . == null then null else {

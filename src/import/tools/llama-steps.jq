@@ -1,4 +1,15 @@
-# llama-batched-bench, and llama-sweep-bench of ik_llama.cpp: md and jsonl. See docs/tools.md.
+# llama-batched-bench, and llama-sweep-bench of ik_llama.cpp: md and jsonl.
+#
+# # llama-batched-bench and llama-sweep-bench
+#
+# | Tool | Its metric | Metric | Definition |
+# |---|---|---|---|
+# | batched | `S_PP`, `S_TG` | `total_prefill_tok_s`, `total_decode_tok_s` | Over all `B` sequences, without a server. A shared prompt counts once |
+# | batched | `S` | `batched.total_tok_s` | Prompt and generated tokens / both times |
+# | sweep | `S_PP`, `S_TG` | `prefill_tok_s`, `decode_tok_s` | The same, at the `depth` of `N_KV` |
+#
+# Neither names its model or build, so runs are never pooled, and a sweep is taken to be ik_llama.cpp's. The audit
+# checks each rate against its time.
 
 # A table's parameters are on a line above it, under the names that JSON gives them.
 def from_table:

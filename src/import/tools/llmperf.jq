@@ -1,4 +1,14 @@
-# llmperf's token_benchmark_ray.py: its summary, and its individual responses. See docs/tools.md.
+# llmperf's token_benchmark_ray.py: its summary, and its individual responses.
+#
+# # llmperf
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | `ttft_s`, `end_to_end_latency_s` | `ttft_ms`, `response_s` | The same. Its standard deviation is a sample's |
+# | `inter_token_latency_s` | `llmperf.itl_ms` | Includes the time to the first token |
+# | Its throughputs and counts | `llmperf.NAME` | It counts with Llama's tokenizer, whatever the model |
+#
+# The audit checks the counts of requests, and that the first token is no later than the last.
 
 def names: {
   ttft_s: {name: "ttft_ms", scale: 1000},

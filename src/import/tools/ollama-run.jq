@@ -1,4 +1,13 @@
-# What `ollama run --verbose` prints after each answer. See docs/tools.md.
+# What `ollama run --verbose` prints after each answer.
+#
+# # ollama run
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | `prompt eval rate`, `eval rate` | `ollama.prompt_tok_s`, `ollama.eval_tok_s` | By the server's clock. They count the first token, and may count cached ones |
+# | `total duration`, `load duration` | `ollama.total_s`, `ollama.load_s` | By the server's clock |
+#
+# Each answer is one case. The audit checks each rate against its count and its time.
 
 # Go writes a duration in parts, as in 1m2.5s.
 def seconds:

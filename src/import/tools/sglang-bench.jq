@@ -1,4 +1,18 @@
-# SGLang's bench_serving: its JSON lines, and the summary that it prints. See docs/tools.md.
+# SGLang's bench_serving: its JSON lines, and the summary that it prints.
+#
+# # SGLang's bench_serving
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | TTFT, TPOT, E2E latency | `ttft_ms`, `tpot_ms`, `response_s` | As for vLLM |
+# | ITL | `sglang.itl_ms` | Some backends divide a gap among its chunk's tokens |
+# | `duration`, `output_throughput`, `request_throughput` | `round_s`, `total_gen_tok_s`, `achieved_req_s` | Under a rate they are `sglang.duration_s`, `sglang.output_tok_s` and `sglang.req_s` |
+# | `concurrency` | `mean_concurrency` | The same |
+# | Its other throughputs, `accept_length` | `sglang.NAME` | Its own |
+#
+# It appends to its file whatever the server was, so results are never pooled. SGLang's version is `pins.engine`.
+# Failed requests are known only with `--output-details`. The audit checks each throughput and the concurrency against
+# the totals, and warns if the text that arrived has under 90% of the tokens that were counted.
 
 def from_printed:
   printed_result as $printed | option("dataset_name") as $dataset

@@ -1,4 +1,26 @@
-# `vllm bench serve`: its JSON, and the summary that it prints. See docs/tools.md.
+# `vllm bench serve`: its JSON, and the summary that it prints.
+#
+# # vllm bench serve
+#
+# | Its metric | Metric | Definition |
+# |---|---|---|
+# | TTFT | `ttft_ms` | A chunk with only a role does not count. On the completions route, one with empty text does |
+# | TPOT | `tpot_ms` | It takes the first chunk to be one token |
+# | ITL | `chunk_gap_ms` | Gaps between chunks, not tokens. It is `vllm.itl_ms` where the file shows more gaps than tokens allow, as with llama-server's closing chunk on the completions route |
+# | E2EL, `latencies` | `response_s` | On the completions route, to that closing chunk |
+# | `duration`, `output_throughput`, `request_throughput` | `round_s`, `total_gen_tok_s`, `achieved_req_s` | Under a request rate its clock starts before the first request is due, so they are `vllm.duration_s`, `vllm.output_tok_s` and `vllm.req_s` |
+# | `total_token_throughput` | `vllm.total_tok_s` | Prompt and generated tokens / `duration` |
+# | `request_goodput` | `vllm.goodput_req_s` | The file does not state the objectives |
+# | Its other figures | `vllm.NAME` | Its own |
+#
+# - The file does not state the lengths asked for. The setting `mean-prompt-tokens` stands in, over the requests that
+#   worked, and so does `mean-gen-tokens` where runs in one file differ only in that.
+# - `--metadata tp=2` becomes `meta-tp`. Under a rate, its cap on requests in flight is `max-concurrency`.
+# - A printed summary takes its settings from the arguments above it, or the command if there is only one. If nothing
+#   shows whether there was a rate, its throughputs get the names that they have under one.
+# - The zeros that it writes for a metric without values are left out.
+# - The audit checks each throughput against the totals. With `--save-detailed` it checks the totals and every
+#   statistic too.
 
 def statistic_key: "^(?<field>mean|median|std|p[0-9.]+)_(?<of>.+)_ms$";
 def figure_key: "^(total_.*(tokens|sequences)|input_sequence_throughput|max_output_tokens_per_s|max_concurrent_requests|rtfx|(probe|spec_decode|diffusion)_.*)$";

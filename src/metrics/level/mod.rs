@@ -1,4 +1,4 @@
-//! Judging whether a server holds one level of load, which docs/capacity.md describes.
+//! Judging whether a server holds one level of load, which docs/methods.md describes.
 //!
 //! A level is measured in *visits*. A *criterion* is something that all but a share of the requests must meet. A
 //! request's *strain* is how much of a criterion's limit it took, so one above 1 is a *miss*.

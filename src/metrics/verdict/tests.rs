@@ -93,7 +93,7 @@ struct Shares {
 }
 
 /// Judges `TRIALS` made-up diffs, and returns how many passed and failed.
-/// The name seeds the random numbers, so changing it changes the rates that docs/golden.md states.
+/// The name seeds the random numbers, so changing it changes the rates that docs/accuracy.md states.
 fn simulate(name: &str, scenario: Scenario) -> Shares {
     let mut simulator = Simulator { scenario, random: SeededRandom::new(&name) };
     let mut passed = 0.0;

@@ -137,7 +137,7 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
     let mut sections = vec![
         DiffSection { title: "Findings", lines: findings },
         DiffSection { title: "Not judged", lines: doubts },
-        DiffSection { title: "Geometric means", lines: phase_means },
+        DiffSection { title: "Each phase as a whole (geometric means)", lines: phase_means },
         DiffSection { title: CHANGES_TITLE, lines: changes },
         DiffSection { title: "Notes", lines: diff.notes.clone() },
     ];
@@ -147,10 +147,12 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
 
 /// Describes the mean ratio of one metric over a phase's cases, and the worst ratio that its confidence bound allows.
 fn describe_phase_mean(mean: &PhaseMean) -> String {
-    let mut line = format!("{} {}: {:.3}", mean.phase, mean.metric, mean.ratio);
+    let change = text::percent_change(mean.ratio);
+    let mut line = format!("{} changed by {change} over the cases of {}.", mean.metric, mean.phase);
     if let Some(bound) = mean.bound {
-        let within = if mean.within_tolerance { "within" } else { "not within" };
-        line += &format!(", at worst {bound:.3}: {within} the tolerance");
+        let judgement = if mean.within_tolerance { "the tolerance allows" } else { "is beyond the tolerance" };
+        line +=
+            &format!(" With 95% confidence it is no worse than {}, which {judgement}.", text::percent_change(bound));
     }
     line
 }

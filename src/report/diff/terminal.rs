@@ -8,7 +8,12 @@ use crate::util::text;
 /// Writes the verdict, the table of timings, the lists of findings and changes, and each changed output.
 pub fn terminal_text(diff: &Diff) -> String {
     let verdict = text::variant_name(&diff.verdict);
-    let mut blocks = vec![format!("{verdict}: {}\n", diff.summary)];
+    let mut blocks = Vec::new();
+    // Other diffs keep the verdict as their first word, where scripts look for it.
+    if diff.context.is_an_answer {
+        blocks.push(format!("{}\n", diff.context.facts.join("\n")));
+    }
+    blocks.push(format!("{verdict}: {}\n", diff.summary));
 
     let columns = timing_columns(diff);
     if !columns.is_empty() {

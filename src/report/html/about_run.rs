@@ -1,6 +1,4 @@
 //! The section at the end of the HTML page that says where a run comes from and how to check it.
-//!
-//! A run's limits are warnings about what its figures cannot show.
 
 use maud::{Markup, html};
 
@@ -10,17 +8,26 @@ use crate::report::reported_run::ReportedRun;
 use crate::util::text;
 use crate::verify::RunSet;
 
-/// Shows the command that verifies a run, its machine, pins, notes and limits, and the audit of imported results.
+/// Shows the command that verifies a run, its machine, pins, notes, caveats and plan, and the audit of imported results.
 ///
 /// `run_set` is the stored run that `run` describes. It has claims if it was imported from another tool.
 pub fn about_run_section(run: &ReportedRun, run_set: &RunSet) -> Markup {
+    let caveats = Vec::from_iter(run.standing_caveats().iter().map(|caveat| caveat.message.clone()));
+    // An imported run has no plan, and a published one may have been stripped of it.
+    let plan = run_set.parts[0].start_attachment("plan").ok();
     let content = html! {
         @if let Some(command) = run.verify_command() {
             p { "To check the records that this page was made from:" }
             pre { (command) }
         }
         (fact_list(&run_facts(run)))
-        (bullet_list(&run.notes_and_limits()))
+        (bullet_list(&run.notes))
+        @if !caveats.is_empty() {
+            details { summary { "Caveats (" (caveats.len()) ")" } (bullet_list(&caveats)) }
+        }
+        @if let Some(plan) = plan {
+            details { summary { "The plan" } pre { (String::from_utf8_lossy(&plan).replace('\t', "    ").replace('\r', "")) } }
+        }
         @if let Some(claims) = &run_set.parts[0].claims {
             (audit_lists(&claims.audit()))
         }
@@ -49,12 +56,7 @@ fn run_facts(run: &ReportedRun) -> Vec<NamedFact> {
             facts.push(NamedFact::new("kernel", kernel));
         }
     }
-    if run.imported.is_none() {
-        for (input, pin) in &run.pins {
-            // An input's name comes with backticks, as in "engine `up`", which the page does without.
-            facts.push(NamedFact::new(input.replace('`', ""), pin));
-        }
-    }
+    facts.extend(run.described_pins().into_iter().map(|(input, pin)| NamedFact::new(input, pin)));
     facts
 }
 

@@ -7,12 +7,11 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::elements::{NamedFact, bullet_list, case_element_id, chart_grid, fact_list};
-use super::phase_charts::shows_traffic_charts;
 use super::telemetry_chart::trace_chart;
 use super::telemetry_trace::ReportTraces;
-use super::traffic_charts::traffic_charts;
 use crate::format::Settings;
 use crate::metrics::{ReportedStat, sample_stddev};
+use crate::report::charts::{Colours, shows_traffic_charts, traffic_charts};
 use crate::report::contents::{Report, ReportedCase};
 use crate::report::display_metric::DisplayMetric;
 use crate::report::figure::{UNKNOWN, format_number};
@@ -30,7 +29,7 @@ const STATISTICS_HEADERS: [&str; 11] =
     ["metric", "unit", "mean", "± launches", "± samples", "min", "median", "p95", "p99", "max", "n"];
 
 /// Shows a phase's table. `traces` holds the telemetry that is drawn in the details of each case.
-pub fn case_table(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces) -> Markup {
+pub fn case_table(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces, colours: &Colours) -> Markup {
     let columns = phase_columns(phase);
     // The first column of the table has the buttons that open the rows.
     let column_count = columns.len() + 1;
@@ -42,7 +41,7 @@ pub fn case_table(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces)
                     tbody id=(case_element_id(case)) class=(case.status) {
                         (figures_row(case, &columns, row))
                         tr class="more" {
-                            td colspan=(column_count) { (case_details(report, phase, case, traces)) }
+                            td colspan=(column_count) { (case_details(report, phase, case, traces, colours)) }
                         }
                     }
                 }
@@ -90,7 +89,13 @@ fn cell_class(column: &Column, cell: &str) -> &'static str {
 }
 
 /// Shows a case's command, warnings, notes, settings, pins, statistics and telemetry.
-fn case_details(report: &Report, phase: &PhaseView<'_>, case: &ReportedCase, traces: &ReportTraces) -> Markup {
+fn case_details(
+    report: &Report,
+    phase: &PhaseView<'_>,
+    case: &ReportedCase,
+    traces: &ReportTraces,
+    colours: &Colours,
+) -> Markup {
     html! {
         div {
             h3 { (case.name) }
@@ -103,7 +108,7 @@ fn case_details(report: &Report, phase: &PhaseView<'_>, case: &ReportedCase, tra
                 (statistics_table(case))
             }
             @if !shows_traffic_charts(phase) {
-                (chart_grid(&traffic_charts(case, "")))
+                (chart_grid(&traffic_charts(case, ""), colours))
             }
             @if let Some(trace) = traces.first_launch_of(case) {
                 h4 { "Its first launch, with the measured time shaded" }
@@ -130,12 +135,8 @@ fn case_facts(report: &Report, case: &ReportedCase) -> Vec<NamedFact> {
     }
 
     // An input's role is what the case uses it as, such as `engine` or `model`.
-    let pins = &report.runs[case.run].pins;
     for (role, input) in &case.origin.inputs {
-        let pin = match pins.get(input) {
-            Some(pin) => pin.as_str(),
-            None => "not pinned",
-        };
+        let pin = report.runs[case.run].describe_pin(input).unwrap_or("not pinned".to_owned());
         facts.push(NamedFact::new(format!("{role} pin"), pin));
     }
     facts

@@ -2,14 +2,12 @@
 
 use maud::{Markup, html};
 
+use crate::report::charts::{Chart, Colours};
 use crate::report::contents::ReportedCase;
 use crate::report::grid::Column;
 
 /// A collapsible list with more lines than this starts closed.
 const MAX_LINES_SHOWN_OPEN: usize = 3;
-
-/// The number of colours that `page.css` defines, as the classes `s0` to `s7`.
-const COLOUR_COUNT: usize = 8;
 
 /// One entry of a [`fact_list`].
 pub struct NamedFact {
@@ -31,11 +29,6 @@ pub fn case_element_id(case: &ReportedCase) -> String {
 /// Returns the target of a link to a case's row.
 pub fn case_link(case: &ReportedCase) -> String {
     format!("#{}", case_element_id(case))
-}
-
-/// Returns the CSS class of the colour with this number. The colours repeat once all are used.
-pub fn colour_class(number: usize) -> String {
-    format!("s{}", number % COLOUR_COUNT)
 }
 
 pub fn section(title: &str, introduction: &str, content: Markup) -> Markup {
@@ -111,49 +104,16 @@ pub fn plain_table(columns: &[Column]) -> Markup {
 }
 
 /// Sets charts side by side, as far as the page's width allows.
-pub fn chart_grid(charts: &[Markup]) -> Markup {
+pub fn chart_grid(charts: &[Chart], colours: &Colours) -> Markup {
     html! {
         div class="charts" {
             @for chart in charts {
-                (chart)
-            }
-        }
-    }
-}
-
-/// The words around a chart.
-pub struct ChartCaption<'a> {
-    pub title: &'a str,
-    /// The sentences below the chart, which may be empty.
-    pub remark: &'a str,
-    /// Whether any figure in the chart has an error bar. If none has, a sentence below the chart says why.
-    pub has_error_bars: bool,
-}
-
-/// Shows a drawing with its title above it and its remark below it.
-pub fn captioned_chart(drawing: Markup, caption: &ChartCaption<'_>) -> Markup {
-    html! {
-        figure {
-            figcaption { (capitalise(caption.title)) }
-            (drawing)
-            p class="small" {
-                @if !caption.has_error_bars {
-                    "One launch each, so there are no error bars. "
+                figure {
+                    figcaption { (chart.title) }
+                    (chart.drawing.for_page(&chart.title, colours))
+                    p class="small" { (chart.remark) }
                 }
-                (caption.remark)
             }
         }
     }
-}
-
-/// Capitalises a title, unless its first word is a metric's name such as `check.json` or `pp_speed`.
-fn capitalise(title: &str) -> String {
-    let first_word = title.split(' ').next().unwrap_or_default();
-    let starts_with_name = first_word.contains(['_', '.']);
-
-    let mut title = title.to_owned();
-    if !starts_with_name && let Some(first_letter) = title.get_mut(..1) {
-        first_letter.make_ascii_uppercase();
-    }
-    title
 }

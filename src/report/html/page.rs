@@ -3,19 +3,16 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::about_run::about_run_section;
-use super::best_cards::best_configurations_section;
 use super::case_table::case_table;
 use super::decisions::decision_sections;
 use super::elements::{chart_grid, collapsible_list, plain_table, section};
 use super::header::page_header;
-use super::phase_charts::phase_charts;
-use super::quality_chart::quality_sections;
 use super::telemetry_chart::telemetry_section;
 use super::telemetry_trace::ReportTraces;
-use super::trade_off_charts::trade_offs_section;
-use crate::report::builds::build_lines;
+use crate::report::charts::{self, Colours, phase_charts, quality_chart, trade_off_charts};
 use crate::report::contents::Report;
 use crate::report::phase::{PhaseView, split_into_phases};
+use crate::report::quality::quality_tables;
 use crate::report::remarks::phase_remarks;
 use crate::report::slice_tables::slice_tables;
 use crate::util::{Result, text};
@@ -32,15 +29,21 @@ const CONTENT_SECURITY_POLICY: &str =
 pub fn html(report: &Report, run_sets: &[RunSet]) -> Result<String> {
     // The traces are the sensors' readings over time, reduced to what the page draws.
     let traces = ReportTraces::read(report, run_sets)?;
+    let colours = charts::colours_of(report);
+    let trade_offs = trade_off_charts(report);
     let content = html! {
         (page_header(report))
-        (decision_sections(report))
-        (quality_sections(report))
-        (best_configurations_section(report))
-        @for phase in split_into_phases(report) {
-            (phase_section(report, &phase, &traces))
+        (decision_sections(report, &colours))
+        @for table in quality_tables(report) {
+            @let content = html! { (plain_table(&table.columns())) (chart_grid(&[quality_chart(&table)], &colours)) };
+            (section(&table.title(), &table.remark, content))
         }
-        (trade_offs_section(report))
+        @for phase in split_into_phases(report) {
+            (phase_section(report, &phase, &traces, &colours))
+        }
+        @if !trade_offs.is_empty() {
+            (section("Trade-offs", "", chart_grid(&trade_offs, &colours)))
+        }
         (telemetry_section(&traces))
         @for (run, run_set) in report.runs.iter().zip(run_sets) {
             (about_run_section(run, run_set))
@@ -49,19 +52,16 @@ pub fn html(report: &Report, run_sets: &[RunSet]) -> Result<String> {
     Ok(document(&report.title(), content))
 }
 
-/// Shows a phase's charts, its table, its builds, warnings and notes, under the settings that its cases share.
-fn phase_section(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces) -> Markup {
+/// Shows a phase's table, its warnings and notes, and its charts, under the settings that its cases share.
+fn phase_section(report: &Report, phase: &PhaseView<'_>, traces: &ReportTraces, colours: &Colours) -> Markup {
     let content = html! {
-        (chart_grid(&phase_charts(report, phase)))
-        (case_table(report, phase, traces))
+        (case_table(report, phase, traces, colours))
+        (collapsible_list("Warnings and notes", &phase_remarks(phase)))
+        (chart_grid(&phase_charts(report, phase), colours))
         @for table in slice_tables(phase) {
             h4 { (table.title) }
             (plain_table(&table.columns))
         }
-        @for line in build_lines(phase) {
-            p class="small" { (line) }
-        }
-        (collapsible_list("Warnings and notes", &phase_remarks(phase)))
     };
     section(phase.name, &phase.describe_shared_settings(), content)
 }
@@ -82,7 +82,7 @@ pub fn document(title: &str, content: Markup) -> String {
                 // Without an icon of its own, the browser would request one.
                 link rel="icon" href="data:,";
                 title { (text::printable(title)) }
-                style { (PreEscaped(STYLE)) }
+                style { (PreEscaped(charts::page_style())) (PreEscaped(STYLE)) }
             }
             body {
                 main { (PreEscaped(text::printable(&content))) }

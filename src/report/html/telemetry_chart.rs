@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::elements::{colour_class, section};
-use super::scale::{AxisExtent, ChartScale, tick_label};
+use super::elements::section;
 use super::telemetry_trace::{ReportTraces, SHORTEST_DURATION_SECONDS, TelemetryTrace, TraceLine, thin_out};
+use crate::report::charts::{AxisExtent, ChartScale, tick_label};
 
 const STRIP_WIDTH: f64 = 1000.0;
 const STRIP_HEIGHT: f64 = 100.0;
@@ -67,7 +67,7 @@ fn draw_strip(title: &str, lines: &[TraceLine], shading: &str, duration_seconds:
         p class="group" { (title) }
         div class="strip" {
             span { (tick_label(top_value)) }
-            svg class=(colour_class(0)) viewBox=(view_box) preserveAspectRatio="none" role="img" aria-label=(title) {
+            svg class="grey" viewBox=(view_box) preserveAspectRatio="none" role="img" aria-label=(title) {
                 path class="shade" d=(shading) {}
                 path class="line" d=(lines_path(lines, &scale, duration_seconds)) {}
             }

@@ -84,7 +84,8 @@ impl TuningAnswer {
                 standing.final_means[1].is_some() && standing.gain.is_some_and(|gain| gain.interval.is_some());
             let interval = if has_interval { ", with a 95% interval" } else { "" };
             lines.push(format!(
-                "The table has {rows} as the search measured them. The answer is from {} of the winner{interval}.",
+                "The table has {rows} as the search measured them. The answer is from {} of the winner and as many of the \
+                 baseline{interval}.",
                 text::counted(standing.pairs, "fresh launch"),
             ));
         }
@@ -116,7 +117,10 @@ impl TuningAnswer {
             losses.push(format!("{setting} ({value} makes it {})", describe_loss(share, self.better)));
         }
         let mut lines = Vec::new();
-        lines.extend((!losses.is_empty()).then(|| format!("These settings mattered: {}.", losses.join(", "))));
+        lines.extend(
+            (!losses.is_empty())
+                .then(|| format!("These settings mattered, by an estimate from all launches: {}.", losses.join(", "))),
+        );
         lines.extend((!others.is_empty()).then(|| format!("These showed no clear effect: {}.", others.join(", "))));
         if !unknown.is_empty() {
             let reason = "since no other value is known to work with the rest of the winner";
@@ -136,7 +140,8 @@ fn describe_loss(share: f64, better: Better) -> String {
 }
 
 fn with_unit(metric: &DisplayMetric, value: f64) -> String {
-    format!("{} {}", format_number(metric.in_display_unit(Some(value))), metric.words_after_number())
+    let figure = metric.with_unit(format_number(metric.in_display_unit(Some(value))));
+    format!("{figure} {}", metric.label).trim_end().to_owned()
 }
 
 fn describe_lack_of_winner(standing: &TuningStanding<'_>) -> String {

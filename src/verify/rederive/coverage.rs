@@ -1,4 +1,25 @@
 //! The account of how far a run was checked: what was derived again, taken on trust, or left for want of an attachment.
+//!
+//! # What is taken on trust
+//!
+//! Nothing in a run confirms the exact value of these fields, though most must fit the others: times must be in order,
+//! and a count of tokens that is not the planned one must have its mismatch. A test changes every other field of a real
+//! run, and expects `verify` to name it.
+//!
+//! - `*.time`, `*.start_ns`, `*.end_ns`, `*.load_ns`, `sample.*.start_ns`, `sample.*.end_ns`,
+//!   `sample.request.scheduled_ns`, `sample.request.client_lag_ns`, `sample.request.ttft_error_ns`: Readings of the
+//!   clock.
+//! - `*.host`, `*.runner`, `start.steering`, `start.inputs`, `launch-start.env`, `launch-start.references`,
+//!   `sample.tool.program`: The machine, its programs and its paths.
+//! - `launch-start.probe`, `launch-start.eviction`, `*.sensors`, `launch-end.exit`, `launch-end.observed.cpus`,
+//!   `interrupt.signal`, `sample.request.reused_connection`: What the system reported.
+//! - `launch-end.observed.context`, `launch-end.observed.version`, `launch-end.observed.instruction-sets`: What a
+//!   server said about itself outside its log.
+//! - `checkpoint.observed`: What was observed before any log was attached.
+//! - `sample.request.prompt_tokens`, `sample.request.gen_tokens`, `sample.request.cached_tokens`,
+//!   `sample.request.first_chunk_estimated`, `sample.request.finish_reason`, `sample.request.server`: What a server
+//!   said about a request.
+//! - `start.labels`, and in an import `start.campaign` and `start.imported`: The author's own names.
 
 use std::collections::{BTreeMap, BTreeSet};
 

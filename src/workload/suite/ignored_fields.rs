@@ -1,5 +1,10 @@
 //! Finding what a suite's author may expect in vain: fields that would change a request in another tool, but that
 //! `plan` does not send, columns that look like checks but are none, and rows that ask nothing.
+//!
+//! # Warnings on a plan
+//!
+//! - `ignored-field`: A suite has [request fields that are not sent, or columns that only look like
+//!   checks](workloads.md). The case gets this warning too.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -2,6 +2,10 @@
 //!
 //! A prompt is divided into *blocks* of equal length, of which the last may be shorter. A block's id stands for the
 //! whole prompt up to its end, so two prompts that have an id in common are the same up to there.
+//!
+//! # Warnings on a plan
+//!
+//! - `empty-requests`: A trace has rows with a length of 0, which are left out. The case gets this warning too.
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -257,6 +257,13 @@ impl Sandbox {
         self.run_to_end(self.command(arguments))
     }
 
+    /// Runs a line of shell to its end, in which `plan` is the program under test.
+    pub fn shell(&self, line: &str) -> Outcome {
+        let mut command = self.prepare("sh");
+        command.args(["-c", &format!(r#"plan() {{ "$0" "$@"; }}; {line}"#), env!("CARGO_BIN_EXE_plan")]);
+        self.run_to_end(command)
+    }
+
     /// Runs `plan` to its end under a limit. `cap` is an option of `ulimit`.
     pub fn plan_under(&self, cap: &str, arguments: &str) -> Outcome {
         let script = format!("ulimit -c 0 && ulimit {cap} && exec \"$0\" {arguments}");

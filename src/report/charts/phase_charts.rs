@@ -2,9 +2,8 @@
 //!
 //! A `PhaseView` is a set of cases with the axes that tell them apart. A custom metric is one that is not built in.
 
-use maud::Markup;
-
 use super::bar_chart::bar_chart;
+use super::chart::Chart;
 use super::line_charts::{charts_against_axis, latency_charts};
 use super::traffic_charts::traffic_charts;
 use crate::format::Status;
@@ -18,7 +17,7 @@ use crate::report::phase::PhaseView;
 const MAX_PLOTTED_AXES: usize = 2;
 
 /// Draws the charts of each chosen speed that at least two cases have, and then those of latency under load.
-pub fn phase_charts(report: &Report, phase: &PhaseView<'_>) -> Vec<Markup> {
+pub fn phase_charts(report: &Report, phase: &PhaseView<'_>) -> Vec<Chart> {
     let mut charted_cases = Vec::new();
     for &case in &phase.cases {
         // A mismatched case has figures too, but they are not those of its settings.
@@ -52,12 +51,11 @@ pub fn shows_traffic_charts(phase: &PhaseView<'_>) -> bool {
 }
 
 /// Returns the metric by which the cases are ranked, the decode and prefill speeds and one custom speed, each once.
-/// Decode and prefill are listed even if no case has them.
 fn charted_metrics(cases: &[&ReportedCase]) -> Vec<DisplayMetric> {
     let candidates = [
         speed_metric(cases),
-        Some(DisplayMetric::built_in(Metric::DecodeTokS)),
-        Some(DisplayMetric::built_in(Metric::PrefillTokS)),
+        DisplayMetric::first_measured(&[Metric::DecodeTokS], cases),
+        DisplayMetric::first_measured(&[Metric::PrefillTokS], cases),
         most_measured_custom_speed(cases),
     ];
     let mut metrics = Vec::new();
@@ -91,7 +89,7 @@ fn cases_with_figure<'a>(cases: &[&'a ReportedCase], metric: &DisplayMetric) -> 
 }
 
 /// Draws a metric as lines against the numeric axes. It adds bars if there are no lines, or an axis is not numeric.
-fn charts_of_metric(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Vec<Markup> {
+fn charts_of_metric(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Vec<Chart> {
     let mut charts = Vec::new();
     let mut plotted_axis_count = 0;
     for axis in &phase.axes {

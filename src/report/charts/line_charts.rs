@@ -3,19 +3,16 @@
 //! An axis is something in which the phase's cases differ, such as a setting. A line runs along one numeric axis, and
 //! joins cases that are otherwise alike. One axis moves along with another if the other's value decides its own.
 
-use std::collections::HashMap;
-
-use maud::Markup;
-
+use super::chart::Chart;
 use super::load_charts::{LoadCurve, percentile_charts, throughput_chart};
 use super::scale::tick_label;
 use super::svg_plot::{Plot, PlotKind, PlotPoint, PlotSeries};
 use crate::format::metric::Metric;
 use crate::report::comparable::total_speed_metric;
 use crate::report::contents::ReportedCase;
-use crate::report::display_metric::{DisplayMetric, TOKENS_PER_SECOND};
+use crate::report::display_metric::{DisplayMetric, TOKENS_PER_SECOND, describe_direction};
 use crate::report::figure::Figure;
-use crate::report::phase::{PhaseAxis, PhaseView, label_by_axes};
+use crate::report::phase::{CaseLine, PhaseAxis, PhaseView};
 use crate::util::text;
 
 /// More lines than this in one chart cannot be told apart.
@@ -27,29 +24,15 @@ const MAX_LINES_PER_AXIS: usize = 4 * MAX_LINES_PER_CHART;
 /// A chart of latency is never split in two, so it may hold more lines. With even more, it is not drawn.
 const MAX_LATENCY_LINES: usize = 2 * MAX_LINES_PER_CHART;
 
-/// Cases that differ only along one axis.
-struct CaseLine<'a> {
-    /// The values that the cases share on the other axes, such as `qwen, batch=512`.
-    name: String,
-    /// The cases, in rising order of their values on the axis.
-    members: Vec<CaseOnLine<'a>>,
-}
-
-struct CaseOnLine<'a> {
-    case: &'a ReportedCase,
-    /// The case's value on the axis along which the line runs.
-    axis_value: f64,
-}
-
 /// Draws a metric against a numeric axis, in as many charts as its lines need. They share the scale of the metric.
 ///
 /// It draws nothing if fewer than a third of the cases lie on lines, if the lines are too many, or if an earlier axis
 /// would give the same chart.
-pub fn charts_against_axis(phase: &PhaseView<'_>, x_axis: &PhaseAxis, metric: &DisplayMetric) -> Vec<Markup> {
+pub fn charts_against_axis(phase: &PhaseView<'_>, x_axis: &PhaseAxis, metric: &DisplayMetric) -> Vec<Chart> {
     if !is_first_of_axes_that_move_as_one(phase, x_axis) {
         return Vec::new();
     }
-    let mut lines = lines_along(phase, x_axis);
+    let mut lines = phase.lines_along(x_axis);
     lines.retain(|line| line.members.len() > 1);
     let drawn_count: usize = lines.iter().map(|line| line.members.len()).sum();
     let too_few_drawn = 3 * drawn_count < phase.cases.len();
@@ -63,8 +46,9 @@ pub fn charts_against_axis(phase: &PhaseView<'_>, x_axis: &PhaseAxis, metric: &D
     }
     let least_y_max = highest_error_bar(&all_series);
     let speed = if metric.unit == TOKENS_PER_SECOND { " speed" } else { "" };
-    let title = format!("{}{speed} against {}", metric.label, x_axis.name);
-    let remark = describe_what_lines_hide(phase, x_axis, phase.cases.len() - drawn_count);
+    let title = format!("{}{speed} against {}", metric.topic(), x_axis.name);
+    let hidden = describe_what_lines_hide(phase, x_axis, phase.cases.len() - drawn_count);
+    let remark = format!("{} {hidden}", describe_direction(metric.direction(phase.cases[0])));
 
     // The lines are spread evenly, so that nine of them make charts of five and four.
     let chart_count = all_series.len().div_ceil(MAX_LINES_PER_CHART);
@@ -77,7 +61,7 @@ pub fn charts_against_axis(phase: &PhaseView<'_>, x_axis: &PhaseAxis, metric: &D
             y_title: metric.axis_title(),
             series: series.to_vec(),
         };
-        charts.push(plot.draw(&title, &remark));
+        charts.push(plot.into_chart_of_means(&title, &remark));
     }
     charts
 }
@@ -86,59 +70,11 @@ pub fn charts_against_axis(phase: &PhaseView<'_>, x_axis: &PhaseAxis, metric: &D
 /// the first gets one. The search ends at `x_axis` at the latest, since a numeric axis moves along with itself.
 fn is_first_of_axes_that_move_as_one(phase: &PhaseView<'_>, x_axis: &PhaseAxis) -> bool {
     for axis in &phase.axes {
-        if moves_along_with(axis, x_axis) && moves_along_with(x_axis, axis) {
+        if axis.moves_along_with(x_axis) && x_axis.moves_along_with(axis) {
             return axis.name == x_axis.name;
         }
     }
     false
-}
-
-/// Returns whether `axis` is numeric and has one value for each value of `leader`, as a micro-batch may for its batch.
-fn moves_along_with(axis: &PhaseAxis, leader: &PhaseAxis) -> bool {
-    if !axis.is_numeric() {
-        return false;
-    }
-    // A change in a length or a load must not be passed off as the effect of a setting such as threads.
-    if axis.changes_work() && !leader.changes_work() {
-        return false;
-    }
-    let mut value_by_leader_value = HashMap::new();
-    for (leader_value, value) in leader.values.iter().zip(&axis.values) {
-        // The leader's value may be a float, which cannot be a key, so its JSON stands in for it.
-        let first_value = *value_by_leader_value.entry(text::to_json(leader_value)).or_insert(value);
-        if first_value != value {
-            return false;
-        }
-    }
-    true
-}
-
-/// Sorts the cases into lines along an axis. It leaves out those that have no number on that axis.
-fn lines_along<'a>(phase: &PhaseView<'a>, x_axis: &PhaseAxis) -> Vec<CaseLine<'a>> {
-    let mut independent_axes = Vec::new();
-    for axis in &phase.axes {
-        if !moves_along_with(axis, x_axis) {
-            independent_axes.push(axis);
-        }
-    }
-
-    let mut lines = Vec::new();
-    let mut position_by_name = HashMap::new();
-    for (row, case) in phase.cases.iter().enumerate() {
-        let Some(axis_value) = x_axis.number_at(row) else {
-            continue;
-        };
-        let name = label_by_axes(&independent_axes, row);
-        if !position_by_name.contains_key(&name) {
-            position_by_name.insert(name.clone(), lines.len());
-            lines.push(CaseLine { name: name.clone(), members: Vec::new() });
-        }
-        lines[position_by_name[&name]].members.push(CaseOnLine { case, axis_value });
-    }
-    for line in &mut lines {
-        line.members.sort_by(|a, b| a.axis_value.total_cmp(&b.axis_value));
-    }
-    lines
 }
 
 /// Turns a line into points whose x is the axis's value and whose y is the metric.
@@ -167,7 +103,7 @@ fn highest_error_bar(all_series: &[PlotSeries]) -> f64 {
 fn describe_what_lines_hide(phase: &PhaseView<'_>, x_axis: &PhaseAxis, undrawn_count: usize) -> String {
     let mut accompanying = Vec::new();
     for axis in &phase.axes {
-        if axis.name != x_axis.name && moves_along_with(axis, x_axis) {
+        if axis.name != x_axis.name && axis.moves_along_with(x_axis) {
             accompanying.push(axis.name.as_str());
         }
     }
@@ -194,12 +130,12 @@ fn setting_title(name: &str) -> String {
 
 /// Draws the percentiles of the latencies against the load, and the total speed against each user's speed and against
 /// the latencies. The total speed is that of all requests together. It draws nothing unless the phase varies the load.
-pub fn latency_charts(phase: &PhaseView<'_>) -> Vec<Markup> {
-    let Some(load_axis) = phase.axes.iter().find(|axis| is_load(axis)) else {
+pub fn latency_charts(phase: &PhaseView<'_>) -> Vec<Chart> {
+    let Some(load_axis) = phase.load_axis() else {
         return Vec::new();
     };
     let mut curves = Vec::new();
-    for line in lines_along(phase, load_axis) {
+    for line in phase.lines_along(load_axis) {
         let loads = line.members.iter().map(|member| (member.axis_value, &member.case.metrics)).collect();
         curves.push(LoadCurve { name: line.name, settings: &line.members[0].case.settings, loads });
     }
@@ -218,10 +154,6 @@ pub fn latency_charts(phase: &PhaseView<'_>) -> Vec<Markup> {
         }
     }
     charts
-}
-
-fn is_load(axis: &PhaseAxis) -> bool {
-    ["rate", "concurrency", "speed"].contains(&axis.name.as_str()) && axis.is_numeric()
 }
 
 /// A metric of latency, with the statistic of it that a chart shows.
@@ -261,9 +193,9 @@ fn latency_chart(
     load_axis: &PhaseAxis,
     throughput: &DisplayMetric,
     latency: &ChartedLatency,
-) -> Option<Markup> {
+) -> Option<Chart> {
     let mut series = Vec::new();
-    for line in lines_along(phase, load_axis) {
+    for line in phase.lines_along(load_axis) {
         let mut points = Vec::new();
         for member in line.members {
             if let Some(x) = throughput.figure(member.case)
@@ -284,6 +216,6 @@ fn latency_chart(
 
     let plot = Plot { kind: PlotKind::Curves, x_title: throughput.axis_title(), y_title: latency.axis_title(), series };
     let title = format!("Latency against throughput: {}", latency.metric.label);
-    let remark = format!("The number at a point is its {}.", load_axis.name);
-    Some(plot.draw(&title, &remark))
+    let remark = format!("Down and to the right is better. The number at a point is its {}.", load_axis.name);
+    Some(plot.into_chart_of_means(&title, &remark))
 }

@@ -7,9 +7,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use maud::Markup;
-
-use super::elements::{chart_grid, section};
+use super::chart::Chart;
 use super::svg_plot::{Plot, PlotKind, PlotPoint, PlotSeries};
 use crate::format::Setting;
 use crate::format::metric::{Better, Metric};
@@ -19,8 +17,8 @@ use crate::report::display_metric::{DisplayMetric, TOKENS_PER_SECOND};
 use crate::report::phase::{PhaseView, label_by_axes};
 use crate::util::{grouped, text};
 
-/// Shows one chart for each run and each metric of memory or quality. The section is left out if there is none.
-pub fn trade_offs_section(report: &Report) -> Markup {
+/// Returns one chart for each run and each metric of memory or quality.
+pub fn trade_off_charts(report: &Report) -> Vec<Chart> {
     let mut charts = Vec::new();
     let mut drawn_runs_and_metrics = BTreeSet::new();
     for cases in sets_of_equal_work_and_load(report) {
@@ -33,10 +31,7 @@ pub fn trade_offs_section(report: &Report) -> Markup {
             }
         }
     }
-    if charts.is_empty() {
-        return Markup::default();
-    }
-    section("Trade-offs", "", chart_grid(&charts))
+    charts
 }
 
 /// Splits the cases into sets that did the same work in the same run, with the same concurrency. The work is what a
@@ -115,7 +110,7 @@ impl<'a> TradeOff<'a> {
     }
 
     /// Draws the scatter plot, with a remark on which cases it shows and how to read it.
-    fn draw(&self, report: &Report) -> Markup {
+    fn draw(&self, report: &Report) -> Chart {
         let frontier = self.frontier();
         let mut remark = self.describe_cases(report);
         if !frontier.is_empty() {
@@ -131,7 +126,7 @@ impl<'a> TradeOff<'a> {
             y_title: self.speed.axis_title(),
             series: self.series_by_model(report),
         };
-        plot.draw(&self.title(report), &remark)
+        plot.into_chart_of_means(&self.title(report), &remark)
     }
 
     fn title(&self, report: &Report) -> String {

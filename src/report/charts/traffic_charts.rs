@@ -1,7 +1,6 @@
 //! The charts of one case's traffic: its course over time, and its latency by turn and by the length of a prompt.
 
-use maud::Markup;
-
+use super::chart::Chart;
 use super::svg_plot::{Plot, PlotKind, PlotMarks, PlotPoint, PlotSeries};
 use crate::format::metric::Metric;
 use crate::metrics::{Percentiles, PeriodFigures, SliceFigures};
@@ -9,7 +8,7 @@ use crate::report::contents::ReportedCase;
 use crate::report::latency::Latency;
 
 /// Draws what the case has. A title ends with `place`, which names the case where that is needed.
-pub fn traffic_charts(case: &ReportedCase, place: &str) -> Vec<Markup> {
+pub fn traffic_charts(case: &ReportedCase, place: &str) -> Vec<Chart> {
     let charts = TrafficCharts { case, place };
     let by_time: Vec<_> = case.over_time.iter().map(|period| (middle_of(period), &period.figures)).collect();
     let by_turn: Vec<_> = case.by_turn.iter().map(|slice| (f64::from(slice.turn), &slice.figures)).collect();
@@ -21,7 +20,7 @@ pub fn traffic_charts(case: &ReportedCase, place: &str) -> Vec<Markup> {
     let all = [
         charts.latency(Latency::TTFT, "over time", (PlotKind::Lines, TIME_TITLE), &by_time),
         charts.latency(Latency::TPOT, "over time", (PlotKind::Lines, TIME_TITLE), &by_time),
-        charts.over_time("Throughput", "total (tok/s)", vec![charts.line("", |period| period.gen_tok_s)]),
+        charts.over_time("Throughput", "total output (tok/s)", vec![charts.line("", |period| period.gen_tok_s)]),
         charts.over_time(
             "The server's queue",
             "requests",
@@ -61,7 +60,7 @@ impl TrafficCharts<'_> {
         by_what: &str,
         (kind, x_title): (PlotKind, &str),
         slices: &[(f64, &SliceFigures)],
-    ) -> Option<Markup> {
+    ) -> Option<Chart> {
         let is_ttft = latency.objective == Latency::TTFT.objective;
         let mut series = ["p50", "p95", "p99"].map(|name| PlotSeries { name: name.to_owned(), points: Vec::new() });
         for (x, slice) in slices {
@@ -78,7 +77,7 @@ impl TrafficCharts<'_> {
         let y_title = format!("{} ({})", latency.label, latency.unit);
         let plot = Plot { kind, x_title: x_title.to_owned(), y_title, series: series.to_vec() };
         let marks = PlotMarks { objective: latency.limit(&self.case.settings), upright: None };
-        Some(plot.draw_with_marks(&format!("{} {by_what}{}", latency.label, self.place), "", &marks))
+        Some(plot.into_chart(&format!("{} {by_what}{}", latency.label, self.place), "Lower is better.", marks))
     }
 
     fn line(&self, name: &str, value: impl Fn(&PeriodFigures) -> Option<f64>) -> PlotSeries {
@@ -86,11 +85,11 @@ impl TrafficCharts<'_> {
         PlotSeries { name: name.to_owned(), points: self.case.over_time.iter().filter_map(point).collect() }
     }
 
-    fn over_time(&self, subject: &str, y_title: &str, mut series: Vec<PlotSeries>) -> Option<Markup> {
+    fn over_time(&self, subject: &str, y_title: &str, mut series: Vec<PlotSeries>) -> Option<Chart> {
         series.retain(|line| line.points.len() > 1);
         let plot = Plot { kind: PlotKind::Lines, x_title: TIME_TITLE.to_owned(), y_title: y_title.to_owned(), series };
         let title = format!("{subject} over time{}", self.place);
-        (!plot.series.is_empty()).then(|| plot.draw_with_marks(&title, "", &PlotMarks::default()))
+        (!plot.series.is_empty()).then(|| plot.into_chart(&title, "", PlotMarks::default()))
     }
 }
 

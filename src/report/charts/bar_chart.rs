@@ -1,46 +1,30 @@
 //! The chart that compares a phase's cases as horizontal bars.
 //!
 //! An axis is something in which the cases differ, such as a setting, and a row is a case's position in the phase.
-//! Only the bars themselves are SVG. Their labels are HTML, so that long ones wrap.
 
 use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use maud::{Markup, html};
-
-use super::elements::{ChartCaption, captioned_chart, colour_class};
-use super::scale::{AxisExtent, ChartScale};
+use super::bars::{Bars, ChartBar};
+use super::chart::{Chart, Drawing};
 use crate::format::metric::Better;
-use crate::report::display_metric::DisplayMetric;
+use crate::report::display_metric::{DisplayMetric, describe_direction};
 use crate::report::figure::Figure;
 use crate::report::phase::{PhaseAxis, PhaseView, label_by_axes};
-use crate::util::grouped;
 
-/// More bars than this cannot be taken in, so only the best are drawn.
-const MAX_BARS: usize = 24;
+/// More bars than this cannot be taken in, so only the best are drawn. Runs are all drawn, in their order.
+const MAX_BARS: usize = 32;
 
 const MAX_AXES_IN_TITLE: usize = 3;
 
-/// The ends of the longest bar, in percent of the chart's width. It stops short so that its error bar's cap shows.
-const BAR_EXTENT: AxisExtent = AxisExtent { low_end: 0.0, high_end: 99.5 };
-
-/// One case in the chart.
-pub struct ChartBar {
-    /// The heading that the bar stands under, such as `depth=4096`. It is empty if the chart has no headings.
-    pub heading: String,
-    pub label: String,
-    pub colour_number: usize,
-    pub figure: Figure,
-}
-
 /// Draws a bar for each case that has the metric, or for the best of them if they are too many.
-pub fn bar_chart(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Markup {
+pub fn bar_chart(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Chart {
     let mut bars = bars_of_cases(phase, metric);
     let has_error_bars = bars.iter().any(|bar| bar.figure.spread.is_some());
 
-    let mut remark = String::new();
-    if bars.len() > MAX_BARS {
-        remark = format!("The {MAX_BARS} best of {}; the table has them all.", bars.len());
+    let mut remark = describe_direction(metric.direction(phase.cases[0])).to_owned();
+    if bars.len() > MAX_BARS && !phase.has_axis("run") {
+        remark += &format!(" These are the {MAX_BARS} best of {}; the table has them all.", bars.len());
         bars.sort_by(|a, b| b.figure.mean.total_cmp(&a.figure.mean));
         if metric.direction(phase.cases[0]) == Some(Better::Lower) {
             bars.reverse();
@@ -48,11 +32,9 @@ pub fn bar_chart(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Markup {
         bars.truncate(MAX_BARS);
     }
 
-    let title = format!("{} by {}", metric.axis_title(), name_what_is_compared(phase));
-    captioned_chart(
-        draw_bars(&bars, metric.unit, Figure::to_string),
-        &ChartCaption { title: &title, remark: &remark, has_error_bars },
-    )
+    let title = format!("{} by {}", metric.topic(), name_what_is_compared(phase));
+    let drawing = Drawing::Bars(Bars { bars, unit: metric.unit, write: Figure::to_string });
+    Chart::of_means(&title, &remark, has_error_bars, drawing)
 }
 
 /// Makes a bar of each case that has the metric, in rising order of the numbers in the bars' headings.
@@ -61,7 +43,6 @@ fn bars_of_cases(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Vec<ChartBar>
     let mut rows: Vec<usize> = (0..phase.cases.len()).collect();
     rows.sort_by(|a, b| compare_rows(&axes.in_headings, *a, *b));
 
-    let mut colour_numbers = HashMap::new();
     let mut bars = Vec::new();
     for row in rows {
         let Some(figure) = metric.figure(phase.cases[row]) else {
@@ -70,10 +51,7 @@ fn bars_of_cases(phase: &PhaseView<'_>, metric: &DisplayMetric) -> Vec<ChartBar>
         let heading = label_by_axes(&axes.in_headings, row);
         let label =
             if phase.has_too_many_axes() { phase.label_by_name(row) } else { label_by_axes(&axes.in_labels, row) };
-        // Bars with the same key share a colour, and a key that is new gets the next one.
-        let unused_number = colour_numbers.len();
-        let colour_number = *colour_numbers.entry(colour_key(phase, row)).or_insert(unused_number);
-        bars.push(ChartBar { heading, label, colour_number, figure });
+        bars.push(ChartBar { heading, label, coloured_as: Some(colour_key(phase, row)), figure });
     }
     bars
 }
@@ -150,56 +128,4 @@ fn name_what_is_compared(phase: &PhaseView<'_>) -> String {
     }
     names.truncate(MAX_AXES_IN_TITLE);
     names.join(", ")
-}
-
-/// Draws the bars on one scale, gathered under their headings. `write` gives the text of a figure.
-pub fn draw_bars(bars: &[ChartBar], unit: &str, write: fn(&Figure) -> String) -> Markup {
-    let mut longest = 0.0_f64;
-    for bar in bars {
-        longest = longest.max(bar.figure.upper_end());
-    }
-    let scale = ChartScale::from_zero_to(longest, BAR_EXTENT);
-    let bars_by_heading = grouped(bars, |bar| bar.heading.clone());
-    html! {
-        @for group in bars_by_heading {
-            @let heading = &group[0].heading;
-            @if !heading.is_empty() {
-                p class="group" { (heading) }
-            }
-            @for bar in &group {
-                (draw_bar(bar, &write(&bar.figure), unit, &scale))
-            }
-        }
-    }
-}
-
-fn draw_bar(bar: &ChartBar, number: &str, unit: &str, scale: &ChartScale) -> Markup {
-    html! {
-        div class="bar" {
-            span { (bar.label) }
-            b { (number) " " (unit) }
-            svg class=(colour_class(bar.colour_number)) aria-hidden="true" {
-                rect width=(percent_of_width(bar.figure.mean, scale)) height="12" rx="2" {}
-                @if bar.figure.spread.is_some() {
-                    (draw_error_bar(bar.figure, scale))
-                }
-            }
-        }
-    }
-}
-
-/// Draws a line along the middle of a bar, which is 12 units high, with an upright cap at each end.
-fn draw_error_bar(figure: Figure, scale: &ChartScale) -> Markup {
-    let left = percent_of_width(figure.lower_end(), scale);
-    let right = percent_of_width(figure.upper_end(), scale);
-    html! {
-        line x1=(left) x2=(right) y1="6" y2="6" {}
-        line x1=(left) x2=(left) y1="2" y2="10" {}
-        line x1=(right) x2=(right) y1="2" y2="10" {}
-    }
-}
-
-/// Returns where a value lies along the chart's width, as an SVG length such as `42.5%`.
-fn percent_of_width(value: f64, scale: &ChartScale) -> String {
-    format!("{}%", scale.position(value))
 }

@@ -1,6 +1,6 @@
 //! Drawing points against two axes, in SVG.
 //!
-//! The colours come from the page's style, so that a plot follows the light, dark and printed themes. Lengths are in
+//! The colours come from `drawing.css`, so that a plot follows the light, dark and printed themes. Lengths are in
 //! SVG units, counted from the top left. In a path, `M` moves the pen, `H` draws a horizontal line and `V` a vertical
 //! one; the same letters in lower case take distances instead of coordinates.
 //!
@@ -9,13 +9,13 @@
 
 use maud::{Markup, html};
 
-use super::elements::{ChartCaption, captioned_chart, colour_class};
+use super::colours::Colours;
 use super::scale::{AxisExtent, ChartScale, tick_label};
 use crate::report::contents::ReportedCase;
 use crate::report::figure::Figure;
 
-const WIDTH: f64 = 400.0;
-const HEIGHT: f64 = 250.0;
+pub const WIDTH: f64 = 400.0;
+pub const HEIGHT: f64 = 250.0;
 
 /// The x at which the grid starts, which leaves room for the labels of the y axis.
 const GRID_LEFT: f64 = 46.0;
@@ -42,7 +42,7 @@ const OBJECTIVES_SHOWN: f64 = 3.0;
 /// Half the length of the stroke that ends an error bar.
 const HALF_CAP: f64 = 3.0;
 
-/// How far above and to the left of its point a tag is written.
+/// How far above and beside its point a tag is written.
 const TAG_OFFSET: f64 = 7.0;
 
 /// The paths of the markers, relative to their centres. Series differ in shape so that colour is never the only sign.
@@ -121,46 +121,48 @@ pub struct PlotMarks {
     pub upright: Option<(f64, String)>,
 }
 
-impl Plot {
-    /// Draws a plot of means and its legend, with a title above and a remark below.
-    pub fn draw(&self, title: &str, remark: &str) -> Markup {
-        let has_error_bars = self.all_points().iter().any(|point| point.y.spread.is_some());
-        let drawing = self.drawing(title, &PlotMarks::default(), f64::INFINITY);
-        captioned_chart(drawing, &ChartCaption { title, remark, has_error_bars })
+/// A plot with all that is drawn across it.
+pub struct MarkedPlot {
+    pub plot: Plot,
+    marks: PlotMarks,
+    /// The y beyond which the scale does not go.
+    ceiling: f64,
+}
+
+impl MarkedPlot {
+    pub fn has_points_above_its_scale(&self) -> bool {
+        self.plot.all_points().iter().any(|point| point.y.mean > self.ceiling)
     }
 
-    /// Draws a plot of figures that have no error bars, such as percentiles.
-    pub fn draw_with_marks(&self, title: &str, remark: &str, marks: &PlotMarks) -> Markup {
-        let heights = || self.all_points().into_iter().map(|point| point.y.mean);
-        // An overloaded server's latencies would flatten all that happens around the objective.
-        let lowest = heights().fold(f64::INFINITY, f64::min);
-        let ceiling = marks.objective.map_or(f64::INFINITY, |objective| OBJECTIVES_SHOWN * objective.max(lowest));
-        let mut remark = remark.to_owned();
-        if heights().any(|height| height > ceiling) {
-            remark += " A point at the top edge may lie beyond it.";
-        }
-        let drawing = self.drawing(title, marks, ceiling);
-        captioned_chart(drawing, &ChartCaption { title, remark: &remark, has_error_bars: true })
-    }
-
-    fn drawing(&self, title: &str, marks: &PlotMarks, ceiling: f64) -> Markup {
-        let scales = PlotScales { x: self.x_scale(), y: self.y_scale(marks.objective, ceiling) };
+    pub fn draw(&self, colours: &Colours) -> Markup {
+        let Self { plot, marks, ceiling } = self;
+        let scales = PlotScales { x: plot.x_scale(), y: plot.y_scale(marks.objective, *ceiling) };
         let content = html! {
-            (scales.draw_frontier(self.frontier()))
+            (scales.draw_frontier(plot.frontier()))
             @if let Some(objective) = marks.objective {
                 (scales.draw_level_mark(objective, "objective"))
             }
             @if let Some((x, label)) = &marks.upright {
                 (scales.draw_upright_line(*x, label, Y_EXTENT.high_end + 12.0))
             }
-            @for (series_number, series) in self.series.iter().enumerate() {
-                (self.draw_series(series, series_number, &scales))
+            @for series in &plot.series {
+                (plot.draw_series(series, colours, &scales))
             }
         };
-        html! {
-            (scales.draw_frame(title, [&self.x_title, &self.y_title], content))
-            (self.draw_legend())
-        }
+        scales.draw_axes([&plot.x_title, &plot.y_title], content)
+    }
+}
+
+impl Plot {
+    pub fn has_error_bars(&self) -> bool {
+        self.all_points().iter().any(|point| point.y.spread.is_some())
+    }
+
+    pub fn with_marks(self, marks: PlotMarks) -> MarkedPlot {
+        // An overloaded server's latencies would flatten all that happens around the objective.
+        let lowest = self.all_points().iter().map(|point| point.y.mean).fold(f64::INFINITY, f64::min);
+        let ceiling = marks.objective.map_or(f64::INFINITY, |objective| OBJECTIVES_SHOWN * objective.max(lowest));
+        MarkedPlot { plot: self, marks, ceiling }
     }
 
     fn all_points(&self) -> Vec<&PlotPoint> {
@@ -205,34 +207,17 @@ impl Plot {
         ChartScale::including_zero(&values, Y_EXTENT, STEP_COUNT)
     }
 
-    fn draw_series(&self, series: &PlotSeries, series_number: usize, scales: &PlotScales) -> Markup {
+    fn draw_series(&self, series: &PlotSeries, colours: &Colours, scales: &PlotScales) -> Markup {
         let line = match self.kind {
             PlotKind::AgainstSetting { .. } | PlotKind::Curves | PlotKind::Lines => scales.line_through(&series.points),
             PlotKind::Scatter { .. } => String::new(),
         };
         html! {
-            g class=(colour_class(series_number)) {
+            g class=(colours.class_of(&series.name)) {
                 polyline class="line" points=(line) {}
                 @if !matches!(self.kind, PlotKind::Lines) {
                     @for point in &series.points {
-                        (scales.draw_point(point, series_number))
-                    }
-                }
-            }
-        }
-    }
-
-    fn draw_legend(&self) -> Markup {
-        html! {
-            ul class="legend" {
-                @for (series_number, series) in self.series.iter().enumerate() {
-                    @if !series.name.is_empty() {
-                        li {
-                            svg class=(colour_class(series_number)) viewBox="0 0 12 12" aria-hidden="true" {
-                                (draw_marker(series_number, 6.0, 6.0))
-                            }
-                            (series.name)
-                        }
+                        (scales.draw_point(point, colours.number_of(&series.name)))
                     }
                 }
             }
@@ -258,22 +243,20 @@ impl PlotScales {
     }
 
     /// Draws the axes with their titles, which are that of x and that of y, and `content` on top of them.
-    pub fn draw_frame(&self, title: &str, [x_title, y_title]: [&str; 2], content: Markup) -> Markup {
+    pub fn draw_axes(&self, [x_title, y_title]: [&str; 2], content: Markup) -> Markup {
         let middle = (GRID_LEFT + WIDTH) / 2.0;
         let last_baseline = HEIGHT - 5.0;
         html! {
-            svg class="plot" viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(title) {
-                text x="0" y="12" { (y_title) }
-                text class="middle" x=(middle) y=(last_baseline) {
-                    (x_title)
-                    @if self.x.is_logarithmic {
-                        ", log scale"
-                    }
+            text x="0" y="12" { (y_title) }
+            text class="middle" x=(middle) y=(last_baseline) {
+                (x_title)
+                @if self.x.is_logarithmic {
+                    ", log scale"
                 }
-                (self.draw_y_ticks())
-                (self.draw_x_ticks())
-                (content)
             }
+            (self.draw_y_ticks())
+            (self.draw_x_ticks())
+            (content)
         }
     }
 
@@ -370,7 +353,9 @@ impl PlotScales {
                     path class="error" d=(self.horizontal_error_bar(point.x, y)) {}
                 }
                 @if let Some(tag) = &point.tag {
-                    text class="end" x=(x - TAG_OFFSET) y=(y - TAG_OFFSET) { (tag) }
+                    // Near the y axis, a tag to the left would run into its labels.
+                    @let (class, tag_x) = if x > WIDTH / 4.0 { ("end", x - TAG_OFFSET) } else { ("", x + TAG_OFFSET) };
+                    text class=(class) x=(tag_x) y=(y - TAG_OFFSET) { (tag) }
                 }
                 (draw_marker(series_number, x, y))
             }
@@ -394,7 +379,7 @@ impl PlotScales {
     }
 }
 
-fn draw_marker(series_number: usize, x: f64, y: f64) -> Markup {
+pub fn draw_marker(series_number: usize, x: f64, y: f64) -> Markup {
     let shape = MARKER_SHAPES[series_number % MARKER_SHAPES.len()];
     html! {
         path class="mark" d=(format!("M{x} {y}{shape}")) {}

@@ -1,7 +1,6 @@
 //! The charts of a server under rising load, whether a sweep or a capacity search chose the loads.
 
-use maud::Markup;
-
+use super::chart::Chart;
 use super::scale::tick_label;
 use super::svg_plot::{Plot, PlotKind, PlotMarks, PlotPoint, PlotSeries};
 use crate::format::Settings;
@@ -25,7 +24,7 @@ const PERCENTILES: [NamedPercentile; 3] =
 
 /// Draws each latency's percentiles against the load, with its objective and any `capacity`, which has a label. Of
 /// several curves it draws only the p99.
-pub fn percentile_charts(curves: &[LoadCurve<'_>], load_title: &str, capacity: Option<(f64, String)>) -> Vec<Markup> {
+pub fn percentile_charts(curves: &[LoadCurve<'_>], load_title: &str, capacity: Option<(f64, String)>) -> Vec<Chart> {
     let settings: Vec<&Settings> = curves.iter().map(|curve| curve.settings).collect();
     let percentiles = if curves.len() == 1 { &PERCENTILES[..] } else { &PERCENTILES[2..] };
     let mut charts = Vec::new();
@@ -41,7 +40,7 @@ pub fn percentile_charts(curves: &[LoadCurve<'_>], load_title: &str, capacity: O
         let marks = PlotMarks { objective: latency.limit(settings[0]).filter(is_shared), upright: capacity.clone() };
         let y_title = format!("{} ({})", latency.label, latency.unit);
         let plot = Plot { kind: PlotKind::Curves, x_title: load_title.to_owned(), y_title, series };
-        charts.push(plot.draw_with_marks(&format!("{} against load", latency.label), "Lower is better.", &marks));
+        charts.push(plot.into_chart(&format!("{} against load", latency.label), "Lower is better.", marks));
     }
     charts
 }
@@ -55,7 +54,7 @@ fn percentile_series(curve: &LoadCurve<'_>, latency: Latency, (name, read): Name
 }
 
 /// Draws what the server generates in all against what each of its users gets. `tagged` says which loads are named.
-pub fn throughput_chart(curves: &[LoadCurve<'_>], setting: &str, tagged: impl Fn(f64) -> bool) -> Option<Markup> {
+pub fn throughput_chart(curves: &[LoadCurve<'_>], setting: &str, tagged: impl Fn(f64) -> bool) -> Option<Chart> {
     let mut series = Vec::new();
     for curve in curves {
         let mut points = Vec::new();
@@ -69,14 +68,14 @@ pub fn throughput_chart(curves: &[LoadCurve<'_>], setting: &str, tagged: impl Fn
         }
         series.extend((points.len() > 1).then(|| PlotSeries { name: curve.name.clone(), points }));
     }
-    let (x_title, y_title) = ("decode speed of each user (tok/s)".to_owned(), "total (tok/s)".to_owned());
+    let (x_title, y_title) = ("decode speed of each user (tok/s)".to_owned(), "total output (tok/s)".to_owned());
     let plot = Plot { kind: PlotKind::Curves, x_title, y_title, series };
     let remark = format!("Up and to the right is better. The number at a point is its {setting}.");
     let title = "Throughput against each user's speed";
-    (!plot.series.is_empty()).then(|| plot.draw_with_marks(title, &remark, &PlotMarks::default()))
+    (!plot.series.is_empty()).then(|| plot.into_chart(title, &remark, PlotMarks::default()))
 }
 
-pub fn capacity_charts(answer: &CapacityAnswer) -> Vec<Markup> {
+pub fn capacity_charts(answer: &CapacityAnswer) -> Vec<Chart> {
     let loads = answer.levels.iter().map(|level| (level.value, &level.metrics)).collect();
     let curves = [LoadCurve { name: String::new(), settings: &answer.settings, loads }];
     let capacity = answer.bounds.low.map(|low| (low, format!("holds {}", answer.describe_load(low))));
@@ -90,7 +89,7 @@ pub fn capacity_charts(answer: &CapacityAnswer) -> Vec<Markup> {
 }
 
 /// Draws the level of each visit against the time at which it ended.
-fn search_chart(answer: &CapacityAnswer) -> Option<Markup> {
+fn search_chart(answer: &CapacityAnswer) -> Option<Chart> {
     let mut series = ["enough requests met the objectives", "too many missed"]
         .map(|name| PlotSeries { name: name.to_owned(), points: Vec::new() });
     for visit in answer.visits.iter().filter(|visit| !visit.was_broken_off && visit.requests > 0) {
@@ -100,5 +99,5 @@ fn search_chart(answer: &CapacityAnswer) -> Option<Markup> {
     let kind = PlotKind::Scatter { frontier: Vec::new() };
     let plot = Plot { kind, x_title: "time (s)".to_owned(), y_title: answer.load_title(), series: series.to_vec() };
     let remark = "Each point is one visit to a level. Short ones find the neighbourhood, and long ones decide.";
-    (!answer.levels.is_empty()).then(|| plot.draw_with_marks("How the search went", remark, &PlotMarks::default()))
+    (!answer.levels.is_empty()).then(|| plot.into_chart("How the search went", remark, PlotMarks::default()))
 }

@@ -1,20 +1,16 @@
 //! The charts of a tuning: the effect of each setting, and where the launches went.
 
-use maud::Markup;
-
-use super::bar_chart::{ChartBar, draw_bars};
-use super::elements::{ChartCaption, captioned_chart};
+use super::bars::{Bars, ChartBar};
+use super::chart::{Chart, Drawing};
 use super::svg_plot::{Plot, PlotKind, PlotMarks, PlotPoint, PlotSeries};
 use crate::campaign::tune::Placing;
-use crate::format::metric::Better;
+use crate::report::display_metric::describe_direction;
 use crate::report::figure::Figure;
 use crate::report::tuning::{ReportedEffect, TuningAnswer};
 
-/// The colours of the bars of the winner's values, and of the others.
-const COLOUR_OF_WINNER: usize = 0;
-const COLOUR_OF_OTHERS: usize = 7;
+const WINNER: &str = "the winner";
 
-pub fn tuning_charts(answer: &TuningAnswer) -> Vec<Markup> {
+pub fn tuning_charts(answer: &TuningAnswer) -> Vec<Chart> {
     if answer.trail.is_empty() {
         return Vec::new();
     }
@@ -26,11 +22,11 @@ pub fn tuning_charts(answer: &TuningAnswer) -> Vec<Markup> {
 
 fn bar(answer: &TuningAnswer, heading: String, (setting, value): (&str, String), figure: Figure) -> ChartBar {
     let of_winner = answer.winner.as_ref().and_then(|winner| winner.by_name(setting)).map(ToString::to_string);
-    let colour_number = if of_winner.as_ref() == Some(&value) { COLOUR_OF_WINNER } else { COLOUR_OF_OTHERS };
-    ChartBar { heading, label: value, colour_number, figure }
+    let coloured_as = (of_winner.as_ref() == Some(&value)).then(|| WINNER.to_owned());
+    ChartBar { heading, label: value, coloured_as, figure }
 }
 
-fn effects_chart(answer: &TuningAnswer) -> Option<Markup> {
+fn effects_chart(answer: &TuningAnswer) -> Option<Chart> {
     let mut bars = Vec::new();
     for ReportedEffect { setting, matters, values } in answer.effects.iter().filter(|effect| effect.values.len() > 1) {
         let heading = if *matters { setting.clone() } else { format!("{setting} (no clear effect)") };
@@ -41,15 +37,15 @@ fn effects_chart(answer: &TuningAnswer) -> Option<Markup> {
         }
     }
     let remark = format!(
-        "How good {} is with one setting changed, where the winner, in blue, is 100%. These are estimates from all \
+        "How good {} is with one setting changed, where the winner, in colour, is 100%. These are estimates from all \
          launches of the search, with 95% intervals.",
         answer.display_metric().axis_title()
     );
-    let caption = ChartCaption { title: "The effect of each setting", remark: &remark, has_error_bars: true };
-    (!bars.is_empty()).then(|| captioned_chart(draw_bars(&bars, "%", Figure::to_string), &caption))
+    let bars = Bars { bars, unit: "%", write: Figure::to_string };
+    (!bars.bars.is_empty()).then(|| Chart::new("The effect of each setting", &remark, Drawing::Bars(bars)))
 }
 
-fn launches_chart(answer: &TuningAnswer) -> Markup {
+fn launches_chart(answer: &TuningAnswer) -> Chart {
     let mut bars = Vec::new();
     for (setting, values) in &answer.axes {
         for value in values {
@@ -61,14 +57,14 @@ fn launches_chart(answer: &TuningAnswer) -> Markup {
             }
         }
     }
-    let remark = "The launches of the search that had each value. The winner's values are blue.";
-    let caption = ChartCaption { title: "Where the launches went", remark, has_error_bars: true };
-    captioned_chart(draw_bars(&bars, "", |count| count.mean.to_string()), &caption)
+    let remark = "The launches of the search that had each value. The winner's values are in colour.";
+    let bars = Bars { bars, unit: "", write: |count| count.mean.to_string() };
+    Chart::new("Where the launches went", remark, Drawing::Bars(bars))
 }
 
 /// Draws what each launch of the search gave, in order.
-fn search_chart(answer: &TuningAnswer) -> Option<Markup> {
-    let mut series = ["the winner", "ruled out", "ties with the winner", "behind"]
+fn search_chart(answer: &TuningAnswer) -> Option<Chart> {
+    let mut series = [WINNER, "ruled out", "ties with the winner", "behind"]
         .map(|name| PlotSeries { name: name.to_owned(), points: Vec::new() });
     for (number, (candidate, value)) in (1..).zip(&answer.trail) {
         let Some(value) = answer.display_metric().in_display_unit(*value) else { continue };
@@ -80,13 +76,9 @@ fn search_chart(answer: &TuningAnswer) -> Option<Markup> {
         };
         series[kind].points.push(PlotPoint::at(f64::from(number), value));
     }
-    for unused in series.iter_mut().filter(|series| series.points.is_empty()) {
-        unused.name.clear();
-    }
     let has_points = series.iter().any(|series| !series.points.is_empty());
     let (kind, y_title) = (PlotKind::Scatter { frontier: Vec::new() }, answer.display_metric().axis_title());
     let plot = Plot { kind, x_title: "launch".to_owned(), y_title, series: series.to_vec() };
-    let direction = if answer.better == Better::Higher { "Higher" } else { "Lower" };
-    let remark = format!("{direction} is better. A launch that failed has no point.");
-    has_points.then(|| plot.draw_with_marks("How the search went", &remark, &PlotMarks::default()))
+    let remark = format!("{} A launch that failed has no point.", describe_direction(Some(answer.better)));
+    has_points.then(|| plot.into_chart("How the search went", &remark, PlotMarks::default()))
 }

@@ -2,16 +2,16 @@
 //!
 //! A rival is another case that did the same work. A launch mean is the mean of a metric's samples in one launch.
 
-use super::comparable::as_score;
-use super::contents::ReportedCase;
 use crate::format::metric::Better;
 use crate::metrics::{Drift, Pool, Sides};
+use crate::report::comparable::as_score;
+use crate::report::contents::ReportedCase;
 
 /// The confidence for one tail of a two-sided 95% test. The test is two-sided because either case could have come out
 /// as the best.
 const CONFIDENCE: f64 = 0.975;
 
-/// How sure it is that the best configuration is faster than its rivals.
+/// How sure it is that the best case is ahead of its rivals.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Lead {
     /// The lead is larger than the spread between launches can explain.
@@ -19,7 +19,6 @@ pub enum Lead {
     WithinNoise,
     /// The launches are too few for a test, or their means are not all above zero.
     Untested,
-    NoRival,
 }
 
 impl Lead {
@@ -28,7 +27,6 @@ impl Lead {
             Self::Real => "real lead",
             Self::WithinNoise => "within noise",
             Self::Untested => "no error bar",
-            Self::NoRival => "no rival",
         }
     }
 }
@@ -58,8 +56,8 @@ fn estimate_difference(best: &ReportedCase, rival: &ReportedCase, metric_name: &
 
     // A phase launches its cases in blocks. Launches of one block are close in time, so the machine's drift cancels.
     // Without shared blocks, drift is assumed to be as large as the spread between launches.
-    let share_blocks =
-        best.phase == rival.phase && !best_stat.blocks.is_empty() && best_stat.blocks == rival_stat.blocks;
+    let share_phase = best.run == rival.run && best.phase == rival.phase;
+    let share_blocks = share_phase && !best_stat.blocks.is_empty() && best_stat.blocks == rival_stat.blocks;
     let drift = if share_blocks { Drift::Paired } else { Drift::Assumed };
 
     // This is the estimate that `plan diff` makes, with the rival as the old side and one run on each side.

@@ -1,0 +1,45 @@
+//! One headline, and the warnings that bear on it.
+
+use super::lead::Lead;
+use crate::format::Warning;
+use crate::report::contents::ReportedCase;
+use crate::util::grouped;
+
+/// The warnings that every case of some kind has. They say nothing about one answer.
+const STANDING_WARNINGS: [&str; 1] = ["running-server"];
+
+pub struct Headline<'a> {
+    /// What the headline is about, such as `Decode (tg128) of q8_0`.
+    pub topic: String,
+    /// The finding, as a sentence that can follow the topic and a colon.
+    pub finding: String,
+    /// Further sentences.
+    pub details: Vec<String>,
+    /// How sure a ranking is. Other headlines have none.
+    pub lead: Option<Lead>,
+    /// Whether the finding only repeats figures of the table.
+    pub repeats_table: bool,
+    /// The cases whose figures are quoted. There is at least one, and the most important comes first.
+    pub cases: Vec<&'a ReportedCase>,
+}
+
+impl<'a> Headline<'a> {
+    pub(super) fn new(topic: String, finding: String, cases: Vec<&'a ReportedCase>) -> Self {
+        Self { topic, finding, details: Vec::new(), lead: None, repeats_table: false, cases }
+    }
+
+    /// Returns the finding and the details, as one paragraph.
+    pub fn sentences(&self) -> String {
+        let mut sentences = vec![self.finding.as_str()];
+        sentences.extend(self.details.iter().map(String::as_str));
+        sentences.join(" ")
+    }
+}
+
+/// Returns one warning of each kind that the cases quoted in these headlines have.
+pub fn warnings_on<'a>(headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
+    let cases = headlines.iter().flat_map(|headline| headline.cases.iter().copied());
+    let warnings = cases.flat_map(|case| &case.result.warnings);
+    let relevant = warnings.filter(|warning| !STANDING_WARNINGS.contains(&warning.code.as_str()));
+    grouped(relevant, |warning| warning.code.clone()).iter().map(|same_kind| same_kind[0]).collect()
+}
