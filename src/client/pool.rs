@@ -4,9 +4,10 @@
 //! connection is not kept where it may be what another request is waiting for.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{Resource, getrlimit};
 use tokio::runtime::{self, Handle};
 
 use super::connection::Connection;
@@ -14,6 +15,13 @@ use super::connection::Connection;
 /// uvicorn and llama-server close a connection that has been idle for 5 s, so the client does that first.
 const LONGEST_IDLE_TIME: Duration = Duration::from_secs(4);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Idle connections leave this many of the process's files free, or the run could not write its records.
+const FILES_FOR_THE_RUN: u64 = 64;
+
+/// This is first read during a request, which is after the limit has been raised.
+static FILE_LIMIT: LazyLock<u64> =
+    LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft));
 
 #[derive(Default)]
 pub struct ConnectionPool(Mutex<PoolState>);
@@ -72,7 +80,8 @@ impl ConnectionPool {
         }
         let mut state = self.state();
         let has_overtaken_another = state.waiting_since.range(..sent_ns).next().is_some();
-        if has_overtaken_another {
+        let idle_count: usize = state.idle.values().map(Vec::len).sum();
+        if has_overtaken_another || idle_count as u64 + FILES_FOR_THE_RUN >= *FILE_LIMIT {
             return false;
         }
         connection.prepare_for_reuse();

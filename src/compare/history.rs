@@ -107,7 +107,7 @@ impl PastRun {
     }
 
     fn describe_as_latest(&self) -> Vec<String> {
-        let mut lines = vec![format!("The latest run is {}.", self.folder_name())];
+        let mut lines = vec![format!("Latest run: {}", self.folder_name())];
         lines.extend(describe_sides(&Pairs::between(&self.golden, &self.golden)).facts);
         lines
     }

@@ -139,7 +139,7 @@ fn a_policy_with_two_open_launches_survives_a_kill_and_verifies() {
     folder.expect(0, "run --out out --resume");
     folder.expect(0, "verify out");
     let start = &folder.records()[0];
-    assert_eq!((&start["format"], &start["requires"]), (&json!(2), &json!(["policy:race"])));
+    assert_eq!((&start["format"], &start["requires"]), (&json!(2), &json!(["policy:race", "setting:connections"])));
 
     // The second pair of launches took turns, and the last launch confirmed the case that was measured to be faster.
     let commits = folder.records_of("commit");

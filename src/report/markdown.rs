@@ -5,7 +5,7 @@
 
 use super::contents::Report;
 use super::decision_table::DecisionTable;
-use super::headline::{Headline, all_headlines, warnings_on};
+use super::headline::{all_headlines, warnings_on_all_answers};
 use super::markdown_syntax::{bullet_list, code_block, escape, table};
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::{how_to_read_tables, phase_columns};
@@ -26,7 +26,7 @@ pub fn markdown(report: &Report) -> String {
         blocks.extend(command.map(|command| code_block("sh", &command)));
         blocks.extend([table(&columns), bullet_list(&remarks)]);
     }
-    blocks.extend(headline_blocks(&all_headlines(report)));
+    blocks.extend(headline_blocks(report));
 
     for quality in quality_tables(report) {
         blocks.push(format!("### {}\n", escape(&quality.title())));
@@ -44,13 +44,14 @@ pub fn markdown(report: &Report) -> String {
     blocks.join("\n")
 }
 
-/// Returns a paragraph for each headline, and then one for each warning on their figures.
-fn headline_blocks(headlines: &[Headline<'_>]) -> Vec<String> {
+/// Returns a paragraph for each headline, and then one for each warning that bears on any answer.
+fn headline_blocks(report: &Report) -> Vec<String> {
+    let headlines = all_headlines(report);
     let mut blocks = Vec::new();
-    for headline in headlines {
+    for headline in &headlines {
         blocks.push(format!("**{}:** {}\n", escape(&headline.topic), escape(&headline.sentences())));
     }
-    for warning in warnings_on(headlines) {
+    for warning in warnings_on_all_answers(report, &headlines) {
         blocks.push(format!("> {}: {}\n", escape(&warning.code), escape(&warning.message)));
     }
     blocks

@@ -50,7 +50,8 @@ fn cases_for(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
 fn the_table_has_a_row_for_each_test_which_shows_after_its_first_launch_and_the_run_verifies() {
     let sandbox = sandbox();
     let outcome = sandbox.plan("bench m.gguf -d 0-1k+1k -nkvo 0,1 -p 0 --launches 2 --out out").exits(0).says("1 of 2");
-    let table = Vec::from_iter(outcome.stdout.lines().filter(|line| line.contains("tg128")));
+    let table =
+        Vec::from_iter(outcome.stdout.lines().filter(|line| line.starts_with("-nkvo ") && line.contains("  tg128")));
     assert_eq!(table.len(), 4);
     assert!(table[3].starts_with("-nkvo 1  tg128 @ d1024  128.0 ± 0.0"), "{}", outcome.stdout);
     for start in ["model     m, 24 B", "build     llama.cpp", "machine   "] {
@@ -59,7 +60,7 @@ fn the_table_has_a_row_for_each_test_which_shows_after_its_first_launch_and_the_
     sandbox.plan("verify out").exits(0);
 
     sandbox.plan("bench m.gguf").exits(0).says("pp512  512.0").says("tg128  128.0");
-    sandbox.plan("report").exits(0).says("pp").says(" tok/s  peak RSS MiB");
+    sandbox.plan("report").exits(0).says("pp512 tok/s");
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn neighbouring_numbers_of_clients_are_the_answer_and_lead_every_report() {
     let sandbox = sandbox(&server, &format!("{TASKS}; {CLIENTS}; cost-per-hour 2"));
     let sentence = "pass: The server holds 3 clients, but not 4 clients, with 90% of requests within TTFT 30s.";
     let outcome = sandbox.plan("run p.kdl --out out").exits(0).says("; the capacity is between 3 and 4; at most ");
-    assert!(outcome.stdout.starts_with(sentence), "{}", outcome.stdout);
+    assert!(outcome.stdout.split("\n\n").nth(1) == Some(sentence), "{}", outcome.stdout);
     sandbox.fits_schema();
     sandbox.plan("report out --format md").says("The server holds 3 clients").says("p99 TTFT ms");
     let page = sandbox.plan("report out --format html").says(sentence).says("TTFT against load");

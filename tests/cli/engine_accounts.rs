@@ -211,5 +211,7 @@ fn the_cache_of_a_built_in_mtp_head_is_not_taken_for_the_models() {
 
 #[test]
 fn a_synthetic_run_on_ik_says_that_an_answer_can_end_early() {
-    llama_server_sandbox("ik_llama.cpp", "").plan("run p.kdl --out out").exits(0).says("main end-of-text token");
+    let sandbox = llama_server_sandbox("ik_llama.cpp", "");
+    sandbox.plan("run p.kdl --out out").exits(0).says("Caveats: engine");
+    sandbox.plan("report out --caveats").says("main end-of-text token");
 }

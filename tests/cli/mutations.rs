@@ -128,8 +128,8 @@ fn documented_as_trusted() -> Vec<String> {
     let manual = std::fs::read_to_string(format!("{ROOT}/docs/records.md")).unwrap();
     let section = manual.split("## What is taken on trust").nth(1).unwrap().split("\n## ").next().unwrap();
     let mut fields = Vec::new();
-    for row in section.lines().filter(|line| line.starts_with("- `")) {
-        let names = row.split("`: ").next().unwrap();
+    for item in section.split("\n- ").skip(1) {
+        let names = item.split("`:").next().unwrap();
         fields.extend(names.split('`').skip(1).step_by(2).map(str::to_owned));
     }
     fields

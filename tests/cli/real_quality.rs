@@ -41,7 +41,7 @@ fn one_run_gives_size_speed_and_the_divergence_that_llama_perplexity_prints() {
     let table = &real.plan("report out --format json").json()["quality"][0];
     assert_eq!(table["rows"].as_array().unwrap().len(), 3);
     assert_eq!(table["rows"][2]["unbeaten"], true, "nothing is as small as the last: {table}");
-    real.plan("report out").says("Size, speed and quality").says("f16 (reference)").says("built-in text");
+    real.plan("report out").says("Size, speed and quality").says("f16 (reference)").says("built-in-text");
     real.plan("report out --format html").says("Speed against quality");
 
     real.forge(|records| {

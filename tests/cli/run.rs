@@ -44,8 +44,11 @@ fn failures_keep_the_engines_reason_and_the_campaign_goes_on() {
     sandbox.edit("bin/llama-bench", "echo \"environment", "# ");
     sandbox.run(1);
     assert_eq!(sandbox.records("seal")[0]["cases"], json!({"planned": 5, "completed": 1, "failed": 3, "skipped": 1}));
-    let filters =
-        vec![(r"[0-9a-f]{64}", "[hash]"), (r"(?m)(± 0\.00 +|- +)[0-9.]+ ± [0-9.]+(  [a-z]+)$", "$1[memory]$2")];
+    let filters = vec![
+        (r"[0-9a-f]{64}", "[hash]"),
+        ("machine   .*", "machine   [machine]"),
+        (r"(?m)(± 0\.00 +|- +)[0-9.]+ ± [0-9.]+(  [a-z]+)$", "$1[memory]$2"),
+    ];
     let report = sandbox.plan("report out").exits(0).stdout;
     insta::with_settings!({filters => filters}, { insta::assert_snapshot!(report) });
 }

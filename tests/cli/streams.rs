@@ -30,7 +30,7 @@ fn a_server_that_slows_steadily_gets_a_warning_live_figures_and_a_table_with_per
     });
     let sandbox = sandbox(&server, &format!(r#"{TASKS}; rate 20; duration "6s"; slo-ttft "1m""#));
     let outcome = sandbox.plan("run p.kdl --out out").exits(0).says("; lately ").says(" ms, 100.0% met");
-    let header = outcome.stdout.lines().nth(1).unwrap();
+    let header = outcome.stdout.lines().find(|line| line.contains("status")).unwrap();
     for column in ["offered req/s", "mean TTFT ms", "p50 TTFT ms", "p99 TTFT ms", "SLO met"] {
         assert!(header.contains(column), "{header}");
     }

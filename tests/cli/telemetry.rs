@@ -122,7 +122,7 @@ fn a_gpu_without_memory_of_its_own_counts_if_it_becomes_busy_and_the_note_says_w
     assert!(figure(case, "joules_per_token", "mean") > 13.0);
 
     let covers_cpus = sources.len() > 1;
-    let report = sandbox.plan("report out").exits(0).stdout;
+    let report = sandbox.plan("report out --caveats").exits(0).stdout;
     assert_eq!(report.contains("GPU boards and CPU packages"), covers_cpus, "{report}");
     assert_eq!(report.contains("the CPUs' counters cannot be read"), !covers_cpus, "{report}");
 }

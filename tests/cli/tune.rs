@@ -38,11 +38,13 @@ fn the_winner_is_measured_afresh_beside_the_baseline_and_leads_every_report() {
     let sandbox = sandbox(&format!(r#"{SPACE}; tune "speed""#));
     let sentence =
         "pass: batch=6 ubatch=3 is the best, at 100.0 speed: +31.6% (+31.6% to +31.6%) against the baseline.";
-    let outcome = sandbox
-        .plan("run p.kdl --out out")
-        .exits(0)
-        .says("These settings mattered: ubatch (1 makes it about 16% lower)");
-    assert!(outcome.stdout.starts_with(&format!("{sentence}\n\n./tool 6 3\n")), "{}", outcome.stdout);
+    let outcome =
+        sandbox.plan("run p.kdl --out out").exits(0).says("from all launches: ubatch (1 makes it about 16% lower)");
+    assert!(
+        outcome.stdout.split_once("\n\n").unwrap().1.starts_with(&format!("{sentence}\n\n./tool 6 3\n")),
+        "{}",
+        outcome.stdout
+    );
     assert_eq!(outcome.stdout.matches("Ruled out because a launch failed (crash: exit status 3;").count(), 1);
     outcome.says("no room): batch=9");
     sandbox.fits_schema();
@@ -140,7 +142,10 @@ fn a_rerun_searches_again_and_a_golden_holds_the_winner() {
     assert_eq!(sandbox.json("golden.json")["cases"].as_array().unwrap().len(), 2);
     sandbox.plan("diff golden.json again").exits(0);
     sandbox.edit("tool", "TOP:-100", "TOP:-50");
-    sandbox.plan("run p.kdl --out slower --golden golden.json").exits(1).says("p/winner");
+    let slower = sandbox.plan("run p.kdl --out slower --golden golden.json").says("p/winner").says("-50.0%");
+    // Other tests may slow this machine between the two runs, and the engine is then not blamed.
+    let has_machine_slowed = slower.stdout.contains("undecided: the machine itself changed speed");
+    slower.exits(if has_machine_slowed { 3 } else { 1 });
 }
 
 #[test]

@@ -35,14 +35,18 @@ fn all_charts(report: &Report) -> Vec<ListedChart<'_>> {
     let mut add = |charts: Vec<Chart>, phase, context: Vec<String>| {
         listed.extend(charts.into_iter().map(|chart| ListedChart { chart, phase, context: context.clone() }));
     };
+    let phases = split_into_phases(report);
     for decision in &report.decisions {
-        add(decision_charts(decision), Some(decision.phase.as_str()), vec![report.verdict_line(decision)]);
+        let mut context = vec![report.verdict_line(decision)];
+        let phase = phases.iter().find(|phase| phase.name == decision.phase);
+        context.extend(phase.map(PhaseView::describe_shared_settings));
+        add(decision_charts(decision), Some(decision.phase.as_str()), context);
     }
     for table in quality_tables(report) {
         let findings = quality_headlines(&table).into_iter().map(|headline| headline.finding);
         add(vec![quality_chart(&table)], None, findings.collect());
     }
-    for phase in split_into_phases(report) {
+    for phase in phases {
         let settings = vec![phase.describe_shared_settings()];
         add(phase_charts(report, &phase), Some(phase.name), settings.clone());
         add(charts_in_details(&phase), Some(phase.name), settings);

@@ -21,11 +21,14 @@ pub fn decision_charts(decision: &ReportedDecision) -> Vec<Chart> {
         DecisionDetails::Capacity(capacity) => return capacity_charts(capacity),
         DecisionDetails::Tuning(tuning) => return tuning_charts(tuning),
     };
-    let mut charts = Vec::new();
+    let mut gates = Vec::new();
     for (case, rival) in answer.diff.cases.iter().zip(&answer.standing.rivals) {
-        charts.extend(rival.gates.iter().filter_map(|gate| chart(&case.name, gate)));
+        gates.extend(rival.gates.iter().map(|gate| (&case.name, gate)));
     }
-    charts
+    // The first chart is the one that is saved unless another is named, so it shows the largest change.
+    let size_of_change = |gate: &JudgedGate| gate.judged.shown.as_ref().map_or(0.0, |shown| shown.ratio().ln().abs());
+    gates.sort_by(|a, b| size_of_change(b.1).total_cmp(&size_of_change(a.1)));
+    gates.into_iter().filter_map(|(case, gate)| chart(case, gate)).collect()
 }
 
 /// The estimate and the interval after some pairs, as changes in percent.
@@ -76,6 +79,8 @@ fn chart(case: &str, gate: &JudgedGate) -> Option<Chart> {
         g class="grey" {
             @let estimates = trail.iter().map(|point| (point.pairs, point.estimate));
             polyline class="line" points=(scales.coordinates(estimates)) {}
+            // If only the last pair has an interval, the shade has no width.
+            polyline class="line" points=(scales.coordinates(last_interval.map(|end| (pairs as f64, end)))) {}
             @for point in &trail {
                 @let change = changes[point.pairs as usize - 1];
                 (scales.draw_dot(point.pairs, change, &format!("pair {}: {change:+.1}%", point.pairs)))
@@ -83,7 +88,7 @@ fn chart(case: &str, gate: &JudgedGate) -> Option<Chart> {
         }
     };
     let remark = format!(
-        "Each dot is one pair, the line is the estimate so far, and the shade is its interval. The dashed line is the \
+        "Each dot is one pair, the line is the estimate so far, and the shade and the upright line are its interval. The dashed line is the \
          tolerance. It ended at {}. {}",
         text::change_with_interval(shown.ratio(), shown.interval()),
         describe_direction(Some(gate.better))

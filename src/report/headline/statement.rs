@@ -2,7 +2,7 @@
 
 use super::lead::Lead;
 use crate::format::Warning;
-use crate::report::contents::ReportedCase;
+use crate::report::contents::{Report, ReportedCase};
 use crate::util::grouped;
 
 /// The warnings that every case of some kind has. They say nothing about one answer.
@@ -38,7 +38,16 @@ impl<'a> Headline<'a> {
 
 /// Returns one warning of each kind that the cases quoted in these headlines have.
 pub fn warnings_on<'a>(headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
-    let cases = headlines.iter().flat_map(|headline| headline.cases.iter().copied());
+    one_of_each_kind(headlines.iter().flat_map(|headline| headline.cases.iter().copied()))
+}
+
+/// Does as `warnings_on`, and adds the warnings of the cases that the report's questions were answered from.
+pub fn warnings_on_all_answers<'a>(report: &'a Report, headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
+    let of_decisions = report.tabled_cases().filter(|case| report.has_decision_on(case));
+    one_of_each_kind(of_decisions.chain(headlines.iter().flat_map(|headline| headline.cases.iter().copied())))
+}
+
+fn one_of_each_kind<'a>(cases: impl Iterator<Item = &'a ReportedCase>) -> Vec<&'a Warning> {
     let warnings = cases.flat_map(|case| &case.result.warnings);
     let relevant = warnings.filter(|warning| !STANDING_WARNINGS.contains(&warning.code.as_str()));
     grouped(relevant, |warning| warning.code.clone()).iter().map(|same_kind| same_kind[0]).collect()

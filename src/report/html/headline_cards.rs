@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use super::elements::case_link;
 use crate::report::contents::Report;
-use crate::report::headline::{Headline, Lead, all_headlines, warnings_on};
+use crate::report::headline::{Headline, Lead, all_headlines, warnings_on_all_answers};
 
-/// Shows the headlines of all phases, and below them the warnings of the cases that they quote.
+/// Shows the headlines of all phases, and below them the warnings that bear on any answer.
 pub fn headline_cards(report: &Report) -> Markup {
     let headlines = all_headlines(report);
     html! {
@@ -15,7 +15,7 @@ pub fn headline_cards(report: &Report) -> Markup {
                 (card(headline))
             }
         }
-        @for warning in warnings_on(&headlines) {
+        @for warning in warnings_on_all_answers(report, &headlines) {
             p class="notice" { (warning.code) ": " (warning.message) }
         }
     }
