@@ -1,6 +1,25 @@
 //! Reading a path from an environment variable, with `~` and other variables expanded as Hugging Face's tools do.
 //!
 //! A Dockerfile or a CI file sets a variable without a shell, so its value arrives as it was written.
+//!
+//! # Caches and environment variables
+//!
+//! - `PLAN_CACHE`: The cache; else `$XDG_CACHE_HOME/plan`, else `~/.cache/plan`.
+//! - `HF_HUB_CACHE`, `HUGGINGFACE_HUB_CACHE`, `HF_HOME`: The Hugging Face cache, shared with other tools; the first
+//!   that is set counts.
+//! - `HF_TOKEN`, `HF_TOKEN_PATH`: The hub token, or its file; else `token` in `HF_HOME`.
+//! - `HF_HUB_DISABLE_IMPLICIT_TOKEN`: Send no token, not even `HF_TOKEN`.
+//! - `HF_ENDPOINT`: Another hub. Only this address gets the token, wherever it redirects.
+//! - `HF_HUB_OFFLINE`: Resolve and load from the Hugging Face cache only.
+//! - `CONDARC`, `CONDA_CHANNEL_ALIAS`, `CONDA_SSL_VERIFY`, `REQUESTS_CA_BUNDLE`, `CURL_CA_BUNDLE`,
+//!   `CONDA_OVERRIDE_CUDA`: As for conda.
+//!
+//! In the variables that hold a path, a leading `~` is expanded, and so are `$NAME` and `${NAME}`.
+//!
+//! The cache holds `conda/` and `pypi/` (environments), `builds/` (from git), `derived/` (models), `logits/` (of
+//! references), `copies/` (of the models that Ollama loads), `views/` (links to exactly a model's pinned files),
+//! `blake3/`, `work/` and `locks/`. It can be deleted when no `plan` is running. Interrupted downloads resume, and a
+//! file of more than 1 GiB is fetched in ranges of that size.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

@@ -12,7 +12,7 @@
 //! otherwise the first exception that the server did not survive.
 //!
 //! Ollama sets the times of a model's file, which only the file's owner may do. So it is given a copy, which `plan`
-//! makes once in [its cache](pins.md#caches-and-environment-variables) and checks against the pin in every run. On a
+//! makes once in [its cache](commands.md#caches-and-environment-variables) and checks against the pin in every run. On a
 //! file system with reflinks, such as Btrfs or XFS, the copy takes no room. If it cannot be made, `plan` says so and
 //! gives Ollama the file itself.
 

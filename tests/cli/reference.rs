@@ -21,7 +21,7 @@ const PAGES: [Page; 13] = [
         name: "commands",
         title: "Commands",
         introduction: "A `RUN` is a run's folder, a folder of shards or, where nothing is added to it, a `.tar.gz` of either.",
-        headings: "Output and exit codes; Commands without a plan file; The cache",
+        headings: "Output and exit codes; Commands without a plan file; The cache; Caches and environment variables",
     },
     Page {
         name: "metrics",
@@ -41,8 +41,10 @@ const PAGES: [Page; 13] = [
         name: "methods",
         title: "Methods",
         introduction: "These are the rules behind each answer. [accuracy.md](accuracy.md) says how often they are wrong.",
-        headings: "How a headline is chosen; How a comparison measures; How a comparison decides; Why a comparison takes \
-                   short turns; What plan tune tries; How a tuning decides; How a capacity search decides; The exact \
+        headings: "How a headline is chosen; How a comparison measures; How a comparison decides; The limits of a comparison; \
+                   Why a comparison takes \
+                   short turns; What plan tune tries; How a tuning decides; A tuning's baseline and candidates; \
+                   How a capacity search decides; The cases of a capacity search; The exact \
                    part of a diff; How a diff judges timings; Drift; When a gated metric is absent; Against an older \
                    golden or run; How a history finds changes",
     },
@@ -51,7 +53,8 @@ const PAGES: [Page; 13] = [
         title: "Launches",
         introduction: "A launch is one process of an [engine](engines.md). This is what it is told, and what is checked.",
         headings: "What plan sets; What is read back; Known limits; Refused combinations; Environment; A server's launch; \
-                   In a container; What a stopped launch keeps; How secrets are found; The reference's logits",
+                   In a container; What a stopped launch keeps; How secrets are found; The reference's logits; \
+                   How a commit is built",
     },
     Page {
         name: "requests",

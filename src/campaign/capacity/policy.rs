@@ -1,4 +1,16 @@
 //! The steps of a capacity phase: starting each case's server, visiting levels on it, stopping it, and answering.
+//!
+//! # The cases of a capacity search
+//!
+//! - Each case gets its own answer, and an equal part of the `budget`. `launches`, `repetitions` and `requests` are the
+//!   fewest launches of the case, and the fewest visits and requests of a level that holds.
+//! - A [requirement](golden.md#requirements) is part of what a load must meet. One on a percentile of a latency or a
+//!   speed is tested like the objectives. Any other is judged by its figure alone. One on `chunk_gap_ms`, or on a
+//!   metric of the whole launch, is refused.
+//! - Unless `slots` is set, the engine chooses, and the answer says how many it took.
+//! - A level at which the server dies or stops answering does not hold. The search goes on with a new launch, up to
+//!   three times. After a visit with timeouts, it waits until the server answers a lone request.
+//! - The case's own figures are those of `low`. The [decision](formats.md#json) has the figures of every level.
 
 use std::time::Duration;
 

@@ -1,4 +1,17 @@
 //! Deciding between the blocks of a comparison whether there is to be another, and of which lineup.
+//!
+//! # The limits of a comparison
+//!
+//! - `budget` is the longest that the phase may take, loading included and building not. It is 10 minutes unless set.
+//!   Every case is launched once even if that takes longer, and only `launch-timeout` and `request-timeout` end a side
+//!   that hangs. An undecided answer says about how much more time it needs.
+//! - `launches` and `repetitions` are minimums, as far as the budget allows. `order` and `retries` do not apply.
+//! - A side that crashes, is a mismatch or breaks a [requirement](golden.md#requirements) fails the phase. So does one
+//!   that has failed requests where the baseline has none.
+//! - What to measure next follows from the plan and the records alone. So `--resume` goes on where a run stopped, and
+//!   `verify` rejects a run that stopped early, left something out, or states another verdict.
+//! - `plan rerun` asks the question again. It exits 0 if the answers agree, 1 if they are opposite, and 3 if one is
+//!   undecided.
 
 use std::collections::HashMap;
 use std::time::Duration;

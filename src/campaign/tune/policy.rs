@@ -1,4 +1,18 @@
 //! The steps of a `tune` phase: one group after another, and then the answer.
+//!
+//! # A tuning's baseline and candidates
+//!
+//! - The *baseline* leaves to the engine every setting that the space varies. For the `command` workload, it has the
+//!   first value of each axis.
+//! - A candidate that crashes, does not fit, is a mismatch or breaks a [requirement](golden.md#requirements) is ruled
+//!   out and shown. It is no finding. One that the plan skips, or that the engine [is known to
+//!   refuse](launches.md#refused-combinations), is not launched. If that leaves nothing, `plan check` refuses the plan.
+//! - A requirement judges all samples of a candidate. One that misses by under 5% gets up to three launches, and the
+//!   winner is judged at the end of its final.
+//! - A launch is stopped once it has taken half of the time left. Settings that have worked always get three times the
+//!   longest launch so far.
+//! - Reports' tables, goldens and diffs have two cases of each group: the baseline and the winner. A diff matches
+//!   winners whichever settings they have. `plan rerun` searches again.
 
 use super::TuningStanding;
 use super::record::GroupNeed;

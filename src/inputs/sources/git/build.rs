@@ -1,4 +1,17 @@
 //! Building one commit: running its build line in the work tree, showing how that goes, and keeping the result.
+//!
+//! # How a commit is built
+//!
+//! All commits of a repository are built in one tree, so that only what changed is compiled again. The last commit's
+//! programs and CMakeCache.txt are removed first. If the next commit lacks any of its files, so is all that it built,
+//! apart from the compiled files of CMake and Cargo. A build that fails there is tried once more in an empty tree. If
+//! your build misses changes, begin its line with `git clean -ffdx`. The result is copied out, with the tree's path
+//! replaced by the copy's in every file, so that each program loads its own libraries.
+//!
+//! A build gets the variables [that an engine gets](launches.md#environment), those for proxies and tools' caches, and
+//! those that choose a toolchain, such as `CC` and `CMAKE_PREFIX_PATH`. Another toolchain or another CPU means another
+//! build. Flags such as `CFLAGS` belong in the `build` line, where they are pinned. `CMAKE_BUILD_PARALLEL_LEVEL` is the
+//! number of CPUs unless you set it.
 
 use std::collections::BTreeMap;
 use std::fs::File;
