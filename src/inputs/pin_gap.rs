@@ -1,4 +1,19 @@
 //! The reasons why an engine, a model or a suite may have no usable pin.
+//!
+//! # Missing and stale pins
+//!
+//! A pin is stale when the plan asks for something else: another kind, source, spec, repository, revision, build line,
+//! glob, recipe or script, a changed suite, or a changed input of a derived model.
+//!
+//! | State | `lock` | `run` | `check` | With `--locked` |
+//! |---|---|---|---|---|
+//! | Missing, partial, or for another platform only | Adds it | Adds it | Warns | Exit 1 |
+//! | Stale | Replaces it | Exit 1 | Warns | Exit 1 |
+//! | `pin=#false` | Leaves it out | Hashes it into the run | Warns | Allowed |
+//!
+//! `check` assumes the newest dialect for an engine without a pin. A branch that moved, or a local file that changed,
+//! does not make a pin stale: `plan lock PLAN --update NAME` accepts the change. Without a name, `--update` resolves
+//! everything again and drops pins that the plan no longer declares.
 
 use std::collections::BTreeMap;
 use std::fmt;

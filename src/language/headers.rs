@@ -1,4 +1,25 @@
 //! Reading the `header` lines of an engine's block, which add headers to every request to its server.
+//!
+//! # Keys, headers and certificates
+//!
+//! ```kdl
+//! engine "gateway" kind="openai" url="https://llm.example.com/v1" api-key-env="LLM_KEY" {
+//!     header "X-Team" "bench"
+//! }
+//! engine "azure" kind="openai" url="https://example.openai.azure.com/openai/deployments/mine?api-version=2024-10-21" {
+//!     header "api-key" env="AZURE_OPENAI_API_KEY"
+//! }
+//! ```
+//!
+//! - `api-key-env` is sent as `Authorization: Bearer KEY`, without any white space around the key.
+//! - `header` adds a header to every request that `plan` sends to the engine, whether it is running or `plan` starts
+//!   it. With `env=`, the value is a [secret](unattended.md#secrets). The tool of a `command` workload gets neither
+//!   these headers nor `ca-file`.
+//! - `ca-file="our-ca.pem"` beside `url` names certificate authorities to trust besides the system's. A run holds only
+//!   the path, so `plan rerun` needs the file in the same place. `SSL_CERT_FILE` replaces the system's authorities.
+//! - `api-version` is the only query that a `url` may have. It is added to every request.
+//! - A server that `plan` starts is sent the first key of its `--api-key`, `--api-key-file`, `LLAMA_API_KEY` or
+//!   `VLLM_API_KEY`.
 
 use std::collections::BTreeMap;
 

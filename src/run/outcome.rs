@@ -13,7 +13,7 @@
 //! - `wrong-key`: The server refused the key, in the calls before the measurement or in every request.
 //! - `wrong-model`: In the same way, the server said that it has no model of that name.
 //! - `certificate`: The server's certificate is not trusted; see
-//!   [`ca-file`](language.md#keys-headers-and-certificates).
+//!   [`ca-file`](requests.md#keys-headers-and-certificates).
 //! - `preparation`: The server is there, but the prompts or the cache could not be prepared. Or its answer to a call
 //!   that is not measured, such as `/v1/models`, was over 16 MiB, or would take over 128 MiB once parsed.
 //! - `bad-output`: It ended well, but what it printed is not the case's result.

@@ -60,7 +60,7 @@ const PAGES: [Page; 13] = [
         name: "requests",
         title: "Requests",
         introduction: "This is how the requests of a [workload](workloads.md) are sent and timed.",
-        headings: "The client; The prompt cache; Fields that a server refuses",
+        headings: "The client; The prompt cache; Fields that a server refuses; Keys, headers and certificates",
     },
     Page {
         name: "telemetry",
@@ -80,7 +80,7 @@ const PAGES: [Page; 13] = [
         name: "formats",
         title: "File formats",
         introduction: "These are the formats of reports, goldens and manifests. [records.md](records.md) has that of runs.",
-        headings: "CSV; JSON; The golden file; What is pinned; The manifest",
+        headings: "CSV; JSON; The golden file; What is pinned; The manifest; Missing and stale pins",
     },
     Page {
         name: "maps",
