@@ -28,6 +28,9 @@ printf '%s\n' 'Final estimate: PPL = 20.0 +/- 1.0' '   3   20.1 ± 1.0   97.0 ±
 /// The commands and the keywords of a plan that search until their budget ends.
 const SEARCHES: [&str; 2] = ["capacity ", "tune "];
 
+/// These hold one run against another, which is undecided if other tests have changed the speed of the machine.
+const DIFFS: [&str; 2] = ["plan rerun ", " --golden "];
+
 /// Starts a server that counts each word and each mark as a token, and generates as many as it is asked for.
 fn start_server() -> Server {
     Server::start(|request, reply| {
@@ -83,14 +86,14 @@ fn adapt(text: &str, server: &Server) -> String {
     }
 }
 
-/// Runs `preparation`, and then the page. A search may end undecided, and so must a command whose comment says so.
+/// Runs `preparation`, and then the page. A search or a diff may end undecided, and so must a command whose comment says so.
 fn follow(page: &str, preparation: &str) {
     let (sandbox, server) = (readers_folder(), start_server());
     sandbox.shell(preparation).exits(0);
     let mut followed = 0;
     let mut run = |line: &str, source: &str| {
         let outcome = sandbox.shell(line);
-        let may_be_undecided = SEARCHES.iter().any(|search| source.contains(search));
+        let may_be_undecided = SEARCHES.iter().chain(&DIFFS).any(|words| source.contains(words));
         let expected = if source.contains("# exits 3") { 3 } else { 0 };
         let is_good = outcome.code == Some(expected) || (may_be_undecided && outcome.code == Some(3));
         assert!(is_good, "{page}: `{source}` exits {:?}\n{}{}", outcome.code, outcome.stdout, outcome.stderr);
