@@ -142,8 +142,8 @@ impl CapacityAnswer {
         let passing = self.levels.iter().take_while(|level| level.met >= self.meet);
         if let Some(level) = passing.last().filter(|_| self.low.is_none()) {
             lines.push(format!(
-                "Enough requests met the objectives at every load up to {}, but they were too few to prove it. Run it \
-                 again with a larger `budget`, or with a lower `meet`: 90% takes a tenth of the requests that 99% does.",
+                "No load was shown to hold. Visits up to {} had few misses, but a short visit can hide an overload. Run \
+                 it again with a larger `budget` or a lower `meet`: 90% takes a tenth of the requests that 99% does.",
                 self.describe_load(level.value)
             ));
         }
