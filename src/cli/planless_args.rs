@@ -82,7 +82,7 @@ const TRAFFIC_SETTINGS: [Setting; 9] = [
 pub fn show_traffic_flags(flag: Arg) -> Arg {
     match settings_with_flags().find(|setting| flag.get_id() == setting.name()) {
         // A server that is already running cannot be given the settings of a launch.
-        Some(setting) if setting.info().scope == SettingScope::Launch && setting != Setting::Budget => flag.hide(true),
+        Some(setting) if setting.info().scope == SettingScope::Launch => flag.hide(true),
         Some(setting) => place_in_help(flag, TRAFFIC_SETTINGS.contains(&setting)),
         None => flag,
     }

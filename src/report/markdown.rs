@@ -12,12 +12,12 @@ use super::phase_table::{how_to_read_tables, phase_columns};
 use super::quality::quality_tables;
 use super::remarks::phase_remarks;
 use super::reported_run::ReportedRun;
-use super::setup::setup_of_report;
+use super::setup::{SetupFact, setup_of_report};
 use super::slice_tables::slice_tables;
 
 /// Writes the report in Markdown: what was measured on what, the answers, then each phase, then each run.
 pub fn markdown(report: &Report) -> String {
-    let setup = Vec::from_iter(setup_of_report(report).iter().map(|fact| format!("{}: {}", fact.kind, fact.value)));
+    let setup = Vec::from_iter(setup_of_report(report).iter().map(SetupFact::labelled));
     let mut blocks = vec![format!("## {}\n", escape(&report.title())), bullet_list(&setup)];
     blocks.extend(report.notices().iter().map(|notice| format!("> {}\n", escape(notice))));
     for decision in &report.decisions {

@@ -16,6 +16,10 @@ pub struct SetupFact {
 }
 
 impl SetupFact {
+    pub fn labelled(&self) -> String {
+        format!("{}: {}", self.kind, self.value)
+    }
+
     /// Writes the fact as a line of plain text, in which the values of all facts line up.
     pub fn aligned(&self) -> String {
         format!("{:<10}{}", self.kind, self.value)

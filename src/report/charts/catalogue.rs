@@ -17,7 +17,7 @@ use crate::report::contents::{Report, ReportedCase};
 use crate::report::headline::quality_headlines;
 use crate::report::phase::{PhaseView, split_into_phases};
 use crate::report::quality::quality_tables;
-use crate::report::setup::describe_setup;
+use crate::report::setup::{SetupFact, describe_setup};
 use crate::report::speed_table::shared_settings;
 use crate::util::{Error, Result, text};
 
@@ -56,7 +56,11 @@ fn all_charts(report: &Report) -> Vec<ListedChart<'_>> {
 }
 
 pub fn colours_of(report: &Report) -> Colours {
-    Colours::of_names(all_charts(report).iter().flat_map(|listed| listed.chart.drawing.coloured_names()))
+    colours_of_charts(&all_charts(report))
+}
+
+fn colours_of_charts(charts: &[ListedChart<'_>]) -> Colours {
+    Colours::of_names(charts.iter().flat_map(|listed| listed.chart.drawing.coloured_names()))
 }
 
 /// Returns the charts that the page shows only when a case's row is opened.
@@ -85,14 +89,14 @@ pub fn report_picture(report: &Report, wanted_name: Option<&str>) -> Result<Pict
             cases.iter().copied().filter(|case| !case.is_of(Workload::Quality)),
         )));
     }
-    let mut below = Vec::from_iter(setup.iter().map(|fact| format!("{}: {}", fact.kind, fact.value)));
+    let mut below = Vec::from_iter(setup.iter().map(SetupFact::labelled));
     let codes = BTreeSet::from_iter(cases.iter().flat_map(|case| &case.warnings).map(|warning| warning.code.as_str()));
     below.extend((!codes.is_empty()).then(|| format!("warnings: {}", Vec::from_iter(codes).join(", "))));
     below.extend(report.notices());
     if let [run] = report.runs.as_slice() {
         below.extend(run.date().zip(run.run_hash).map(|(date, run_hash)| format!("{date}, run hash {run_hash}")));
     }
-    Ok(Picture::new(chart, context, &below, &colours_of(report), names))
+    Ok(Picture::new(chart, context, &below, &colours_of_charts(&listed), names))
 }
 
 /// Lays out the chart of this name. Without one it takes the first figure that has changed, or else the first.

@@ -72,7 +72,7 @@ fn format_side(timing: &Timing, side: usize) -> String {
     match metric.in_display_unit(figures[side]) {
         // Such a figure is that of a failed request.
         Some(figure) if figure.is_infinite() => "endless".to_owned(),
-        Some(figure) => format!("{} {}", format_number(Some(figure)), metric.unit).trim_end().to_owned(),
+        Some(figure) => metric.with_unit(format_number(Some(figure))),
         None => UNKNOWN.to_owned(),
     }
 }
