@@ -7,9 +7,7 @@ use super::planless::{PlanOr, PlanlessOptions, choose_engine};
 use super::report::ReportedRuns;
 use super::user::User;
 use crate::format::{Setting, Verdict, Workload};
-use crate::starter::{
-    EngineOrigin, FoundEngine, FoundModel, GivenServer, PlanText, add_bench_tests, add_quality_phase,
-};
+use crate::starter::{EngineOrigin, FoundEngine, GivenServer, PlanText, add_bench_tests, add_quality_phase};
 use crate::telemetry;
 use crate::util::{Context, Error, Result};
 
@@ -46,11 +44,17 @@ fn write_plan(options: &BenchOptions, folder: &Path, user: &dyn User) -> Result<
                 .help("give a GGUF file, a hub name such as OWNER/NAME:Q4_K_M, or a server's URL"));
         }
         [address] if is_server_url(address) && options.engines.is_empty() => {
-            vec![add_server(&mut plan, address, options, folder)?]
+            let (key_variable, ca_file) = (options.api_key_env.as_deref(), options.ca_file.as_deref());
+            vec![plan.add_server("server", &GivenServer { address, key_variable, ca_file, model: None }, "")?]
         }
         models if models.iter().any(|model| is_server_url(model)) => {
             return Err(Error::invalid("a running server is both the engine and the model, so it must stand alone")
                 .help("`plan compare` holds two servers against each other"));
+        }
+        _ if options.api_key_env.is_some() || options.ca_file.is_some() => {
+            return Err(
+                Error::invalid("--api-key-env and --ca-file are only for a running server").help("leave them out")
+            );
         }
         _ => add_engines_and_models(&mut plan, options, folder, user)?,
     };
@@ -68,7 +72,11 @@ fn write_plan(options: &BenchOptions, folder: &Path, user: &dyn User) -> Result<
     plan.set_default(Setting::Launches, LAUNCHES_OF_SEVERAL_REPETITIONS);
 
     if let Some(text) = &options.quality_text {
-        add_quality_phase(&mut plan, text, is_bench);
+        for setting in add_quality_phase(&mut plan, text, is_bench) {
+            user.warn(&format!(
+                "quality is scored once, with the engine's own `{setting}` and not with each of its values"
+            ));
+        }
         if let Some((flag, _)) = options.engine_flags.first() {
             user.warn(&format!("quality is scored without {flag}, or any other flag that is only passed on"));
         }
@@ -81,15 +89,6 @@ fn write_plan(options: &BenchOptions, folder: &Path, user: &dyn User) -> Result<
     }
     add_bench_tests(&mut plan, is_bench, &engine_flags)?;
     Ok(plan.finish())
-}
-
-fn add_server(plan: &mut PlanText<'_>, address: &str, options: &BenchOptions, folder: &Path) -> Result<FoundEngine> {
-    let (key_variable, ca_file) = (options.api_key_env.as_deref(), options.ca_file.as_deref());
-    let mut model = FoundModel::from_server(&GivenServer { address, key_variable, ca_file, model: None }, folder)?;
-    let server = model.server.take().ok_or_else(|| Error::invalid(format!("{address} is no server")))?;
-    plan.add_engine("server", &server);
-    plan.add_model(Setting::Model, model);
-    Ok(server)
 }
 
 fn add_engines_and_models(

@@ -7,11 +7,13 @@ use super::report::ReportedRuns;
 use super::user::User;
 use crate::format::{Setting, Verdict, Workload};
 use crate::language::quoted;
-use crate::starter::{FoundModel, GivenServer, PlanText};
+use crate::starter::{GivenServer, PlanText};
 use crate::util::{Context, Error, Result};
 
 pub struct CapacityOptions {
     pub url: String,
+    /// What reports call the server.
+    pub engine: String,
     pub model: Option<String>,
     /// The setting to search. `None` lets the other flags decide.
     pub searched: Option<Setting>,
@@ -39,7 +41,7 @@ fn write_plan(options: &CapacityOptions, folder: &Path, user: &dyn User) -> Resu
         return Err(Error::invalid("a capacity needs an objective")
             .help("add --slo-ttft 500ms, --slo-tpot 50ms or --slo-response 10s"));
     }
-    add_server(&mut plan, options, folder)?;
+    add_server(&mut plan, options)?;
     plan.set_default(Setting::Workload, plan.workload_of_files().unwrap_or(Workload::Synthetic));
 
     let searched = options.searched.unwrap_or(match plan.value_of(Setting::Load) {
@@ -62,18 +64,14 @@ fn write_plan(options: &CapacityOptions, folder: &Path, user: &dyn User) -> Resu
     Ok(plan.finish())
 }
 
-fn add_server(plan: &mut PlanText<'_>, options: &CapacityOptions, folder: &Path) -> Result<()> {
+fn add_server(plan: &mut PlanText<'_>, options: &CapacityOptions) -> Result<()> {
     let given = GivenServer {
         address: &options.url,
         key_variable: options.api_key_env.as_deref(),
         ca_file: options.ca_file.as_deref(),
         model: options.model.as_deref(),
     };
-    let mut model = FoundModel::from_server(&given, folder)?;
-    if let Some(mut server) = model.server.take() {
-        server.source.extend(options.metrics_url.as_ref().map(|url| format!(" metrics-url={}", quoted(url))));
-        plan.add_engine("server", &server);
-    }
-    plan.add_model(Setting::Model, model);
+    let metrics = options.metrics_url.as_ref().map(|url| format!(" metrics-url={}", quoted(url)));
+    plan.add_server(&options.engine, &given, &metrics.unwrap_or_default())?;
     Ok(())
 }

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::user::{EarlyResult, User};
-use crate::compare::diff::{self, DiffRules, DiffSide};
+use crate::compare::diff::{self, Diff, DiffRules, DiffSide};
 use crate::compare::golden::Golden;
 use crate::format::Verdict;
 use crate::report::{Report, ReportedDecision};
-use crate::util::{Exit, Result, text};
+use crate::util::{Result, text};
 use crate::verify::RunSet;
 
 /// The earlier results that a new run is compared with, and the rules of that comparison.
@@ -20,47 +20,36 @@ pub struct RunBaseline<'a> {
     pub is_repeated: bool,
 }
 
-/// A sealed run that has been read back from its folder and verified.
-pub struct FinishedRun {
-    verdict: Verdict,
-}
+/// Reads the run in `folder` and shows its results. If there is a baseline, it also shows the diff against that.
+///
+/// A run that is not sealed is an error, but what it has measured is shown first.
+pub fn read_and_show(folder: &Path, baseline: Option<RunBaseline<'_>>, user: &dyn User) -> Result<Verdict> {
+    user.say(&format!("the run is in {}\n", folder.display()));
+    let runs = RunSet::open(folder)?;
+    let report = Report::from_runs(std::slice::from_ref(&runs))?;
+    user.show_result(EarlyResult::RunReport(&report))?;
+    runs.require_sealed()?;
 
-impl FinishedRun {
-    /// Reads the run in `folder` and shows its results. If there is a baseline, it also shows the diff against that.
-    ///
-    /// A run that is not sealed is an error, but what it has measured is shown first.
-    pub fn read_and_show(folder: &Path, baseline: Option<RunBaseline<'_>>, user: &dyn User) -> Result<Self> {
-        user.say(&format!("the run is in {}\n", folder.display()));
-        let runs = RunSet::open(folder)?;
-        let report = Report::from_runs(std::slice::from_ref(&runs))?;
-        user.show_result(EarlyResult::RunReport(&report))?;
-        runs.require_sealed()?;
-
-        // A golden file says which failures are expected, and the diff against it reports any other.
-        let expects_failures = baseline.is_some_and(|baseline| baseline.side.golden.blessed);
-        let failures = if expects_failures { 0 } else { report.count_failed_cases() };
-        let mut verdicts = vec![judge_requirements(&report, user)];
+    // A golden file says which failures are expected, and the diff against it reports any other.
+    let expects_failures = baseline.is_some_and(|baseline| baseline.side.golden.blessed);
+    let failures = if expects_failures { 0 } else { report.count_failed_cases() };
+    let mut verdicts = vec![judge_requirements(&report, user)];
+    if failures > 0 {
+        verdicts.push(Verdict::Fail);
+    }
+    if let Some(baseline) = baseline {
+        verdicts.push(compare_and_show(&runs, &report, baseline, user)?);
         if failures > 0 {
-            verdicts.push(Verdict::Fail);
+            user.say(&format!("{} did not go well, whatever the diff says", text::counted(failures, "case")));
         }
-        if let Some(baseline) = baseline {
-            verdicts.push(compare_and_show(&runs, &report, baseline, user)?);
-            if failures > 0 {
-                user.say(&format!("{} did not go well, whatever the diff says", text::counted(failures, "case")));
-            }
-        }
-        match baseline {
-            Some(RunBaseline { side: DiffSide { run: Some(original), .. }, rules, is_repeated: true }) => {
-                verdicts.push(compare_answers([original, &runs], rules, user)?);
-            }
-            _ => verdicts.extend(report.decisions.iter().map(|decision| decision.verdict)),
-        }
-        Ok(Self { verdict: verdicts.into_iter().fold(Verdict::Pass, Verdict::max) })
     }
-
-    pub fn exit(&self) -> Exit {
-        self.verdict.exit()
+    match baseline {
+        Some(RunBaseline { side: DiffSide { run: Some(original), .. }, rules, is_repeated: true }) => {
+            verdicts.push(compare_answers([original, &runs], rules, user)?);
+        }
+        _ => verdicts.extend(report.decisions.iter().map(|decision| decision.verdict)),
     }
+    Ok(verdicts.into_iter().fold(Verdict::Pass, Verdict::max))
 }
 
 /// Returns the worst verdict on any requirement of an ordinary phase, and names the first that has it.
@@ -82,7 +71,24 @@ fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, u
     let measured = Golden::from_run(runs)?;
     let diff = diff::compare_sides(baseline.side, DiffSide { golden: &measured, run: Some(runs) }, &rules)?;
     user.show_result(EarlyResult::RunDiff(&diff))?;
+    if let Some(original) = baseline.side.run.filter(|_| baseline.is_repeated && diff.has_only_open_timings()) {
+        user.present(&advise_on_open_timings(&diff, [original, runs]));
+    }
     Ok(diff.verdict)
+}
+
+/// Most reruns end like this, since two runs seldom have the same machine in the same state.
+fn advise_on_open_timings(diff: &Diff, runs: [&RunSet; 2]) -> String {
+    let runs = text::shell_quoted(&runs.map(|run| run.path.display().to_string()));
+    let mut advice = format!(
+        "\nThe rerun did the same work, and its exact results hold. Only its timings are undecided, which gives exit code 3.\n\
+         To judge the two runs again, without measuring:\n  plan diff {runs} --exact-only      # leaves the timings out"
+    );
+    // On other hardware, no tolerance gives a verdict.
+    if diff.launches_needed.is_some() {
+        advice += &format!("\n  plan diff {runs} --tolerance 25%   # asks only whether it is far slower");
+    }
+    advice
 }
 
 /// Shows each answer of a rerun beside the original's. They pass if they agree, and fail if they contradict each other.

@@ -45,7 +45,11 @@ pub fn history(options: &HistoryOptions, user: &dyn User) -> Result<(History, Ex
                 Err(error) => {
                     user.warn(&format!("left out: {error}"));
                     let name = path.file_name().unwrap_or_default().to_string_lossy();
-                    let cause = if error.exit == Exit::Finding { "fails verification" } else { "is no sealed run" };
+                    let cause = if error.exit == Exit::Finding {
+                        "fails verification"
+                    } else {
+                        "cannot be read as a sealed run"
+                    };
                     left_out.push(format!("{name} is left out: it {cause}."));
                     if error.exit == Exit::Finding {
                         exit = Exit::Finding;

@@ -45,7 +45,12 @@ pub fn init(options: &InitOptions, user: &dyn User) -> Result<InitOutcome> {
     let host = read_or_detect_host(options.host_file.as_deref(), user)?;
     let found = match options.models.iter().find(|model| is_server_url(model)) {
         Some(url) => ModelAndEngines::ask_server(url, options, &plan_folder)?,
-        _ => ModelAndEngines::search(options, &plan_folder, user)?,
+        None => {
+            if options.api_key_env.is_some() || options.ca_file.is_some() {
+                user.warn("--api-key-env and --ca-file are only for a running server, so the plan has neither");
+            }
+            ModelAndEngines::search(options, &plan_folder, user)?
+        }
     };
     let engines = found.engines_that_load_the_models();
     let given_count = options.engine_folders.len();

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
-use super::finished_run::{FinishedRun, RunBaseline};
+use super::finished_run::{RunBaseline, read_and_show};
 use super::folders;
 use super::user::User;
 use crate::archive::{RunFolder, RunWriter};
 use crate::compare::diff::{DiffRules, DiffSide};
 use crate::compare::golden::Golden;
-use crate::format::{CaseConfig, Host, InputName};
+use crate::format::{CaseConfig, Host, InputName, Verdict};
 use crate::inputs::{Cache, InputStore};
 use crate::run::{self, ExistingRun, MachineLock, Rerun, RunRequest, Secrets, preflight};
 use crate::util::{Error, Result, text};
@@ -35,7 +35,7 @@ pub struct RerunOptions {
 
 /// Repeats a sealed run, once the user has seen and trusted what it executes. The user is then shown the new results,
 /// and their diff against the old ones.
-pub fn rerun(options: &RerunOptions, user: &dyn User) -> Result<FinishedRun> {
+pub fn rerun(options: &RerunOptions, user: &dyn User) -> Result<Verdict> {
     let original = RunSet::open(&options.run)?;
     let mut reruns = Vec::new();
     for part in original.require_verified()? {
@@ -81,7 +81,7 @@ pub fn rerun(options: &RerunOptions, user: &dyn User) -> Result<FinishedRun> {
     }
     let side = DiffSide { golden: &original_results, run: Some(&original) };
     let baseline = RunBaseline { side, rules: &options.rules, is_repeated: true };
-    FinishedRun::read_and_show(&out, Some(baseline), user)
+    read_and_show(&out, Some(baseline), user)
 }
 
 /// The machine on which the run is repeated.

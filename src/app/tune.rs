@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use super::init::is_server_url;
 use super::planless::{PlanOr, PlanlessOptions, choose_engine};
 use super::report::ReportedRuns;
 use super::user::User;
+use crate::format::model_names::shards;
 use crate::format::{Setting, Verdict};
 use crate::inputs::gguf::ModelShape;
 use crate::starter::{EngineOrigin, PlanText, SpaceRequest, TuneGoal};
@@ -13,6 +15,18 @@ use crate::util::{Context, Error, Result, text};
 
 /// This leaves room within ten minutes for checking the model beforehand, and the run afterwards.
 const BUDGET: &str = "9m";
+
+/// These say what work is done. Each of their values gets its own winner, since a gain over other work means nothing.
+const WORK: [Setting; 8] = [
+    Setting::PromptTokens,
+    Setting::GenTokens,
+    Setting::Depth,
+    Setting::Fill,
+    Setting::SharedPrefix,
+    Setting::Suite,
+    Setting::MaxTokens,
+    Setting::Trace,
+];
 
 pub struct TuneOptions {
     /// A file, or a name on the hub.
@@ -31,7 +45,7 @@ pub fn tune(options: &TuneOptions, user: &dyn User) -> Result<PlanOr<(ReportedRu
 }
 
 fn write_plan(options: &TuneOptions, folder: &Path, user: &dyn User) -> Result<String> {
-    if options.model.contains("://") && !options.model.starts_with("https://huggingface.co/") {
+    if is_server_url(&options.model) {
         return Err(Error::invalid("a server that is already running cannot be given other settings")
             .help("give the model's file, or use `plan capacity` to find the load that the server holds"));
     }
@@ -52,9 +66,7 @@ fn write_plan(options: &TuneOptions, folder: &Path, user: &dyn User) -> Result<S
     let is_for_cpu = engine.origin == EngineOrigin::GenericBuild;
     let gpus = if is_for_cpu { Vec::new() } else { telemetry::describe_machine(&host).gpus };
     let path = Path::new(&options.model);
-    // The first file of a split model says nothing of the size of the others.
-    let is_whole = path.is_file() && !options.model.contains("-00001-of-");
-    let weight_bytes = path.metadata().ok().filter(|_| is_whole).map(|file| file.len());
+    let weight_bytes = size_of_all_shards(&options.model);
     let shape = ModelShape::read(path).unwrap_or_default();
     SpaceRequest { goal: options.goal, engine: &engine, host: &host, gpus: &gpus, shape, weight_bytes }
         .add_to(&mut plan);
@@ -62,6 +74,18 @@ fn write_plan(options: &TuneOptions, folder: &Path, user: &dyn User) -> Result<S
     if let Some(tolerance) = options.tolerance {
         plan.add_line(format!("tolerance \"{}\"", text::percent(tolerance)));
     }
-    plan.add_line(format!("tune \"{}\"", options.goal.metric().name()));
+    let mut line = format!("tune \"{}\"", options.goal.metric().name());
+    let varied_work =
+        Vec::from_iter(WORK.iter().filter(|setting| plan.values_of(**setting).len() > 1).map(|setting| setting.name()));
+    if !varied_work.is_empty() {
+        line += &format!(" per=\"{}\"", varied_work.join(","));
+    }
+    plan.add_line(line);
     Ok(plan.finish())
+}
+
+/// Returns `None` unless all of the model's files are on this machine.
+fn size_of_all_shards(first_file: &str) -> Option<u64> {
+    let size_of = |file: &String| Some(std::fs::metadata(file).ok().filter(|found| found.is_file())?.len());
+    shards(first_file).iter().map(size_of).sum()
 }

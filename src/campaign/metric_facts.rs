@@ -1,7 +1,7 @@
 //! What a case's config says about its metrics: which way each improves, and whether its samples should agree.
 
 use super::Ledger;
-use crate::format::metric::{Better, Metric};
+use crate::format::metric::Better;
 use crate::format::{Case, CaseConfig, Setting, Workload};
 use crate::metrics::{JudgedRequirement, Tally};
 
@@ -15,14 +15,7 @@ pub fn samples_should_be_alike(config: &CaseConfig) -> bool {
 /// Whether more or less of a metric is better, if that is known. A metric that the plan declares wins over a newer
 /// built-in one of that name.
 pub fn better_direction(metric: &str, config: &CaseConfig) -> Option<Better> {
-    if let Some(declared) = config.metrics.get(metric) {
-        return declared.better;
-    }
-    if let Some(built_in) = Metric::named(metric) {
-        return built_in.better();
-    }
-    // Such a metric is the share of answers that passed a suite's check.
-    if metric.starts_with("check.") { Some(Better::Higher) } else { None }
+    config.metrics.get(metric).map_or(Better::of_undeclared(metric), |declared| declared.better)
 }
 
 /// Judges each of a case's requirements by its tally.

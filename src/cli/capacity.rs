@@ -19,6 +19,9 @@ pub struct CapacityArgs {
     /// The model's name on the server [default: the first that it lists]
     #[arg(long, short)]
     model: Option<String>,
+    /// What reports call the server, such as vllm
+    #[arg(long, value_name = "NAME", default_value = "server")]
+    engine: String,
     /// What to raise [default: speed for a trace, concurrency for --load closed, else rate]
     #[arg(long, value_enum)]
     search: Option<SearchedSetting>,
@@ -59,6 +62,7 @@ enum SearchedSetting {
 pub fn run(args: CapacityArgs) -> Result<Exit> {
     let options = CapacityOptions {
         url: args.url,
+        engine: args.engine,
         model: args.model,
         searched: args.search.map(|searched| match searched {
             SearchedSetting::Rate => Setting::Rate,

@@ -234,7 +234,7 @@ impl fmt::Display for ListedDownload<'_> {
             };
         }
         match self.bytes {
-            None => write!(f, "to download: {input}, of a size known once it is locked"),
+            None => write!(f, "to download: {input}, of a size that is not known yet"),
             Some(bytes) => write!(f, "to download: {input}, {}", text::human_size(bytes)),
         }
     }

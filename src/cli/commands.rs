@@ -18,6 +18,7 @@ use super::host::HostArgs;
 use super::import::ImportArgs;
 use super::init::InitArgs;
 use super::list::ListArgs;
+use super::llama_bench_flags;
 use super::lock::LockArgs;
 use super::planless_args::show_traffic_flags;
 use super::report::ReportArgs;
@@ -48,10 +49,19 @@ Exit codes: 0 all well, 1 a finding, 2 bad usage or input, 3 not decided, 130 an
 
 Environment: PLAN_CACHE, PLAN_LOCK, NO_COLOR, COLUMNS, and the hub's HF_HOME, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.";
 
+const TUNE_NOTES: &str = "\
+It searches threads, placement, batch sizes, flash attention and the use of GPUs, and holds the best against the \
+engine's defaults. A setting's flag with one value fixes that setting, and with several it searches those.";
+
+const CAPACITY_NOTES: &str = "\
+The answer is a load that was shown to hold, and one that was shown not to. If the budget ends before they are within \
+--precision, the exit code is 3, and both are still proved. Showing 99% takes at least 420 requests at one load, and 90% \
+takes 40, so give a slow server a lower --meet or a larger --budget.";
+
 #[derive(Subcommand)]
 pub enum CliCommand {
     /// Measure models at once, with llama-bench's flags
-    #[command(mut_arg("budget", |flag| flag.hide(true)))]
+    #[command(mut_arg("budget", |flag| flag.hide(true)), after_help = llama_bench_flags::HELP)]
     Bench(BenchArgs),
     /// Write a first plan for a model
     Init(InitArgs),
@@ -66,12 +76,10 @@ pub enum CliCommand {
     /// Measure until it is known whether one build, server or model is slower than another
     Compare(CompareArgs),
     /// Find the fastest settings for a model on this machine
-    ///
-    /// It searches threads, placement, batch sizes, flash attention and the use of GPUs, and holds the best against the
-    /// engine's defaults. A setting's flag with one value fixes that setting, and with several it searches those.
+    #[command(after_help = TUNE_NOTES)]
     Tune(TuneArgs),
     /// Find how much load a running server holds within its latency objectives
-    #[command(mut_args(show_traffic_flags))]
+    #[command(mut_args(show_traffic_flags), after_help = CAPACITY_NOTES)]
     Capacity(CapacityArgs),
     /// Find the first commit of an engine that is slower
     Bisect(BisectArgs),

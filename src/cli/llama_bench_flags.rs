@@ -126,6 +126,8 @@ fn translate_flag(
     let for_each = |list: &str, own_flag: &dyn Fn(&str) -> String| list.split(',').map(own_flag).collect();
     let own_flags = match flag {
         _ if WITHOUT_EFFECT.contains(&flag) => Vec::new(),
+        // Its value looks like a flag, which must not be translated.
+        "--engine-flag" => vec![format!("--engine-flag={}", next_value()?)],
         _ if PASSED_ON.contains(&flag) => vec![format!("--engine-flag={flag}={}", next_value()?)],
         "-m" | "--model" => for_each(&next_value()?, &|model| format!("--model={model}")),
         "-hf" | "-hfr" | "--hf-repo" => {

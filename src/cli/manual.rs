@@ -7,7 +7,8 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::commands::Cli;
-use super::{llama_bench_flags, output};
+use super::output;
+use super::planless_args::name_further_settings;
 use crate::util::{Context, Exit, Result};
 
 /// Example command lines. Each is shown in the help of the command that is its second word.
@@ -61,14 +62,14 @@ const EXAMPLES: &[&str] = &[
 
 /// Returns the definition of the whole command line, in which each command's help ends with its examples.
 pub fn command_with_examples() -> Command {
-    Cli::command().mut_subcommands(add_examples)
+    Cli::command().mut_subcommands(name_further_settings).mut_subcommands(add_examples)
 }
 
 /// Ends a command's help with those of the `EXAMPLES` that use it.
 fn add_examples(command: Command) -> Command {
     let mut help = "Examples:".to_owned();
-    if command.get_name() == "bench" {
-        help = format!("{}\n\n{help}", llama_bench_flags::HELP);
+    if let Some(own_text) = command.get_after_help() {
+        help = format!("{own_text}\n\n{help}");
     }
     for example in EXAMPLES {
         if example.split(' ').nth(1) == Some(command.get_name()) {
@@ -136,6 +137,7 @@ fn render_man_section(command: &Command) -> io::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cli::llama_bench_flags;
 
     #[test]
     fn every_command_has_an_example_and_every_example_parses() {

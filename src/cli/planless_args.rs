@@ -56,7 +56,7 @@ struct SettingArgs(Vec<SettingFlag>);
 
 const COMMANDS_WITH_SETTINGS: [&str; 5] = ["bench", "compare", "tune", "capacity", "bisect"];
 
-/// The settings that `-h` shows. `--help` shows all.
+/// The settings that the help explains. It only names the others.
 const COMMON_SETTINGS: [Setting; 6] = [
     Setting::Workload,
     Setting::Threads,
@@ -66,7 +66,7 @@ const COMMON_SETTINGS: [Setting; 6] = [
     Setting::Budget,
 ];
 
-/// The settings that `-h` shows instead for a command about a running server's traffic.
+/// The settings that it explains instead for a command about a running server's traffic.
 const TRAFFIC_SETTINGS: [Setting; 9] = [
     Setting::SloTtft,
     Setting::SloTpot,
@@ -89,9 +89,21 @@ pub fn show_traffic_flags(flag: Arg) -> Arg {
 }
 
 fn place_in_help(flag: Arg, is_common: bool) -> Arg {
-    let heading =
-        if is_common { "Settings (several values are each measured; `--help` has more)" } else { "More settings" };
+    let heading = if is_common { "Settings (several values are each measured)" } else { "More settings" };
     flag.help_heading(heading).hide_short_help(!is_common)
+}
+
+/// Keeps the help of a command that takes settings to one screen or two. The man page explains every flag.
+pub fn name_further_settings(command: Command) -> Command {
+    let further = command.get_arguments().filter(|flag| flag.is_hide_short_help_set() && !flag.is_hide_set());
+    let flags = Vec::from_iter(further.map(|flag| format!("--{}", flag.get_id())));
+    if flags.is_empty() {
+        return command;
+    }
+    let mut paragraphs = vec![format!("More settings, which `plan settings` explains: {}", flags.join(" "))];
+    paragraphs.extend(command.get_after_help().map(ToString::to_string));
+    let help_flag = Arg::new("help").short('h').long("help").action(ArgAction::HelpShort).help("Print help");
+    command.after_help(paragraphs.join("\n\n")).disable_help_flag(true).arg(help_flag.help_heading(None))
 }
 
 /// Gives the first sentence about a setting, and the words that it takes.

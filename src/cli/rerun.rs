@@ -38,8 +38,8 @@ pub fn run(args: RerunArgs) -> Result<Exit> {
         replacements: engines.chain(models).collect(),
         rules: args.rules.into_options(),
     };
-    let finished = app::rerun(&options, &Terminal::new())?;
-    Ok(finished.exit())
+    let verdict = app::rerun(&options, &Terminal::new())?;
+    Ok(verdict.exit())
 }
 
 fn parse_replacement(text: &str) -> std::result::Result<(String, PathBuf), &'static str> {

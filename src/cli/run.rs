@@ -70,7 +70,7 @@ pub fn run(args: RunArgs) -> Result<Exit> {
     };
     match app::run(&args.plan.into_options(), &options, &Terminal::new())? {
         RunOutcome::Submitted => Ok(Exit::Ok),
-        RunOutcome::Finished(finished) => Ok(finished.exit()),
+        RunOutcome::Finished(verdict) => Ok(verdict.exit()),
     }
 }
 

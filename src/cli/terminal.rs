@@ -48,12 +48,19 @@ struct TerminalState {
     silent_since: Option<Instant>,
     /// The estimate of the time left. `None` before the first launch, or if the launches to come are not known.
     estimate: Option<TimeEstimate>,
-    /// The label of each launch that is under way, such as `[2/6] CASE`. The lines about the launch begin with it.
-    launch_labels: HashMap<LaunchId, String>,
+    /// The launches that are under way.
+    launches: HashMap<LaunchId, ShownLaunch>,
     /// Where the question that is being asked stood after its latest block.
     standing: Option<String>,
     /// The table of speeds as of the latest launch, which stands above the live line.
     speed_table: Option<String>,
+}
+
+#[derive(Default)]
+struct ShownLaunch {
+    /// The lines about the launch begin with this, such as `[2/6] CASE`.
+    label: String,
+    block: u32,
 }
 
 impl TerminalState {
@@ -120,12 +127,13 @@ impl Terminal {
             live_line.set_prefix(state.speed_table.clone().unwrap_or_default());
             state.live_line = Some(live_line);
         }
-        state.launch_labels.insert(start.launch, label);
+        state.launches.insert(start.launch, ShownLaunch { label, block: start.block });
+        state.silent_since = None;
     }
 
     /// Prints how the launch went, and counts it as done in the estimate unless it will be tried again.
     fn show_launch_end(&self, end: &LaunchEnd, ledger: &Ledger) {
-        let label = self.lock_state().launch_labels.remove(&end.launch).unwrap_or_default();
+        let ShownLaunch { label, block } = self.lock_state().launches.remove(&end.launch).unwrap_or_default();
         let mut line = format!("{label}: {}", describe_outcome(end));
         if end.retried {
             line += "; trying again";
@@ -133,7 +141,7 @@ impl Terminal {
             let seconds = estimate.finish_launch().as_secs_f64();
             line += &format!(" in {seconds:.1}s");
             let first_case = end.cases.first().filter(|_| !has_gone_wrong(end));
-            let figures = first_case.and_then(|outcome| report::describe_latest_launch(ledger, outcome.case));
+            let figures = first_case.and_then(|outcome| report::describe_launch(ledger, outcome.case, block));
             line.extend(figures.map(|figures| format!(" ({figures})")));
             line += &time_left_suffix(estimate);
         }
@@ -148,7 +156,7 @@ impl Terminal {
             return self.show_launch_end(end, campaign.ledger());
         }
         let mut state = self.lock_state();
-        state.launch_labels.remove(&end.launch);
+        state.launches.remove(&end.launch);
         if let Some(estimate) = &mut state.estimate {
             estimate.finish_launch();
         }
@@ -171,7 +179,7 @@ impl Terminal {
         if has_gone_wrong(end) {
             self.show_launch_end(end, campaign.ledger());
         }
-        self.lock_state().launch_labels.remove(&end.launch);
+        self.lock_state().launches.remove(&end.launch);
         let of_tuning = end.cases.first().and_then(|outcome| report::tuning_progress(campaign.ledger(), outcome.case));
         if let Some(line) = of_tuning.or_else(|| question_progress::after_block(campaign, question)) {
             // A tuning has hundreds of launches, which the live line shows well enough.
@@ -193,7 +201,7 @@ impl Terminal {
     fn show_installment(&self, installment: &Installment, ledger: &Ledger) {
         let Some(figures) = stream_progress::after_installment(installment, ledger) else { return };
         let mut state = self.lock_state();
-        let label = state.launch_labels.get(&installment.launch).map_or("", String::as_str);
+        let label = state.launches.get(&installment.launch).map_or("", |shown| &shown.label);
         let line = format!("{label}: {figures}");
         if let Some(live_line) = &state.live_line {
             live_line.set_message(text::printable(&line).into_owned());
@@ -274,6 +282,16 @@ impl Observer for Terminal {
             Record::Resume(resume) => self.show_resume(resume, campaign),
             _ => {}
         }
+    }
+
+    fn on_activity(&self, launch: LaunchId, activity: &str) {
+        let state = self.lock_state();
+        // Where a question stands says more than what one of its short launches is doing.
+        let Some(shown) = state.launches.get(&launch).filter(|_| state.standing.is_none()) else { return };
+        let time_left = state.estimate.as_ref().map(time_left_suffix).unwrap_or_default();
+        let line = format!("{}: {activity}{time_left}", shown.label);
+        drop(state);
+        self.latest_line(&line);
     }
 }
 

@@ -64,6 +64,11 @@ impl MemoryAllowance {
         Self { max_tokens, launch, is_written_soon: false }
     }
 
+    /// Stops counting the launch's earlier answers as held. They must all have been written.
+    pub fn release_written_answers(&self) {
+        self.launch.held.store(0, Ordering::Relaxed);
+    }
+
     pub fn written_soon(self) -> Self {
         Self { is_written_soon: true, ..self }
     }

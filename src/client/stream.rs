@@ -20,7 +20,7 @@ use super::stream_reader::StreamReader;
 use crate::engine::Prompt;
 use crate::format::Message;
 use crate::process::clock;
-use crate::workload::{DueRequest, LoadShape};
+use crate::workload::{DueRequest, LoadShape, PromptApi};
 
 /// If this many responses are waiting to be read, the client holds back, which shows as lateness.
 const UNREAD_RESPONSES: usize = 16_384;
@@ -38,6 +38,9 @@ impl CaseSession<'_> {
             order.visit.as_ref().map(|visit| clock::now_ns().saturating_add(visit.time_limit.as_nanos() as u64));
         let mut measured = MeasuredRounds::new(self.encoder.case);
         let mut setup = SetupLog::new(self.encoder.case);
+        if order.visit.is_some() {
+            self.sender.allowance.release_written_answers();
+        }
         loop {
             let mut sent = runtime.block_on(self.prepare_stream(order, &mut setup, &mut measured));
             if sent.is_ok() {
@@ -83,13 +86,13 @@ impl CaseSession<'_> {
     async fn wait_until_drained(&self, sender: &TimedSender, setup: &mut SetupLog) -> Result<(), CaseError> {
         const PURPOSE: &str = "waiting for the server to drain";
         let greeting = [Message::user("Hello".to_owned())];
+        // A server without a chat route would refuse a chat at once, however long its queue is.
+        let prompt = match &self.calibration {
+            Some(calibration) if calibration.api == PromptApi::Completions => Prompt::Bare("Hello"),
+            _ => Prompt::Chat(&greeting),
+        };
         for _ in 0..LONE_REQUESTS {
-            let request = self.encoder.encode(
-                Prompt::Chat(&greeting),
-                AnswerLength::AtMost(1),
-                RequestExtras::default(),
-                &PURPOSE,
-            );
+            let request = self.encoder.encode(prompt, AnswerLength::AtMost(1), RequestExtras::default(), &PURPOSE);
             let error = setup.send(sender, PURPOSE, vec![request]).await.err().map(|error| error.cause.to_string());
             if !is_timeout(error.as_deref()) || sender.must_stop() {
                 return Ok(());

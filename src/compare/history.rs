@@ -11,7 +11,7 @@ use super::diff::{Pairs, describe_sides, list_changes};
 use super::golden::{Golden, GoldenCase};
 use crate::format::metric::Better;
 use crate::format::{FigureName, Gates, RunLabels, Statistic, Status};
-use crate::metrics::{CaseResult, DEFAULT_TOLERANCE, GateChoice, GatedSide, find_change_points, mean};
+use crate::metrics::{CaseResult, GateChoice, GatedSide, find_change_points, mean};
 use crate::util::{Result, Sha256, grouped, text};
 use crate::verify::RunSet;
 
@@ -101,13 +101,14 @@ impl PastRun {
         for part in &run.parts {
             results.extend(part.results()?.into_iter().map(|result| (result.name.clone(), result)));
         }
-        let time = run.parts.iter().filter_map(|part| part.started.clone()).min().unwrap_or_default();
+        let time = run.started().unwrap_or_default();
         let (hash, labels) = (run.require_sealed()?, run.parts[0].run_labels());
         Ok(Self { path: run.path.clone(), hash, time, labels, golden, results })
     }
 
     fn describe_as_latest(&self) -> Vec<String> {
         let mut lines = vec![format!("Latest run: {}", self.folder_name())];
+        lines.extend(self.labels.iter().map(|(key, value)| format!("Label: {key}={value}")));
         lines.extend(describe_sides(&Pairs::between(&self.golden, &self.golden)).facts);
         lines
     }
@@ -144,7 +145,11 @@ impl History {
         for (same_case, latest) in by_case.iter().zip(&latest_cases) {
             let name = distinct_name(latest, &latest_cases);
             for (figure, tolerance) in choose_figures(same_case[0].case, latest, overrides) {
-                series.extend(follow(same_case, &name, &figure, tolerance));
+                let followed = follow(same_case, &name, &figure, tolerance);
+                if followed.is_some() || figure == CAPACITY_FIGURE {
+                    notes.extend(describe_gaps(same_case, &name, &figure));
+                }
+                series.extend(followed);
             }
             let machines: BTreeSet<String> =
                 same_case.iter().filter_map(|it| it.run.golden.hardware_of(it.case)).collect();
@@ -188,15 +193,32 @@ fn distinct_name(case: &GoldenCase, all: &[&GoldenCase]) -> String {
 
 /// Returns the name and the tolerance of each figure to follow.
 fn choose_figures(first: &GoldenCase, latest: &GoldenCase, overrides: &Gates) -> Vec<(String, f64)> {
-    let usual = overrides.tolerance.or(latest.gates.tolerance).unwrap_or(DEFAULT_TOLERANCE);
+    let choice = GateChoice { old: first.into(), new: latest.into(), overrides };
     if latest.capacity.is_some() {
-        return vec![(CAPACITY_FIGURE.to_owned(), usual)];
+        return vec![(CAPACITY_FIGURE.to_owned(), choice.general_tolerance())];
     }
     if overrides.metrics.is_empty() {
-        let gates = GateChoice { old: first.into(), new: latest.into(), overrides }.gates();
-        return gates.into_iter().map(|gate| (gate.metric, gate.tolerance)).collect();
+        return choice.gates().into_iter().map(|gate| (gate.metric, gate.tolerance)).collect();
     }
-    overrides.metrics.iter().map(|(figure, tolerance)| (figure.clone(), tolerance.unwrap_or(usual))).collect()
+    overrides.metrics.keys().map(|figure| (figure.clone(), choice.tolerance(figure))).collect()
+}
+
+/// Names the runs in which a figure is missing or zero. The search for changes passes over them, and they may be the worst.
+fn describe_gaps(same_case: &[Occurrence<'_>], name: &str, figure: &str) -> Vec<String> {
+    let runs_with = |value: Option<f64>| {
+        Vec::from_iter(same_case.iter().filter(|it| it.figure(figure) == value).map(|it| it.run.folder_name()))
+    };
+    let lack =
+        if figure == CAPACITY_FIGURE { "was shown to hold no load".to_owned() } else { format!("has no {figure}") };
+    let mut notes = Vec::new();
+    for (finding, runs) in [(lack, runs_with(None)), (format!("has a {figure} of 0"), runs_with(Some(0.0)))] {
+        if let Some(latest) = runs.last() {
+            let count = text::counted(runs.len(), "run");
+            notes
+                .push(format!("{name} {finding} in {count}, most recently {latest}. That is not counted as a change."));
+        }
+    }
+    notes
 }
 
 /// Makes the series of one figure, or returns `None` if no run has it.

@@ -47,7 +47,7 @@ pub fn compile_phase(
         let group_settings = ranked_settings.filtered(|setting| best_of.per.contains(&setting));
 
         // These are the drafts that the phase would run if `ranked` won.
-        for mut draft in expand::draft_best_of_phase(&ranked.draft, phase, diagnostics) {
+        for mut draft in expand::draft_best_of_phase(compiler.sources, &ranked.draft, phase, diagnostics) {
             let phase_settings = settings_set_by_phase(&draft);
             refuse_setting_in_per(best_of, &draft, &phase_settings, diagnostics);
             let changes_no_setting = phase_settings.iter().next().is_none();

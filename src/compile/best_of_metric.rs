@@ -10,9 +10,6 @@ use crate::language::{Diagnostic, Diagnostics, Span};
 use crate::util::text;
 use crate::workload::suite::Suite;
 
-/// The start of the name of a check's pass rate, as in `check.city`.
-const CHECK_PREFIX: &str = "check.";
-
 /// A metric as a `best-of` or a `tune` line names it.
 pub struct RankedMetric<'a> {
     pub span: Span,
@@ -77,7 +74,7 @@ fn workload_has_metric(workload: Workload, metric: Metric) -> bool {
 
 /// Whether the metric is the pass rate of a check that some task of the case's suite has.
 fn is_check_of_suite(config: &CaseConfig, metric_name: &str, suites: &BTreeMap<String, Suite>) -> bool {
-    let Some(check_name) = metric_name.strip_prefix(CHECK_PREFIX) else { return false };
+    let Some(check_name) = metric_name.strip_prefix(Metric::CHECK_PREFIX) else { return false };
     let Some(path) = config.settings.text(Setting::Suite) else { return false };
     let Some(suite) = suites.get(path) else { return false };
     for task in &suite.tasks {
@@ -94,13 +91,7 @@ fn default_direction(name: &str, configs: &[&CaseConfig]) -> Option<Better> {
     if configs.iter().any(|config| config.metrics.contains_key(name)) {
         return declared_direction(name, configs);
     }
-    if let Some(metric) = Metric::named(name) {
-        return metric.better();
-    }
-    if name.starts_with(CHECK_PREFIX) {
-        return Some(Better::Higher);
-    }
-    None
+    Better::of_undeclared(name)
 }
 
 /// Returns the direction that the cases' `metric` lines give, or `None` if they give none or disagree.

@@ -73,7 +73,7 @@ impl<'a> CaseEngine<'a> {
         let EngineSource::Running { url, api_key_env, ca_file, served_as, metrics_url } = &self.declared.source else {
             return None;
         };
-        let ModelSource::Served { name } = model else { return None };
+        let ModelSource::Running { name } = model else { return None };
         Some(RunningServer {
             url: url.clone(),
             model: served_as.as_ref().unwrap_or(name).clone(),

@@ -210,7 +210,7 @@ impl PlannedCommand<'_> {
     /// Resolves `{model:NAME}`: the path of any declared model that has files.
     fn resolve_other_model(&self, name: &str) -> BracedName {
         if let Some(model) = self.plan.models.get(name)
-            && !matches!(model.source, ModelSource::Served { .. })
+            && !matches!(model.source, ModelSource::Running { .. })
         {
             return BracedName::Value(Reference::Input(name.to_owned()).into());
         }

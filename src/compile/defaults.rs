@@ -41,9 +41,7 @@ impl BuiltInDefaults {
         for (setting, value) in draft.inherited.known() {
             settings.set_default(setting, value.clone());
         }
-        add_defaults_of_search(draft, &mut settings);
-        add_implied_defaults(workload, &mut settings);
-        add_defaults_of_files(sources, &mut settings);
+        add_implied_defaults(draft, sources, &mut settings);
         for (setting, value) in &self.0 {
             if setting.applies_to(workload) {
                 settings.set_default(*setting, value.clone());
@@ -52,6 +50,13 @@ impl BuiltInDefaults {
         set_prompt_length_from_fill(&mut settings);
         settings
     }
+}
+
+/// Adds the defaults that follow from the case's phase, its other settings and its files.
+pub fn add_implied_defaults(draft: &CaseDraft<'_>, sources: Sources<'_>, settings: &mut Settings) {
+    add_defaults_of_search(draft, settings);
+    add_defaults_of_settings(draft.workload, settings);
+    add_defaults_of_files(sources, settings);
 }
 
 /// Gives a capacity search's case the highest load that it may try, so that it is checked and sized for that.
@@ -79,7 +84,7 @@ fn add_defaults_of_files(sources: Sources<'_>, settings: &mut Settings) {
 }
 
 /// Adds the defaults that follow from the workload or from other settings.
-pub fn add_implied_defaults(workload: Workload, settings: &mut Settings) {
+fn add_defaults_of_settings(workload: Workload, settings: &mut Settings) {
     if workload == Workload::Command {
         settings.set_default(Setting::Repetitions, SettingValue::Int(1));
     }

@@ -12,15 +12,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::defaults::{add_implied_defaults, built_in_default};
 use super::draft::CaseDraft;
 use super::layers::LayerStack;
+use super::sources::Sources;
 use crate::format::{Setting, SettingValue, Settings, Workload};
 use crate::language::{Diagnostic, Diagnostics, Phase, Plan};
 use crate::util::text;
 
 /// Returns the drafts of a phase without `best-of`, and warns of each `skip` line that matches none of them.
-pub fn draft_phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagnostics) -> Vec<CaseDraft<'p>> {
-    let stacks = LayerStack::for_phase(&plan.defaults, phase);
+pub fn draft_phase<'p>(sources: Sources<'p>, phase: &'p Phase, diagnostics: &mut Diagnostics) -> Vec<CaseDraft<'p>> {
+    let stacks = LayerStack::for_phase(&sources.plan.defaults, phase);
     let mut drafts = cross_axes(phase, stacks, &Settings::default(), diagnostics);
-    let matched_skips = apply_skips(phase, &mut drafts);
+    let matched_skips = apply_skips(sources, phase, &mut drafts);
     for (position, skip) in phase.skips.iter().enumerate() {
         if !matched_skips.contains(&position) {
             let message = format!("a skip in phase `{}` matches no case", phase.name);
@@ -32,6 +33,7 @@ pub fn draft_phase<'p>(plan: &'p Plan, phase: &'p Phase, diagnostics: &mut Diagn
 
 /// Returns the drafts that a `best-of` phase would run if the case `ranked` won.
 pub fn draft_best_of_phase<'p>(
+    sources: Sources<'_>,
     ranked: &CaseDraft<'p>,
     phase: &'p Phase,
     diagnostics: &mut Diagnostics,
@@ -39,7 +41,7 @@ pub fn draft_best_of_phase<'p>(
     let stacks = LayerStack::for_best_of_phase(ranked.layers, phase);
     let mut drafts = cross_axes(phase, stacks, &ranked.settings, diagnostics);
     // A `skip` line that matches nothing here may match with another winner, so it gets no warning.
-    apply_skips(phase, &mut drafts);
+    apply_skips(sources, phase, &mut drafts);
     drafts
 }
 
@@ -166,7 +168,7 @@ type SkipIndex<'p> = BTreeMap<Vec<Setting>, HashMap<SkipValues<'p>, EqualSkips<'
 
 /// Marks each draft that a `skip` line of the phase matches as skipped, with the reasons of all lines that match it.
 /// Returns the positions in `phase.skips` of the lines that matched any draft.
-pub fn apply_skips<'p>(phase: &'p Phase, drafts: &mut [CaseDraft<'p>]) -> BTreeSet<usize> {
+pub fn apply_skips<'p>(sources: Sources<'_>, phase: &'p Phase, drafts: &mut [CaseDraft<'p>]) -> BTreeSet<usize> {
     let mut matched_skips = BTreeSet::new();
     if phase.skips.is_empty() {
         return matched_skips;
@@ -174,7 +176,7 @@ pub fn apply_skips<'p>(phase: &'p Phase, drafts: &mut [CaseDraft<'p>]) -> BTreeS
     let mut index = index_skips(phase);
     for draft in drafts {
         let mut settings = draft.settings.clone();
-        add_implied_defaults(draft.workload, &mut settings);
+        add_implied_defaults(draft, sources, &mut settings);
 
         let mut reasons: BTreeSet<&str> = BTreeSet::new();
         for (named_settings, skips_by_values) in &mut index {

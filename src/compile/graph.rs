@@ -129,7 +129,7 @@ fn compile_ordinary_phase<'p>(
     diagnostics: &mut Diagnostics,
 ) -> Vec<CaseDraft<'p>> {
     let sources = compiler.sources;
-    let drafts = expand::draft_phase(sources.plan, phase, diagnostics);
+    let drafts = expand::draft_phase(sources, phase, diagnostics);
     let server_needs = compiler.size_servers(&drafts);
     // A `case` block with an error may have lost the very setting that made it differ from the others.
     let a_case_block_has_errors = phase.case_blocks.values().any(|layer| layer.flawed);

@@ -95,7 +95,7 @@ fn describe_model(source: &ModelSource) -> String {
             let description = format!("{repo}@{revision} {}", patterns.join(" "));
             description.trim_end().to_owned()
         }
-        ModelSource::Served { name } => name.clone(),
+        ModelSource::Running { name } => name.clone(),
         ModelSource::Local { path } => path.clone(),
         ModelSource::Derived { from, by: Derivation::Quantize { to, with, imatrix } } => {
             let matrix = imatrix.as_ref().map(|name| format!(" and the importance matrix {name}")).unwrap_or_default();

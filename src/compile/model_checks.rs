@@ -69,7 +69,7 @@ pub fn check_models(
 /// Checks that the main model of an engine that is already running is declared as a name on that server.
 fn check_served_model(source: &ModelSource) -> Result<(), ModelMisuse> {
     match source {
-        ModelSource::Served { .. } => Ok(()),
+        ModelSource::Running { .. } => Ok(()),
         _ => Err(ModelMisuse::NotServed),
     }
 }
@@ -81,7 +81,7 @@ fn check_model_files(
     pin: Option<&ModelPin>,
     loadable: LoadableModels,
 ) -> Result<(), ModelMisuse> {
-    if matches!(source, ModelSource::Served { .. }) {
+    if matches!(source, ModelSource::Running { .. }) {
         return Err(ModelMisuse::HasNoFiles);
     }
     if setting != Setting::Tokenizer && loadable == LoadableModels::OneGgufFile && is_split(source, pin) {

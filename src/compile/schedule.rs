@@ -179,7 +179,7 @@ fn is_downloaded(plan: &Plan, input: &InputName) -> bool {
         InputName::Engine(name) => plan.engines.get(name).is_some_and(|engine| engine.source.is_fetched()),
         InputName::Model(name) => match plan.models.get(name).map(|model| &model.source) {
             Some(ModelSource::Hub { .. }) => true,
-            Some(ModelSource::Local { .. } | ModelSource::Derived { .. } | ModelSource::Served { .. }) | None => false,
+            Some(ModelSource::Local { .. } | ModelSource::Derived { .. } | ModelSource::Running { .. }) | None => false,
         },
         InputName::Suite(_) | InputName::Trace(_) | InputName::Text(_) => false,
     }

@@ -3,9 +3,10 @@
 use super::draft::CaseDraft;
 use super::expand;
 use super::layers::LayerStack;
+use super::sources::Sources;
 use crate::format::setting::{SettingRole, SettingScope, ValueType};
 use crate::format::{Point, Setting, SettingValue, Settings, TunedAxis, TuningRole, Workload};
-use crate::language::{Axis, Diagnostic, Diagnostics, Phase, Plan, TuneLine};
+use crate::language::{Axis, Diagnostic, Diagnostics, Phase, TuneLine};
 
 /// What a check of answers sends: a few short prompts, whose answers are long enough to tell prose from garbage.
 const CHECK_OF_ANSWERS: [(Setting, u64); 4] =
@@ -15,6 +16,7 @@ const CHECK_OF_ANSWERS: [(Setting, u64); 4] =
 const KEPT_FOR_ANSWERS: [Setting; 3] = [Setting::Api, Setting::Tokenizer, Setting::RequestTimeout];
 
 pub struct TuneSpace<'p> {
+    sources: Sources<'p>,
     phase: &'p Phase,
     /// There is one for each `case` block, or a single one.
     stacks: Vec<LayerStack<'p>>,
@@ -29,9 +31,9 @@ pub struct TuneSpace<'p> {
 
 impl<'p> TuneSpace<'p> {
     /// Returns `None` if the phase has an error, which is reported.
-    pub fn new(plan: &'p Plan, phase: &'p Phase, line: &TuneLine, diagnostics: &mut Diagnostics) -> Option<Self> {
+    pub fn new(sources: Sources<'p>, phase: &'p Phase, line: &TuneLine, diagnostics: &mut Diagnostics) -> Option<Self> {
         let errors_before = diagnostics.errors_raised();
-        let stacks = LayerStack::for_phase(&plan.defaults, phase);
+        let stacks = LayerStack::for_phase(&sources.plan.defaults, phase);
         let checked: Vec<_> = stacks.iter().map(|layers| expand::check_layers(phase, *layers, diagnostics)).collect();
         let (workload, unused_settings) = checked[0]?;
         if stacks.iter().any(|layers| layers.has_errors()) {
@@ -39,7 +41,7 @@ impl<'p> TuneSpace<'p> {
         }
         let shared_axes = stacks[0].without_case_block().axes_for(workload);
         let (axes, first_point, groups) = (Vec::new(), Point::new(), vec![Settings::default()]);
-        let mut space = Self { phase, stacks, workload, unused_settings, axes, first_point, groups };
+        let mut space = Self { sources, phase, stacks, workload, unused_settings, axes, first_point, groups };
 
         if space.stacks.len() > 1 {
             let labels = phase.case_blocks.keys().map(|label| SettingValue::from(label.as_str())).collect();
@@ -128,7 +130,7 @@ impl<'p> TuneSpace<'p> {
 
     fn finish(&self, mut draft: CaseDraft<'p>) -> CaseDraft<'p> {
         if draft.tuning != Some(TuningRole::Answers) {
-            expand::apply_skips(self.phase, std::slice::from_mut(&mut draft));
+            expand::apply_skips(self.sources, self.phase, std::slice::from_mut(&mut draft));
             return draft;
         }
         let is_kept = |setting: Setting| {

@@ -35,7 +35,7 @@ pub fn compile_phase(
     line: &TuneLine,
     diagnostics: &mut Diagnostics,
 ) -> Option<(Vec<Case>, Tuning)> {
-    let mut compiler = TuningCompiler::new(sources, TuneSpace::new(sources.plan, phase, line, diagnostics)?);
+    let mut compiler = TuningCompiler::new(sources, TuneSpace::new(sources, phase, line, diagnostics)?);
     let (mut baselines, mut groups) = (Vec::new(), Vec::new());
     for settings in compiler.space.groups.clone() {
         let (baseline, baseline_point) = compiler.compile_group(sources, &settings, diagnostics)?;
@@ -68,7 +68,7 @@ pub fn compile_request(sources: Sources<'_>, graph: &Graph, request: &CaseReques
     let tuning = graph.question(&baseline.key.phase).and_then(Question::tuning)?;
     let group = tuning.groups.iter().find(|group| group.baseline == baseline.id)?;
     let phase = sources.plan.phases.iter().find(|phase| phase.name == baseline.key.phase)?;
-    let space = TuneSpace::new(sources.plan, phase, phase.tune.as_ref()?, &mut Diagnostics::default())?;
+    let space = TuneSpace::new(sources, phase, phase.tune.as_ref()?, &mut Diagnostics::default())?;
     let draft = match request.point.as_ref().or(group.baseline_point.as_ref()) {
         Some(point) if TunedAxis::all_have(&space.axes, point) => space.draft_at(&group.settings, point, request.role),
         Some(_) => return None,

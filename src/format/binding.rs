@@ -64,6 +64,15 @@ pub enum MemoryPolicy {
 }
 
 impl MemoryPolicy {
+    /// Returns the ids of the nodes that the policy names.
+    pub fn nodes(&self) -> CpuSet {
+        match self {
+            Self::Bind(nodes) | Self::Interleave { nodes, .. } => nodes.clone(),
+            Self::Preferred(node) => CpuSet::from_iter([*node]),
+            Self::Default | Self::Local => CpuSet::default(),
+        }
+    }
+
     /// Returns the policy as the kernel would report it. The kernel only lists nodes, and never says `all`.
     pub fn as_applied(&self) -> Self {
         match self {

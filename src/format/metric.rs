@@ -40,6 +40,14 @@ pub enum Better {
 }
 
 impl Better {
+    /// The direction of a built-in metric, or of the share of answers that pass a check.
+    pub fn of_undeclared(name: &str) -> Option<Self> {
+        match Metric::named(name) {
+            Some(metric) => metric.better(),
+            None => name.starts_with(Metric::CHECK_PREFIX).then_some(Self::Higher),
+        }
+    }
+
     /// Turns a change, which is the logarithm of new / old, into a *loss*: the same size, with its sign chosen so that
     /// more is worse. Since it only sets the sign, it also turns a loss back into a change.
     pub fn loss(self, change: f64) -> f64 {
@@ -160,6 +168,9 @@ pub const STANDARD_ERROR_ENDING: &str = "_stderr";
 pub const FIRST_ANALYSIS: u32 = 1;
 
 impl Metric {
+    /// With the name of a suite's check after it, this names the share of answers that passed that check.
+    pub const CHECK_PREFIX: &str = "check.";
+
     pub fn name(self) -> &'static str {
         self.info().name
     }

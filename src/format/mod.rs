@@ -99,7 +99,7 @@ pub use request::{
     ServerTiming, SetupCall,
 };
 pub use requirement::{Limit, Requirement};
-pub use requires::{IMPORT_REQUIREMENT, PolicyName, is_setting_of_format_1, is_understood, requirements};
+pub use requires::{IMPORT_REQUIREMENT, PolicyName, is_setting_of_format_1, is_understood, required_features};
 pub use sample::{BenchTest, BenchTiming, PrintedBytes, Sample, SampleStatus, ToolRun, Work};
 pub use schema::schema;
 pub use setting::{Setting, SettingScope, Workload};
@@ -109,5 +109,6 @@ pub use stored::Stored;
 pub use tuning::{Point, TunedAxis, TunedGroup, Tuning, TuningRole};
 pub use verdict::Verdict;
 pub use version::{
-    GOLDEN_FORMAT, GRAPH_FORMAT, MANIFEST_FORMAT, NEWEST_RUN_FORMAT, PLAIN_RUN_FORMAT, RULES_VERSION, check_format,
+    GOLDEN_FORMAT, GRAPH_FORMAT, MANIFEST_FORMAT, NEWEST_RUN_FORMAT, PLAIN_RUN_FORMAT, RULES_VERSION,
+    check_analysis_version, check_format,
 };

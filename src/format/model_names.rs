@@ -25,6 +25,11 @@ pub fn shards(file_name: &str) -> Vec<String> {
     names
 }
 
+/// Returns a file's name without `.gguf`, and without the numbers of a shard.
+pub fn model_stem(file_name: &str) -> &str {
+    parse_shard_name(file_name).map_or(file_name.trim_end_matches(".gguf"), |name| name.stem)
+}
+
 /// The parts of a name that all shards of one model share.
 struct SplitModelName<'a> {
     /// What comes before the shard's number.

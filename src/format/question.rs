@@ -51,6 +51,11 @@ pub struct CapacityBounds {
     pub decided: bool,
 }
 
+impl CapacitySearch {
+    /// The share of requests that must meet the objectives, unless the plan says otherwise.
+    pub const DEFAULT_MEET: f64 = 0.99;
+}
+
 impl CapacityBounds {
     /// Whether this does not hold a load that is lower, by the tolerance or more, than one that `other` holds.
     pub fn is_surely_below(self, other: Self, tolerance: f64) -> bool {

@@ -104,7 +104,7 @@ const IMPORTANCE_MATRIX: &str = "recipe:imatrix";
 pub const IMPORT_REQUIREMENT: &str = "import:2";
 
 /// Lists what a run of this graph under this policy uses that format 1 lacks.
-pub fn requirements(graph: &Graph, policy: PolicyName) -> Vec<String> {
+pub fn required_features(graph: &Graph, policy: PolicyName) -> Vec<String> {
     let mut workloads = BTreeSet::new();
     let mut settings = BTreeSet::new();
     let mut features = BTreeSet::new();

@@ -43,7 +43,9 @@ fn is_group_of_thousands(text: &str) -> bool {
 /// Whether the text is a length such as `32,768`, which is far likelier than the list of 32 and 768.
 fn is_power_of_two_with_comma(text: &str) -> bool {
     let Some((thousands, rest)) = text.split_once(',') else { return false };
-    rest.len() == 3 && format!("{thousands}{rest}").parse().is_ok_and(u64::is_power_of_two)
+    rest.len() == 3
+        && !thousands.starts_with('0')
+        && format!("{thousands}{rest}").parse().is_ok_and(u64::is_power_of_two)
 }
 
 fn expand_part(value_type: ValueType, part: &str) -> Result<Vec<String>, String> {
@@ -115,6 +117,8 @@ mod tests {
         for (setting, text, values) in [
             (Setting::Threads, "1, 2,4-6", "1 2 4 5 6"),
             (Setting::Depth, "0-4k+2k,10K", "0 2048 4096 10240"),
+            (Setting::Depth, "0,512", "0 512"),
+            (Setting::GenTokens, "0,128", "0 128"),
             (Setting::Concurrency, "1-100*4", "1 4 16 64"),
             (Setting::GpuLayers, "0-20+10,all", "0 10 20 all"),
             (Setting::Rate, "0.5,1e-3,2-3", "0.5 1e-3 2 3"),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::ANALYSIS_VERSION;
 use crate::util::{Error, Result};
 
 /// The format of a run or a review that the first release can read.
@@ -23,6 +24,18 @@ pub const GOLDEN_FORMAT: u32 = 1;
 pub fn check_format(path: &Path, found: u32, newest: u32) -> Result<()> {
     if found > newest {
         let message = format!("{} has format {found}; this plan reads up to {newest}", path.display());
+        return Err(Error::undecided(message).help("upgrade plan"));
+    }
+    Ok(())
+}
+
+/// Refuses a run or a golden whose metrics were defined by a later release.
+pub fn check_analysis_version(path: &Path, analysis: u32) -> Result<()> {
+    if analysis > ANALYSIS_VERSION {
+        let message = format!(
+            "the figures in {} are of analysis version {analysis}; this plan computes up to {ANALYSIS_VERSION}",
+            path.display()
+        );
         return Err(Error::undecided(message).help("upgrade plan"));
     }
     Ok(())

@@ -168,12 +168,7 @@ impl MemoryRule {
             Self::InterleaveAll => MemoryPolicy::Interleave { nodes: usable_nodes.clone(), all: true },
             Self::Policy(policy) => policy.clone(),
         };
-        // A `CpuSet` is any set of numbers in the kernel's list syntax. Here it holds the ids of nodes.
-        let absent_nodes = match &policy {
-            MemoryPolicy::Bind(nodes) | MemoryPolicy::Interleave { nodes, .. } => nodes.difference(&usable_nodes),
-            MemoryPolicy::Preferred(node) => CpuSet::from_iter([*node]).difference(&usable_nodes),
-            MemoryPolicy::Default | MemoryPolicy::Local => CpuSet::default(),
-        };
+        let absent_nodes = policy.nodes().difference(&usable_nodes);
         if !absent_nodes.is_empty() {
             return Err(format!("the host has no usable memory on node {absent_nodes}, only on {usable_nodes}"));
         }

@@ -107,10 +107,16 @@ fn total_requests(launches: &[&ClaimedRow]) -> Option<Requests> {
 }
 
 /// Collects the launches' statistics. A launch that failed or was skipped is left out, unless it is the only one.
+/// So is a mismatch, unless all are.
 fn statistics_by_metric<'a>(launches: &[&'a ClaimedRow]) -> StatisticsByMetric<'a> {
     let mut statistics = StatisticsByMetric::new();
     for launch in launches {
-        if launches.len() > 1 && matches!(launch_status(launch), Status::Failed | Status::Skipped) {
+        let is_left_out = match launch_status(launch) {
+            Status::Failed | Status::Skipped => launches.len() > 1,
+            Status::Mismatch => case_status(launches) != Status::Mismatch,
+            Status::Ok | Status::Partial => false,
+        };
+        if is_left_out {
             continue;
         }
         for (name, statistic) in &launch.metrics.0 {

@@ -74,12 +74,12 @@ impl ManifestCheck<'_> {
         }
         let Some(pin) = self.manifest.engines.get(name) else { return Some(PinGap::Missing) };
         if pin.kind() != engine.kind {
-            return Some(PinGap::changed_since_locking("kind"));
+            return Some(PinGap::Stale("kind"));
         }
         match source {
             Some(source) => source.find_pin_gap(pin, self.platform),
             // The engine was pinned once, and the plan now names a running server.
-            None => Some(PinGap::changed_since_locking("source")),
+            None => Some(PinGap::Stale("source")),
         }
     }
 
@@ -88,7 +88,7 @@ impl ManifestCheck<'_> {
         let Some(pin) = self.manifest.models.get(name) else { return Some(PinGap::Missing) };
         let Some(source) = sources::declared_model(&model.source) else {
             // The model was pinned once, and the plan now names one on a running server.
-            return Some(PinGap::changed_since_locking("source"));
+            return Some(PinGap::Stale("source"));
         };
         let surroundings = PinSurroundings {
             inputs: self.inputs,
@@ -104,6 +104,6 @@ impl ManifestCheck<'_> {
         if !as_read.contains(input) || !self.manifest.contains(input) {
             return Some(PinGap::Missing);
         }
-        if as_read.have_same_pin(self.manifest, input) { None } else { Some(PinGap::changed_since_locking("content")) }
+        if as_read.have_same_pin(self.manifest, input) { None } else { Some(PinGap::Stale("content")) }
     }
 }

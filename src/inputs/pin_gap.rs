@@ -33,13 +33,6 @@ pub enum PinGap {
     Stale(&'static str),
 }
 
-impl PinGap {
-    /// Returns the gap of a stale pin. `what` names the part of the input that changed, such as "revision".
-    pub fn changed_since_locking(what: &'static str) -> Self {
-        Self::Stale(what)
-    }
-}
-
 impl fmt::Display for PinGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::format::quality::BUILT_IN_TEXT;
 use crate::format::{InputName, LocalEngine, Locations, Pins, Setting};
-use crate::language::{Derivation, Diagnostic, Diagnostics, EngineSource, Layer, ModelSource, Plan, Span};
+use crate::language::{Derivation, Diagnostic, Diagnostics, EngineSource, Layer, ModelSource, Phase, Plan, Span};
 use crate::util::{Context, Error, Result, files, text};
 use crate::workload::suite::Suite;
 use crate::workload::trace::Trace;
@@ -313,15 +313,24 @@ fn text_uses(plan: &Plan) -> BTreeMap<String, Span> {
 }
 
 /// Lists every block that can hold settings, each followed by the blocks that it overrides: a phase's `case` blocks and
-/// then the phase itself, and last the defaults.
+/// then the phase itself, then those of a phase that it ranks, and last the defaults.
 fn layer_stacks(plan: &Plan) -> Vec<Vec<&Layer>> {
     let mut stacks = Vec::new();
     for phase in &plan.phases {
-        stacks.extend(phase.case_blocks.values().map(|block| vec![block, &phase.layer, &plan.defaults]));
-        stacks.push(vec![&phase.layer, &plan.defaults]);
+        let ranked_names = phase.best_of.iter().flat_map(|best_of| &best_of.phases);
+        let ranked = ranked_names.filter_map(|name| plan.phases.iter().find(|earlier| earlier.name == *name));
+        let bases = Vec::from_iter([Vec::new()].into_iter().chain(ranked.flat_map(layers_of_phase)));
+        for own in layers_of_phase(phase) {
+            stacks.extend(bases.iter().map(|base| [&own[..], base, &[&plan.defaults]].concat()));
+        }
     }
     stacks.push(vec![&plan.defaults]);
     stacks
+}
+
+fn layers_of_phase(phase: &Phase) -> Vec<Vec<&Layer>> {
+    let of_cases = phase.case_blocks.values().map(|block| vec![block, &phase.layer]);
+    of_cases.chain([vec![&phase.layer]]).collect()
 }
 
 /// Removes each `folder/..` from a path. `link/..` stays, because it leads to the parent of the link's target.

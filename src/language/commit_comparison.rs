@@ -27,7 +27,7 @@ impl CommitComparison<'_> {
     }
 
     /// Writes a plan whose phases hold the second commit against the first. They are the phases that use the engine,
-    /// apart from `best-of` ones. Returns `None` if there is no such phase.
+    /// apart from `best-of`, `tune` and `capacity` ones. Returns `None` if there is no such phase.
     pub fn write(&self, commits: [&GitId; 2]) -> Option<String> {
         let mut diagnostics = Diagnostics::default();
         let mut sections = syntax::parse(self.source, &mut diagnostics)?;
@@ -87,7 +87,9 @@ impl CommitComparison<'_> {
         phase.children.retain(|line| line.name != "case" || self.uses_engine(line, phase_uses_engine));
         let labels: Vec<String> = phase.children_named("case").flat_map(Node::argument_texts).collect();
         let is_relevant = if had_cases { !labels.is_empty() } else { phase_uses_engine };
-        if !is_relevant || phase.children_named("best-of").next().is_some() {
+        let is_a_search =
+            phase.children.iter().any(|line| ["best-of", "tune", "capacity"].contains(&line.name.as_str()));
+        if !is_relevant || is_a_search {
             return None;
         }
 

@@ -1,6 +1,7 @@
 //! Reading the parts of a `kind="custom"` engine: the `command` that starts its server, `ready=` and `files`.
 
 use super::Layer;
+use super::models::read_file_patterns;
 use super::reader::NodeReader;
 use super::syntax::Node;
 use crate::format::CustomFiles;
@@ -55,19 +56,10 @@ fn likely_script(arguments: &[String]) -> Option<&str> {
     package.or(words().find(is_script)).or(words().find(|word| !word.starts_with('-')))
 }
 
-/// Returns the globs of `files=` and of all `files` lines, sorted and without repeats.
+/// Returns the globs of the engine's files, relative to its folder.
 fn read_patterns(node: &Node, reader: &mut NodeReader<'_>) -> Vec<String> {
-    let mut values = Vec::from_iter(node.property("files"));
-    for line in node.children_named("files") {
-        values.extend(reader.plain_values(line));
-    }
-    let mut patterns = Vec::new();
-    for value in values {
-        if let Err(cause) = globset::Glob::new(&value.text) {
-            reader.reject(value, "this is not a glob", cause.kind().to_string());
-        }
-        patterns.push(value.text.trim_start_matches("./").to_owned());
-    }
+    let written = read_file_patterns(node, reader);
+    let mut patterns = Vec::from_iter(written.iter().map(|pattern| pattern.trim_start_matches("./").to_owned()));
     patterns.sort();
     patterns.dedup();
     patterns

@@ -148,7 +148,7 @@ pub fn check_derivations(plan: &Plan, reader: &mut NodeReader<'_>) {
     for model in plan.models.values() {
         let ModelSource::Derived { from, by: derivation } = &model.source else { continue };
         if let Some(parent) = plan.models.get(from)
-            && matches!(parent.source, ModelSource::Served { .. })
+            && matches!(parent.source, ModelSource::Running { .. })
         {
             let message = format!("model `{from}` is only a name on a server, so nothing derives from it");
             reader.error(model.span, message, "use a hub or path model");

@@ -14,9 +14,6 @@ use crate::util::text;
 /// The names of the lines that `read_gates` reads from a KDL block, which is the part of a line in braces.
 pub const GATE_LINES: &[&str] = &["gate", "tolerance", "require"];
 
-/// The start of the name of a check's pass rate. Which checks there are is known only once the suites have been read.
-const CHECK_PREFIX: &str = "check.";
-
 /// A name within this many edits of a built-in metric is taken to be a misspelling of it.
 const MAX_TYPO_EDITS: usize = 2;
 
@@ -118,7 +115,7 @@ fn read_tolerance(value: &NodeValue, reader: &mut NodeReader<'_>) -> Option<f64>
 
 /// Tells whether there is such a metric, and it has this statistic. If not, it is reported.
 fn check_metric(name: &NodeValue, statistic: Statistic, command_metrics: &[&str], reader: &mut NodeReader<'_>) -> bool {
-    let is_check = name.text.starts_with(CHECK_PREFIX);
+    let is_check = name.text.starts_with(Metric::CHECK_PREFIX);
     if is_check && !statistic.is_mean() {
         let message = format!("`{}` is the share of answers that pass, which has no {}", name.text, statistic.name());
         reader.reject(name, message, "remove stat=");

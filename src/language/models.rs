@@ -15,14 +15,14 @@ enum ModelForm {
     Hub,
     Path,
     Derived,
-    Served,
+    Running,
 }
 
 const MODEL_FORMS: &[SourceForm<ModelForm>] = &[
     SourceForm { kind: ModelForm::Hub, property: "hub", companions: &["revision", "files"] },
     SourceForm { kind: ModelForm::Path, property: "path", companions: &[] },
     SourceForm { kind: ModelForm::Derived, property: "from", companions: &["quantize", "with", "imatrix", "script"] },
-    SourceForm { kind: ModelForm::Served, property: "served-as", companions: &[] },
+    SourceForm { kind: ModelForm::Running, property: "served-as", companions: &[] },
 ];
 
 /// Reads a `model` declaration, and reports the errors in it. Returns `None` if it has no usable source.
@@ -31,7 +31,7 @@ pub fn read_model(node: &Node, names: &DeclaredNames<'_>, reader: &mut NodeReade
     let source = match given.kind {
         ModelForm::Hub => read_hub_source(node, given.value, reader),
         ModelForm::Path => ModelSource::Local { path: given.value.text.clone() },
-        ModelForm::Served => ModelSource::Served { name: given.value.text.clone() },
+        ModelForm::Running => ModelSource::Running { name: given.value.text.clone() },
         ModelForm::Derived => {
             reader.check_declared("model", given.value, &names.models);
             let derivation = read_derivation(node, names, reader)?;
@@ -83,7 +83,7 @@ fn is_revision(revision: &str) -> bool {
 }
 
 /// Returns the valid globs of `files=` and of all `files` lines, sorted and without repeats.
-fn read_file_patterns(node: &Node, reader: &mut NodeReader<'_>) -> Vec<String> {
+pub fn read_file_patterns(node: &Node, reader: &mut NodeReader<'_>) -> Vec<String> {
     let mut written = Vec::new();
     if let Some(value) = node.property("files") {
         written.push(value);

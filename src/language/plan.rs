@@ -172,7 +172,7 @@ pub enum ModelSource {
     /// A model that is made from the model named `from`.
     Derived { from: String, by: Derivation },
     /// A name on a running server.
-    Served { name: String },
+    Running { name: String },
 }
 
 /// How one model is made from another.

@@ -259,7 +259,7 @@ fn word_length(text: &str) -> usize {
 }
 
 /// Returns the length of the `/* */` comment that `text` starts with, or `None` if it never ends. Comments nest.
-fn block_comment_length(text: &str) -> Option<usize> {
+pub fn block_comment_length(text: &str) -> Option<usize> {
     let mut depth: usize = 0;
     let mut offset = 0;
     loop {
@@ -284,7 +284,7 @@ fn block_comment_length(text: &str) -> Option<usize> {
 ///
 /// A raw string, such as `#"a"#`, has no escapes. A string goes on over several lines only if it is in `"""`, or if a
 /// backslash escapes the line end.
-fn string_length(text: &str) -> Option<usize> {
+pub fn string_length(text: &str) -> Option<usize> {
     let (hashes, after_hashes) = text.split_at(text.find('"')?);
     let is_raw = !hashes.is_empty();
     let is_multi_line = after_hashes.starts_with("\"\"\"");

@@ -8,7 +8,7 @@ use super::settings::read_setting_value;
 use super::syntax::Node;
 use super::{CapacityLine, CompareLine, Phase, TuneLine};
 use crate::format::setting::ValueType;
-use crate::format::{Setting, SettingValue};
+use crate::format::{CapacitySearch, Setting, SettingValue};
 
 const QUESTIONS: [&str; 3] = ["compare", "capacity", "tune"];
 
@@ -16,7 +16,6 @@ const QUESTIONS: [&str; 3] = ["compare", "capacity", "tune"];
 const SEARCHABLE: [(Setting, [f64; 2]); 3] =
     [(Setting::Rate, [1.0, 10_000.0]), (Setting::Concurrency, [1.0, 4096.0]), (Setting::Speed, [1.0, 1000.0])];
 
-const DEFAULT_MEET: f64 = 0.99;
 const DEFAULT_PRECISION: f64 = 0.1;
 
 /// No machine is steady enough for a search to be more precise than this.
@@ -84,7 +83,7 @@ fn read_capacity_line(line: &Node, reader: &mut NodeReader<'_>) -> Option<Capaci
         setting,
         from: from.unwrap_or(usual_from.min(to.unwrap_or(usual_from))),
         to: to.unwrap_or(usual_to.max(from.unwrap_or(usual_to))),
-        meet: meet.unwrap_or(DEFAULT_MEET),
+        meet: meet.unwrap_or(CapacitySearch::DEFAULT_MEET),
         precision: precision.unwrap_or(DEFAULT_PRECISION),
     };
     if capacity.from > capacity.to {

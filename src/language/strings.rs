@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::prescan::{block_comment_length, string_length};
+
 /// Returns the byte range of each quoted string, raw string and string of several lines, with its quotes.
 pub fn string_ranges(source: &str) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
@@ -12,9 +14,9 @@ pub fn string_ranges(source: &str) -> Vec<Range<usize>> {
         let length = if rest.starts_with("//") {
             rest.find('\n').unwrap_or(rest.len())
         } else if rest.starts_with("/*") {
-            rest.find("*/").map_or(rest.len(), |end| end + "*/".len())
+            block_comment_length(rest).unwrap_or(rest.len())
         } else if rest[hashes..].starts_with('"') {
-            let length = string_length(rest, hashes);
+            let length = string_length(rest).unwrap_or(rest.len());
             ranges.push(position..position + length);
             length
         } else {
@@ -23,19 +25,4 @@ pub fn string_ranges(source: &str) -> Vec<Range<usize>> {
         position += length;
     }
     ranges
-}
-
-/// Returns the length in bytes of the string with which `text` starts. A raw one opens with some `hashes`.
-fn string_length(text: &str, hashes: usize) -> usize {
-    let quotes = if text[hashes..].starts_with(r#"""""#) { r#"""""# } else { "\"" };
-    let closing = format!("{quotes}{}", &text[..hashes]);
-    let content = &text[closing.len()..];
-    let mut is_escaped = false;
-    for (position, character) in content.char_indices() {
-        if !is_escaped && content[position..].starts_with(&closing) {
-            return position + 2 * closing.len();
-        }
-        is_escaped = !is_escaped && character == '\\' && hashes == 0;
-    }
-    text.len()
 }

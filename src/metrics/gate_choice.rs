@@ -242,7 +242,7 @@ impl<'a> GateChoice<'a> {
 
     /// Returns a figure's tolerance. The command line overrides the plan, and within each of those a tolerance for
     /// this figure overrides one for all.
-    fn tolerance(self, figure: &str) -> f64 {
+    pub fn tolerance(self, figure: &str) -> f64 {
         let set_in = |gates: &Gates| gates.metrics.get(figure).copied().flatten().or(gates.tolerance);
         set_in(self.overrides).or(set_in(self.planned_gates())).unwrap_or(DEFAULT_TOLERANCE)
     }

@@ -67,14 +67,15 @@ pub use gate_choice::{DEFAULT_TOLERANCE, GateChoice, GatedSide, MetricGate, igno
 pub use gated::Gated;
 pub use launch_data::LaunchData;
 pub use machine_shift::machine_shift;
-pub use over_time::PeriodFigures;
+pub use over_time::{PeriodFigures, medians_of_thirds};
 pub use paired::{Basis, FigurePair, PairedGate, PairedVerdict};
 pub use reported_stat::ReportedStat;
 pub use request_tokens::MetricBasis;
 pub use requirement::{JudgedRequirement, RequirementOutcome};
-pub use sample_metrics::{meets_objectives, sample_metrics};
+pub use sample_metrics::sample_metrics;
 pub use sample_totals::SampleTotals;
 pub use sequential::MeanSoFar;
+pub use significance::TWO_SIDED_CONFIDENCE;
 pub use slices::{LengthFigures, Percentiles, SliceFigures, TurnFigures};
 pub use stats::{Series, mean, percentile, round_to_six_digits, sample_stddev};
 pub use tally::{Answers, Tally};

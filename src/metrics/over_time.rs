@@ -191,7 +191,13 @@ pub fn trend_warnings(periods: &[PeriodFigures]) -> Vec<Warning> {
     warnings
 }
 
-/// Returns the median of the first third and of the last third, if the values show a trend.
+/// Returns the median of the first third of the values, and that of the last third.
+pub fn medians_of_thirds(values: &[f64]) -> Option<[f64; 2]> {
+    let (count, median) = (values.len(), |third: &[f64]| percentile_of_unsorted(third, 0.5));
+    Some([median(&values[..count / 3])?, median(&values[count - count / 3..])?])
+}
+
+/// Returns those two medians if the values show a trend.
 fn find_trend(values: &[f64]) -> Option<[f64; 2]> {
     let count = values.len();
     if count < FEWEST_PERIODS_OF_A_TREND {
@@ -204,8 +210,7 @@ fn find_trend(values: &[f64]) -> Option<[f64; 2]> {
         }
     }
     let pairs = (count * (count - 1) / 2) as f64;
-    let median = |third: &[f64]| percentile_of_unsorted(third, 0.5);
-    let [early, late] = [median(&values[..count / 3])?, median(&values[count - count / 3..])?];
+    let [early, late] = medians_of_thirds(values)?;
     let is_large = (late - early).abs() >= LEAST_CHANGE_MS && early.max(late) >= early.min(late) * LEAST_RATIO;
     (is_large && agreement.abs() / pairs >= LEAST_AGREEMENT).then_some([early, late])
 }

@@ -136,7 +136,7 @@ fn add_request_outcome(request: &RequestSample, basis: MetricBasis<'_>, values: 
         }
     }
     for check in &request.checks {
-        values.push_custom(format!("check.{}", check.name), one_if(check.passed));
+        values.push_custom(format!("{}{}", Metric::CHECK_PREFIX, check.name), one_if(check.passed));
     }
 }
 

@@ -26,8 +26,9 @@ pub struct Slice {
     /// The generated tokens of those that worked, and how many of them had no count.
     gen_tokens: u64,
     uncounted: u64,
-    /// The cached tokens and the prompt tokens of those that gave both.
-    cached_of_prompt: [u64; 2],
+    /// The sum of the cached shares of those that have one, and their number.
+    cached_shares: f64,
+    with_cached_share: u64,
     ttft_ms: CountedValues<COUNTED_BITS>,
     tpot_ms: CountedValues<COUNTED_BITS>,
 }
@@ -63,8 +64,10 @@ impl Slice {
         self.uncounted += u64::from(request.gen_tokens.is_none());
         if let (Some(cached), Some(prompt)) = (request.cached_tokens, request.prompt_tokens)
             && cached <= prompt
+            && prompt > 0
         {
-            self.add_cached([cached, prompt]);
+            self.cached_shares += cached as f64 / prompt as f64;
+            self.with_cached_share += 1;
         }
         if let Some(ttft_ms) = milliseconds_between(Some(request.sent_ns), request.first_token_ns) {
             self.ttft_ms.add(ttft_ms);
@@ -82,15 +85,10 @@ impl Slice {
         }
         self.gen_tokens = self.gen_tokens.saturating_add(other.gen_tokens);
         self.uncounted += other.uncounted;
-        self.add_cached(other.cached_of_prompt);
+        self.cached_shares += other.cached_shares;
+        self.with_cached_share += other.with_cached_share;
         self.ttft_ms.add_all(&other.ttft_ms);
         self.tpot_ms.add_all(&other.tpot_ms);
-    }
-
-    fn add_cached(&mut self, more: [u64; 2]) {
-        for (total, tokens) in self.cached_of_prompt.iter_mut().zip(more) {
-            *total = total.saturating_add(tokens);
-        }
     }
 
     /// Returns `None` if a request has no count.
@@ -99,12 +97,11 @@ impl Slice {
     }
 
     pub fn figures(&self) -> SliceFigures {
-        let [cached, prompt] = self.cached_of_prompt;
         SliceFigures {
             requests: self.requests,
             failed: self.failed,
             slo_met: self.met.map(|met| met as f64 / self.requests as f64),
-            cached_share: (prompt > 0).then(|| cached as f64 / prompt as f64),
+            cached_share: (self.with_cached_share > 0).then(|| self.cached_shares / self.with_cached_share as f64),
             ttft_ms: percentiles(&self.ttft_ms),
             tpot_ms: percentiles(&self.tpot_ms),
         }

@@ -138,8 +138,9 @@ impl Series {
         }
     }
 
-    pub fn latest_launch_mean(&self) -> Option<f64> {
-        self.launch_means.last().copied()
+    /// Returns `None` unless the latest launch that had any values was that of this block.
+    pub fn latest_launch_mean(&self, block: u32) -> Option<f64> {
+        self.launch_means.last().copied().filter(|_| self.blocks.last() == Some(&block))
     }
 
     /// Returns the statistics over the values of all launches, or `None` if there are no values.
@@ -284,6 +285,15 @@ fn reverse_negatives(bits: i64) -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_launch_without_values_does_not_get_the_mean_of_an_earlier_one() {
+        let mut series = Series::default();
+        series.add_launch(0, &[4.0, 2.0], None);
+        assert_eq!(series.latest_launch_mean(0), Some(3.0));
+        series.add_launch(1, &[], None);
+        assert_eq!(series.latest_launch_mean(1), None);
+    }
 
     #[test]
     fn statistics_match_values_worked_by_hand() {

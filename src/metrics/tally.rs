@@ -26,7 +26,7 @@ use super::timeline::Timeline;
 use super::values::ValuesByMetric;
 use super::window::Window;
 use crate::format::metric::Metric;
-use crate::format::{CaseOutcome, Failure, FigureName, Figures, Observed, Requests, Status, Warning};
+use crate::format::{CaseOutcome, FIRST_ANALYSIS, Failure, FigureName, Figures, Observed, Requests, Status, Warning};
 
 /// For each launch, its block and its measured answers.
 pub type Answers = Vec<(u32, AnswerCounts)>;
@@ -194,7 +194,7 @@ impl Tally {
         }
         if launch.outcome.failure.is_none()
             && let Some(first) = &self.observed
-            && let names = differing_fields(first, observed).join(", ")
+            && let names = differing_fields(first, observed, launch.totals.analysis).join(", ")
             && !names.is_empty()
         {
             self.warn("observed-varies", format!("launches differ in what was observed ({names}); the first is shown"));
@@ -300,14 +300,16 @@ impl Tally {
 }
 
 /// Returns the sorted names of the fields in which two observations differ.
-fn differing_fields(first: &Observed, second: &Observed) -> Vec<String> {
+fn differing_fields(first: &Observed, second: &Observed, analysis: u32) -> Vec<String> {
     let first = first.fields();
     let second = second.fields();
     let mut names = BTreeSet::new();
     for name in first.keys().chain(second.keys()) {
         // A run that the first release began describes the build only in its later launches.
         let is_known_to_both = first.contains_key(name) && second.contains_key(name);
-        if !is_known_to_both && Observed::BUILD_FIELDS.contains(&name.as_str()) {
+        // A short program may end before its placement has been read.
+        let may_be_missed = analysis > FIRST_ANALYSIS && ["cpus", "memory"].contains(&name.as_str());
+        if !is_known_to_both && (may_be_missed || Observed::BUILD_FIELDS.contains(&name.as_str())) {
             continue;
         }
         if first.get(name) != second.get(name) {

@@ -38,9 +38,14 @@ impl Capture {
 
     /// Returns the whole lines that have arrived so far. The last line may still be growing, so it is left out.
     pub fn lines_so_far(&self) -> String {
+        self.latest_lines(usize::MAX)
+    }
+
+    /// Does as `lines_so_far`, for no more than the last `most_bytes`.
+    pub fn latest_lines(&self, most_bytes: usize) -> String {
         let output = lock(&self.output);
         let length = output.bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1);
-        String::from_utf8_lossy(&output.bytes[..length]).into_owned()
+        String::from_utf8_lossy(&output.bytes[length.saturating_sub(most_bytes)..length]).into_owned()
     }
 
     /// Waits until every writer has closed the pipe, and returns the output. Drop the child before calling this.

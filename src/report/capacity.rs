@@ -22,6 +22,8 @@ pub struct CapacityAnswer {
     high: Option<f64>,
     /// The lowest load that the client could not send, if that stopped the search.
     client_limit: Option<f64>,
+    /// The requests a second that the server answered while it was behind, if it ever was.
+    plateau: Option<f64>,
     pub meet: f64,
     precision: f64,
     /// The number of requests that the engine said it serves at once.
@@ -29,6 +31,9 @@ pub struct CapacityAnswer {
     pub levels: Vec<ReportedLevel>,
     #[serde(skip)]
     pub bounds: CapacityBounds,
+    /// The plan's tolerance, if it has one.
+    #[serde(skip)]
+    pub tolerance: Option<f64>,
     #[serde(skip)]
     pub settings: Settings,
     #[serde(skip)]
@@ -77,11 +82,13 @@ impl CapacityAnswer {
             low: standing.low,
             high: standing.high,
             client_limit: standing.client_limit,
+            plateau: standing.plateau,
             meet: search.meet,
             precision: search.precision,
             slots: ledger.tally(standing.case).and_then(|tally| tally.observed().slots),
             levels,
             bounds: standing.bounds(),
+            tolerance: config.gates.tolerance,
             settings: config.settings.clone(),
             visits: standing.visits.clone(),
             demands: describe_demands(config, search.meet),
@@ -129,23 +136,37 @@ impl CapacityAnswer {
 
     fn describe_search(&self, question: &Question, standing: &CapacityStanding) -> Vec<String> {
         let requests: u64 = self.visits.iter().map(|visit| visit.requests).sum();
-        let mut lines = vec![format!(
+        let mut lines = Vec::new();
+        if standing.verdict == Verdict::Undecided && self.low.is_some() && self.high.is_some() {
+            lines.push(format!(
+                "Both loads are proved, and the lower is safe to plan with. The answer counts as undecided only because \
+                 they are more than {} apart, which is its `precision`.",
+                text::percent(self.precision)
+            ));
+        }
+        if let Some(plateau) = self.plateau {
+            lines.push(format!(
+                "When it was sent more than it could keep up with, the server answered about {} req/s. Above that, \
+                 a short visit may still meet the objectives, before its queue has built up.",
+                format_number(Some(plateau))
+            ));
+        }
+        if standing.verdict == Verdict::Undecided && self.low.is_none() && !self.levels.is_empty() {
+            lines.push(format!(
+                "No load was shown to hold. That takes at least {} at one load, and more if some come near the limit. Run \
+                 it again with a larger `budget` or a lower `meet`: 90% takes a tenth of the requests that 99% does.",
+                text::counted(standing.fewest_requests as usize, "request")
+            ));
+        }
+        lines.push(format!(
             "The search sent {} at {}, in {} of a budget of {}.",
             text::counted(requests as usize, "request"),
             text::counted(self.levels.len(), "level"),
             text::rough_duration(standing.spent),
             humantime::format_duration(question.budget())
-        )];
+        ));
         if self.levels.iter().any(|level| level.shown == LevelVerdict::Open) {
             lines.push("A load without a result was not measured long or often enough to be sure.".to_owned());
-        }
-        let passing = self.levels.iter().take_while(|level| level.met >= self.meet);
-        if let Some(level) = passing.last().filter(|_| self.low.is_none()) {
-            lines.push(format!(
-                "No load was shown to hold. Visits up to {} had few misses, but a short visit can hide an overload. Run \
-                 it again with a larger `budget` or a lower `meet`: 90% takes a tenth of the requests that 99% does.",
-                self.describe_load(level.value)
-            ));
         }
         if self.settings.schedules_requests() && !self.levels.is_empty() {
             lines.push("Latencies count from when a request was due.".to_owned());

@@ -144,14 +144,11 @@ pub fn total_speed_metric(cases: &[&ReportedCase]) -> Option<DisplayMetric> {
     DisplayMetric::first_measured(&TOTAL_SPEEDS, cases)
 }
 
-fn is_under_load(case: &ReportedCase) -> bool {
+pub fn is_under_load(case: &ReportedCase) -> bool {
     case.settings.int_or_zero(Setting::Concurrency) > 1 || case.settings.schedules_requests()
 }
 
 /// Negates a value if lower is better, so that of two results the greater is always the better.
 pub fn as_score(value: f64, direction: Better) -> f64 {
-    match direction {
-        Better::Higher => value,
-        Better::Lower => -value,
-    }
+    -direction.loss(value)
 }

@@ -1,5 +1,7 @@
 //! What a report says of a question that a phase asks: its answer, and the figures behind that.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::capacity::CapacityAnswer;
@@ -40,6 +42,14 @@ pub enum DecisionDetails {
     Tuning(Box<TuningAnswer>),
 }
 
+/// What the answers to all kinds of question have in common.
+struct QuestionOutcome {
+    verdict: Verdict,
+    sentence: String,
+    spent: Duration,
+    time_wanted: Option<Duration>,
+}
+
 impl ReportedDecision {
     /// Answers the run's questions in the order of its plan. `run` is its position among the runs of a report.
     pub fn of_run(run_set: &RunSet, run: usize, rules: &DiffRules) -> Result<Vec<Self>> {
@@ -60,50 +70,45 @@ impl ReportedDecision {
     }
 
     fn of_comparison(run: usize, answer: ComparisonAnswer) -> Self {
-        Self {
-            run,
-            phase: answer.question.phase.clone(),
-            kind: answer.question.keyword(),
-            decided: answer.diff.verdict != Verdict::Undecided,
+        let outcome = QuestionOutcome {
             verdict: answer.diff.verdict,
-            answer: answer.diff.summary.clone(),
-            seconds: answer.standing.spent.as_secs_f64(),
-            budget_seconds: answer.question.budget().as_secs_f64(),
-            more_seconds: answer.time_wanted.map(|time| time.as_secs_f64()),
-            details: DecisionDetails::Comparison(Box::new(ReportedComparison::new(answer))),
-        }
+            sentence: answer.diff.summary.clone(),
+            spent: answer.standing.spent,
+            time_wanted: answer.time_wanted,
+        };
+        let question = answer.question.clone();
+        Self::new(run, &question, outcome, DecisionDetails::Comparison(Box::new(ReportedComparison::new(answer))))
     }
 
     fn of_capacity(run: usize, ledger: &Ledger, question: &Question, standing: &CapacityStanding) -> Option<Self> {
         let answer = CapacityAnswer::new(ledger, question, standing)?;
-        Some(Self {
-            run,
-            phase: question.phase.clone(),
-            kind: question.keyword(),
-            decided: standing.verdict != Verdict::Undecided,
-            verdict: standing.verdict,
-            answer: answer.sentence(standing, ledger.is_answered(&question.phase)),
-            seconds: standing.spent.as_secs_f64(),
-            budget_seconds: question.budget().as_secs_f64(),
-            more_seconds: standing.time_wanted.map(|time| time.as_secs_f64()),
-            details: DecisionDetails::Capacity(Box::new(answer)),
-        })
+        let CapacityStanding { verdict, spent, time_wanted, .. } = *standing;
+        let sentence = answer.sentence(standing, ledger.is_answered(&question.phase));
+        let outcome = QuestionOutcome { verdict, sentence, spent, time_wanted };
+        Some(Self::new(run, question, outcome, DecisionDetails::Capacity(Box::new(answer))))
     }
 
     fn of_tuning(run: usize, ledger: &Ledger, question: &Question, standing: &TuningStanding<'_>) -> Self {
         let mut answer = TuningAnswer::new(&question.phase, standing);
         answer.remarks = answer.describe_search(question, standing);
+        let TuningStanding { verdict, spent, time_wanted, .. } = *standing;
+        let sentence = answer.sentence(standing, ledger.is_answered(&question.phase));
+        let outcome = QuestionOutcome { verdict, sentence, spent, time_wanted };
+        Self::new(run, question, outcome, DecisionDetails::Tuning(Box::new(answer)))
+    }
+
+    fn new(run: usize, question: &Question, outcome: QuestionOutcome, details: DecisionDetails) -> Self {
         Self {
             run,
             phase: question.phase.clone(),
             kind: question.keyword(),
-            decided: standing.verdict != Verdict::Undecided,
-            verdict: standing.verdict,
-            answer: answer.sentence(standing, ledger.is_answered(&question.phase)),
-            seconds: standing.spent.as_secs_f64(),
+            decided: outcome.verdict != Verdict::Undecided,
+            verdict: outcome.verdict,
+            answer: outcome.sentence,
+            details,
+            seconds: outcome.spent.as_secs_f64(),
             budget_seconds: question.budget().as_secs_f64(),
-            more_seconds: standing.time_wanted.map(|time| time.as_secs_f64()),
-            details: DecisionDetails::Tuning(Box::new(answer)),
+            more_seconds: outcome.time_wanted.map(|time| time.as_secs_f64()),
         }
     }
 
@@ -142,7 +147,7 @@ impl ReportedDecision {
         let are_decided = self.decided && repeated.decided;
         let are_contradictory = match (&self.details, &repeated.details) {
             (DecisionDetails::Capacity(before), DecisionDetails::Capacity(now)) => {
-                let tolerance = rules.gates.tolerance.unwrap_or(DEFAULT_TOLERANCE);
+                let tolerance = rules.gates.tolerance.or(now.tolerance).unwrap_or(DEFAULT_TOLERANCE);
                 let [before, now] = [before.bounds, now.bounds];
                 before.is_surely_below(now, tolerance) || now.is_surely_below(before, tolerance)
             }

@@ -153,7 +153,7 @@ impl DisplayMetric {
 
     /// Returns whether the metric is the share of answers that passed a check, or that were usable.
     pub fn is_pass_rate(&self) -> bool {
-        self.name.starts_with("check.") || self.name == Metric::Usable.name()
+        self.name.starts_with(Metric::CHECK_PREFIX) || self.name == Metric::Usable.name()
     }
 
     /// Returns the direction in which the metric improves, or `None` if the case's result gives it none.

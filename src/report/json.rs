@@ -48,6 +48,7 @@
 //!   and the lowest shown not to. Each may be `null`.
 //! - `meet`, `precision`, `slots`, `client_limit`: What it asked for, the engine's slots, and the lowest load that the
 //!   client could not send.
+//! - `plateau`: The requests a second that the server answered while it was behind, or `null` if it never was.
 //! - `levels`: For each `value`: its `requests`, the share that `met` the objectives, `queue_growing` and `metrics`.
 //!   `shown` is `holds`, `fails`, `near-saturation`, `client-limited` or `open`. `holds` is true if it is no higher
 //!   than `low` and its own requests say nothing else.

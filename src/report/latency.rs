@@ -54,6 +54,11 @@ impl Latency {
         Some(settings.duration(self.objective)?.as_secs_f64() * self.units_per_second)
     }
 
+    /// Whether requests can wait in the client, so that the latency from when they were due is another than from sending.
+    pub fn differs_from_due(self, settings: &Settings) -> bool {
+        self.from_due.is_some() && settings.get(Setting::MaxConcurrency).is_some()
+    }
+
     /// Returns the latency's statistics. With `from_due`, those of a schedule count from when a request was due.
     pub fn statistics(self, load: LoadMetrics<'_>, from_due: bool) -> Option<&ReportedStat> {
         let scheduled = self.from_due.filter(|_| from_due).and_then(|metric| load.get(metric.name()));

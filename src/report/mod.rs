@@ -46,6 +46,6 @@ pub use html::{history_html, html};
 pub use json::json;
 pub use markdown::markdown;
 pub use run_list::{ListedRun, run_list_table};
-pub use speed_table::{SpeedsSoFar, describe_latest_launch};
+pub use speed_table::{SpeedsSoFar, describe_launch};
 pub use terminal::{bench_text, caveats_text, closing_lines, repeated_answer, terminal_text};
 pub use tuning::progress_line as tuning_progress;

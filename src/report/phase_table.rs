@@ -4,14 +4,15 @@
 
 use std::collections::BTreeSet;
 
+use super::comparable::is_under_load;
 use super::contents::{Report, ReportedCase};
 use super::display_metric::DisplayMetric;
 use super::figure::{UNKNOWN, format_number, format_share};
 use super::grid::Column;
 use super::latency::{Latency, LoadMetrics};
 use super::phase::{PhaseAxis, PhaseView};
+use crate::format::Settings;
 use crate::format::metric::Metric;
-use crate::format::{Setting, Settings};
 
 /// From this many requests on, their percentiles are worth a column even if they were sent one at a time.
 const MANY_REQUESTS: u64 = 50;
@@ -71,7 +72,7 @@ fn axis_column(axis: &PhaseAxis) -> Column {
 /// Returns the columns that say how the cases went.
 fn result_columns(cases: &[&ReportedCase]) -> Vec<Column> {
     let mut columns = Vec::new();
-    let is_about_serving = cases.iter().any(|case| is_under_load(case));
+    let is_about_serving = cases.iter().any(|case| wants_percentiles(case));
     if let Some(offered) = DisplayMetric::first_measured(&[Metric::OfferedReqS], cases) {
         columns.push(metric_column(&offered, cases));
     }
@@ -96,10 +97,8 @@ fn result_columns(cases: &[&ReportedCase]) -> Vec<Column> {
 }
 
 /// Whether the case's requests overlap, have objectives, or are many. Its readers then look for percentiles.
-fn is_under_load(case: &ReportedCase) -> bool {
-    let settings = &case.settings;
-    settings.schedules_requests()
-        || settings.int_or_zero(Setting::Concurrency) > 1
+fn wants_percentiles(case: &ReportedCase) -> bool {
+    is_under_load(case)
         || case.metrics.contains_key(Metric::SloMet.name())
         || case.requests.is_some_and(|requests| requests.ok >= MANY_REQUESTS)
 }
@@ -112,7 +111,7 @@ fn latency_columns(cases: &[&ReportedCase]) -> Vec<Column> {
         columns.extend(latency.percentile_columns(&loads, false));
     }
     // Under a cap, requests wait in the client, which the other latencies leave out.
-    let has_cap = settings.iter().any(|settings| settings.get(Setting::MaxConcurrency).is_some());
+    let has_cap = settings.iter().any(|settings| Latency::TTFT.differs_from_due(settings));
     let from_due: Vec<Option<f64>> = loads.iter().map(|load| load.get(Metric::ScheduledTtftMs.name())?.p99).collect();
     if has_cap && from_due.iter().any(Option::is_some) {
         columns.push(Column::of_numbers("p99 TTFT ms from due", from_due.into_iter().map(format_number).collect()));

@@ -73,7 +73,7 @@ impl ReportedRun {
             label: first_part.campaign_name().to_owned(),
             folder: folder_name(&run_set.path).unwrap_or("RUN".to_owned()),
             run_hash: run_set.hash(),
-            started: run_set.parts.iter().filter_map(|part| part.started.clone()).min(),
+            started: run_set.started(),
             host,
             imported,
             missing_shards: run_set.missing_shards.clone(),
@@ -238,8 +238,11 @@ fn resumed_limit(ledgers: &[&Ledger]) -> Option<Warning> {
 fn imported_limit(claims: &Claims) -> Warning {
     let source = &claims.start.imported;
     let contradictions = text::counted(claims.audit().contradictions.len(), "contradiction");
-    let message =
+    let mut message =
         format!("These figures are {source}; plan did not measure them, and its audit finds {contradictions}.");
+    if !claims.reading_warnings().is_empty() {
+        message += " Parts of the file were left out or may be misread, which `plan verify` lists.";
+    }
     Warning::new("imported", message)
 }
 

@@ -1,9 +1,11 @@
 //! The tables of a phase's latencies by the turn of a conversation, and by the length of a prompt.
 
+use super::contents::ReportedCase;
 use super::figure::{format_number, format_share};
 use super::grid::Column;
 use super::phase::PhaseView;
 use crate::metrics::SliceFigures;
+use crate::util::text;
 
 /// A table has this many turns of each case.
 const MOST_TURNS: usize = 10;
@@ -37,11 +39,19 @@ pub fn slice_tables(phase: &PhaseView<'_>) -> Vec<SliceTable> {
         Some(turns) if turns > MOST_TURNS => format!("By turn, the first {MOST_TURNS} of {turns}"),
         _ => "By turn".to_owned(),
     };
-    let tables = [
-        table(phase, turn_title, "turn", &by_turn),
-        table(phase, "By prompt length".to_owned(), "prompt tokens", &by_length),
-    ];
+    let length_title = match phase.cases.iter().map(|case| requests_of_unknown_length(case)).sum() {
+        0 => "By prompt length".to_owned(),
+        count => format!("By prompt length, without {} of unknown length", text::counted(count as usize, "request")),
+    };
+    let tables = [table(phase, turn_title, "turn", &by_turn), table(phase, length_title, "prompt tokens", &by_length)];
     tables.into_iter().flatten().collect()
+}
+
+/// A request that fails early gets no count of its prompt from the server.
+fn requests_of_unknown_length(case: &ReportedCase) -> u64 {
+    let Some(requests) = case.requests.filter(|_| !case.by_prompt_length.is_empty()) else { return 0 };
+    let listed: u64 = case.by_prompt_length.iter().map(|slice| slice.figures.requests).sum();
+    (requests.ok + requests.failed).saturating_sub(listed)
 }
 
 fn table(phase: &PhaseView<'_>, title: String, header: &str, rows: &[SliceRow<'_>]) -> Option<SliceTable> {

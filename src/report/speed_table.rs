@@ -147,12 +147,12 @@ impl SpeedsSoFar {
     }
 }
 
-/// Gives the main figures of a case's latest launch, such as `prefill 62.02 tok/s, decode 7.33 tok/s`.
-pub fn describe_latest_launch(ledger: &Ledger, case: CaseId) -> Option<String> {
+/// Gives the main figures of a case's launch in this block, such as `prefill 62.02 tok/s, decode 7.33 tok/s`.
+pub fn describe_launch(ledger: &Ledger, case: CaseId, block: u32) -> Option<String> {
     let series = ledger.tally(case)?.series();
     let mut clauses = Vec::new();
     for metric in LAUNCH_METRICS.map(DisplayMetric::built_in) {
-        let mean = series.get(&metric.name).and_then(|values| values.latest_launch_mean());
+        let mean = series.get(&metric.name).and_then(|values| values.latest_launch_mean(block));
         if let Some(mean) = metric.in_display_unit(mean) {
             clauses.push(format!("{} {}", metric.label, metric.with_unit(format_number(Some(mean)))));
         }

@@ -7,7 +7,7 @@ use super::contents::Report;
 use super::decision::ReportedDecision;
 use super::decision_table::DecisionTable;
 use super::grid;
-use super::headline::{Headline, phase_headlines, quality_headlines, warnings_on};
+use super::headline::{Headline, phase_headlines, quality_headlines, warnings_on, warnings_on_decision};
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::{how_to_read_tables, key_column_count, phase_columns};
 use super::quality::quality_tables;
@@ -16,7 +16,7 @@ use super::reported_run::ReportedRun;
 use super::setup::{SetupFact, setup_of_report};
 use super::slice_tables::slice_tables;
 use super::speed_table::{self, SpeedTable};
-use crate::format::{Verdict, Workload};
+use crate::format::{Verdict, Warning, Workload};
 use crate::util::{grouped, text};
 
 const REMARK_INDENT: &str = "  ";
@@ -30,6 +30,8 @@ pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = opening_text(report, &setup, terminal_width);
     for decision in &report.decisions {
         output += &wrap_line(&report.verdict_line(decision), "", terminal_width);
+        let warnings = name_warnings(&warnings_on_decision(report, decision));
+        output.extend(warnings.map(|line| wrap_line(&line, "", terminal_width)));
         let DecisionTable { columns, key_count, remarks, command } = DecisionTable::of(decision);
         output.extend(command.as_deref().map(command_text));
         if !columns.is_empty() {
@@ -70,19 +72,23 @@ pub fn bench_text(report: &Report, terminal_width: Option<usize>) -> String {
 
 /// Writes the lines of the setup, and then what a reader must know of the runs before any figure.
 fn opening_text(report: &Report, setup: &[String], terminal_width: Option<usize>) -> String {
-    let lines = setup.iter().cloned().chain(report.notices());
-    let text = String::from_iter(lines.map(|line| wrap_line(&line, "", terminal_width)));
-    if text.is_empty() { text } else { text + "\n" }
+    paragraph(setup.iter().cloned().chain(report.notices()), terminal_width)
 }
 
-/// Writes the headlines with an empty line after them. It only names their warnings, which stand below the table.
+/// Writes the headlines, and names their warnings.
 fn headlines_text(headlines: &[Headline<'_>], terminal_width: Option<usize>) -> String {
-    let mut lines = Vec::from_iter(headlines.iter().map(|line| format!("{}: {}", line.topic, line.sentences())));
-    let codes = Vec::from_iter(warnings_on(headlines).iter().map(|warning| warning.code.as_str()));
-    if !codes.is_empty() {
-        lines.push(format!("Warnings on these figures: {}.", codes.join(", ")));
-    }
-    let text = String::from_iter(lines.iter().map(|line| wrap_line(line, "", terminal_width)));
+    let lines = headlines.iter().map(|line| format!("{}: {}", line.topic, line.sentences()));
+    paragraph(lines.chain(name_warnings(&warnings_on(headlines))), terminal_width)
+}
+
+fn name_warnings(warnings: &[&Warning]) -> Option<String> {
+    let codes = Vec::from_iter(warnings.iter().map(|warning| warning.code.as_str()));
+    (!codes.is_empty()).then(|| format!("Warnings on these figures, explained below: {}.", codes.join(", ")))
+}
+
+/// Writes the lines, with an empty one after them if there are any.
+fn paragraph(lines: impl Iterator<Item = String>, terminal_width: Option<usize>) -> String {
+    let text = String::from_iter(lines.map(|line| wrap_line(&line, "", terminal_width)));
     if text.is_empty() { text } else { text + "\n" }
 }
 

@@ -1,6 +1,7 @@
 //! The `bench` workload: the engine's own benchmark program does the timing, and we read what it prints.
 
 use super::context::{LaunchContext, ProcessRole};
+use super::journal::Observer;
 use super::outcome::{LaunchOutcome, Measurements};
 use super::program::{self, FinishedProgram, ProgramRun};
 use crate::engine::Repetition;
@@ -9,12 +10,17 @@ use crate::process::CapturedOutput;
 use crate::util::{Error, Result};
 
 /// Runs the benchmark program for the launch's one case, and makes a sample of each repetition that it reports.
-pub fn run(context: &LaunchContext<'_>) -> Result<LaunchOutcome> {
+pub fn run(context: &LaunchContext<'_>, observer: &dyn Observer) -> Result<LaunchOutcome> {
     let case = &context.cases[0];
     let Some(bench) = context.adapter.bench() else {
         return Err(Error::invalid(format!("{} has no benchmark program", context.adapter.kind())));
     };
-    let finished = match program::run_to_end(context, &context.command, ProcessRole::Engine)? {
+    let show_progress = |end_of_log: &str| {
+        if let Some(activity) = bench.describe_progress(end_of_log) {
+            observer.on_activity(context.start.launch, &activity);
+        }
+    };
+    let finished = match program::run_watched(context, &context.command, ProcessRole::Engine, &show_progress)? {
         ProgramRun::Finished(finished) => *finished,
         ProgramRun::NotStarted(failure) => {
             return Ok(LaunchOutcome { outcomes: context.same_outcome_for_all(Some(&failure)), ..Default::default() });

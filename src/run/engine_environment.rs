@@ -97,7 +97,7 @@ pub fn adapt_inherited(
     }
 }
 
-fn is_python_engine(config: &CaseConfig) -> bool {
+pub fn is_python_engine(config: &CaseConfig) -> bool {
     engine::adapter(&config.kind).is_some_and(|adapter| adapter.build_layout().python)
 }
 

@@ -3,7 +3,7 @@
 //! A run's *subset* is the cases that `--only` and `--shard` choose. A *config* is one way to run a case: a `best-of`
 //! case has one for each candidate, and any other case has just one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::checked_inputs::CheckedInputs;
@@ -124,11 +124,8 @@ struct CasesToRun<'a> {
 impl<'a> CasesToRun<'a> {
     /// Takes the cases of the subset, and leaves out what the plan skips and, in a rerun, what the original skipped.
     fn new(request: &'a RunRequest<'a>, earlier: Option<&'a Ledger>) -> Self {
-        let mut planned: Vec<&Case> = request.graph.cases.iter().collect();
-        if let Some(subset) = &request.subset.cases {
-            let subset: HashSet<&CaseId> = subset.iter().collect();
-            planned.retain(|case| subset.contains(&case.id));
-        }
+        let chosen = request.subset.case_ids(&request.graph.cases);
+        let planned = Vec::from_iter(request.graph.cases.iter().filter(|case| chosen.contains(&case.id)));
         let mut skip_reasons = BTreeMap::new();
         if let Some(origin) = &request.rerun {
             for case in &origin.skipped {
@@ -204,7 +201,7 @@ fn start_attachments(request: &RunRequest<'_>) -> Vec<(String, String)> {
 /// The start record, which does not cite its attachments yet.
 fn start_record(request: &RunRequest<'_>, host: Machine, limits: Vec<Warning>, together: Vec<String>) -> RunStart {
     // These are the features that a reader of the run must know. A run that needs none keeps the oldest format.
-    let requires = format::requirements(&request.graph, campaign::choose_policy(&request.graph));
+    let requires = format::required_features(&request.graph, campaign::choose_policy(&request.graph));
     RunStart {
         format: if requires.is_empty() { PLAIN_RUN_FORMAT } else { NEWEST_RUN_FORMAT },
         requires,

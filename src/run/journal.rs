@@ -4,19 +4,22 @@ use std::borrow::Cow;
 
 use crate::archive::{RunFolder, RunWriter};
 use crate::campaign::{Campaign, Ledger, RecordFault, Step};
-use crate::format::{CitedFiles, Graph, Record, Resume, RunStart};
+use crate::format::{CitedFiles, Graph, LaunchId, Record, Resume, RunStart};
 use crate::util::{Error, Result};
 
 /// Follows a run as it is made, to show its progress.
 pub trait Observer {
     /// Called once the record has been written and the campaign has taken it in.
     fn on_record(&self, record: &Record, campaign: &Campaign);
+
+    /// Called now and then with what a launch is doing, if it writes no records until it ends.
+    fn on_activity(&self, _launch: LaunchId, _activity: &str) {}
 }
 
 pub struct Journal<'a> {
     writer: RunWriter,
     campaign: Campaign,
-    observer: &'a dyn Observer,
+    pub observer: &'a dyn Observer,
 }
 
 impl<'a> Journal<'a> {

@@ -3,10 +3,13 @@
 use std::fs::{File, Permissions};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::fcntl::OFlag;
+use procfs::process::Process;
+use procfs::{Current, Uptime};
 
-use crate::util::{Context, Progress, Result};
+use crate::util::{Context, Progress, Result, text};
 
 /// The lock is not in the cache, which belongs to one user and may be shared by a whole cluster.
 const DEFAULT_PATH: &str = "/tmp/plan.lock";
@@ -40,19 +43,27 @@ fn lock_file(path: &Path, progress: &dyn Progress) -> Result<File> {
     let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
     let file = File::options().read(true).custom_flags(flags.bits()).open(path).cannot("open", path)?;
     if file.try_lock().is_err() {
-        let holder = match holder_pid(&file) {
-            Some(pid) => format!(" (process {pid})"),
-            None => String::new(),
-        };
-        progress.say(&format!("waiting for another campaign on this machine{holder} to end, so that neither disturbs the other; it holds {}", path.display()));
+        let holder = describe_holder(&file).map(|holder| format!(" ({holder})")).unwrap_or_default();
+        progress.say(&format!(
+            "waiting for another campaign on this machine{holder} to end, so that neither disturbs the other; it holds {}, \
+             and the wait does not count against a budget",
+            path.display()
+        ));
         file.lock().cannot("lock", path)?;
     }
     Ok(file)
 }
 
-/// The process that has a lock on the file, if the kernel tells us.
-fn holder_pid(file: &File) -> Option<i32> {
+/// Names the process that has a lock on the file, and says how long it has run, as far as the kernel tells us.
+fn describe_holder(file: &File) -> Option<String> {
     let inode = file.metadata().ok()?.ino();
-    let locks = procfs::locks().ok()?;
-    locks.into_iter().find(|lock| lock.inode == inode)?.pid
+    let pid = procfs::locks().ok()?.into_iter().find(|lock| lock.inode == inode)?.pid?;
+    let age = age_of_process(pid).map(|age| format!(", which began {} ago", text::rough_duration(age)));
+    Some(format!("process {pid}{}", age.unwrap_or_default()))
+}
+
+fn age_of_process(pid: i32) -> Option<Duration> {
+    let start_ticks = Process::new(pid).ok()?.stat().ok()?.starttime;
+    let start_since_boot = Duration::from_secs(start_ticks / procfs::ticks_per_second());
+    Uptime::current().ok()?.uptime_duration().checked_sub(start_since_boot)
 }

@@ -11,12 +11,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
+use super::engine_environment::is_python_engine;
 use super::{engine_environment, given_gpus};
 use crate::format::{Case, CaseConfig, CaseId, Graph, Host, Lineup, MemoryPolicy, Setting, SettingValue, Warning};
 use crate::inputs::InputStore;
 use crate::inputs::gguf::ModelShape;
+use crate::telemetry;
 use crate::util::text;
-use crate::{engine, telemetry};
 
 /// Servers stay loaded side by side only if their weights and caches take at most this share of the available memory.
 /// The rest is for their buffers, which are not known beforehand.
@@ -196,8 +197,7 @@ fn may_use_gpu(config: &CaseConfig, has_gpu: bool) -> bool {
         return *layers != SettingValue::Int(0);
     }
     // Python engines are made for accelerators, among which are kinds that `plan` does not detect.
-    let is_python_engine = engine::adapter(&config.kind).is_some_and(|adapter| adapter.build_layout().python);
-    has_gpu || is_python_engine || config.settings.get(Setting::MemoryFraction).is_some()
+    has_gpu || is_python_engine(config) || config.settings.get(Setting::MemoryFraction).is_some()
 }
 
 /// Estimates the KV cache of all slots together. It is 0 if the model's header does not give its shape.

@@ -4,8 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::context::{self, LaunchContext, ProcessRole, STOP_GRACE};
 use crate::format::{Failure, Observed, ProcessExit};
-use crate::process::{CapturedOutput, Child, Command, clock, stop};
+use crate::process::{Capture, CapturedOutput, Child, Command, clock, stop};
 use crate::util::Result;
+
+/// A watcher is shown this much of the end of a program's log, this often. That is too little to disturb the program.
+const WATCHED_BYTES: usize = 16 << 10;
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 pub enum ProgramRun {
     NotStarted(Failure),
@@ -25,6 +29,16 @@ pub struct FinishedProgram {
 
 /// Starts the program, waits for it and collects its output. A signal to `plan` stops it, and is an error.
 pub fn run_to_end(context: &LaunchContext<'_>, command: &Command, role: ProcessRole) -> Result<ProgramRun> {
+    run_watched(context, command, role, &|_| {})
+}
+
+/// Does as `run_to_end`, and now and then shows `watch` the end of the program's log.
+pub fn run_watched(
+    context: &LaunchContext<'_>,
+    command: &Command,
+    role: ProcessRole,
+    watch: &dyn Fn(&str),
+) -> Result<ProgramRun> {
     let (stdout, stdout_pipe) = context::capture_output()?;
     let (stderr, stderr_pipe) = context::capture_output()?;
     let spawned_ns = clock::now_ns();
@@ -32,7 +46,7 @@ pub fn run_to_end(context: &LaunchContext<'_>, command: &Command, role: ProcessR
         Ok(child) => child,
         Err(failure) => return Ok(ProgramRun::NotStarted(failure)),
     };
-    let (exit, mut failure) = wait_within_limits(context, &mut child)?;
+    let (exit, mut failure) = wait_within_limits(context, &mut child, &stderr, watch)?;
     let cpus = child.cpus.take();
     let memory = child.memory.take();
     // The pipes close only once the whole process tree is gone, which dropping the child waits for.
@@ -49,9 +63,15 @@ pub fn run_to_end(context: &LaunchContext<'_>, command: &Command, role: ProcessR
 
 /// Waits for the program to end, and stops it if it breaks a limit. Returns its exit, and the broken limit if any.
 /// Meanwhile it notes which CPUs the program's threads may run on.
-fn wait_within_limits(context: &LaunchContext<'_>, child: &mut Child) -> Result<(ProcessExit, Option<Failure>)> {
+fn wait_within_limits(
+    context: &LaunchContext<'_>,
+    child: &mut Child,
+    log: &Capture,
+    watch: &dyn Fn(&str),
+) -> Result<(ProcessExit, Option<Failure>)> {
     let began = Instant::now();
     let mut next_cpu_check = Duration::ZERO;
+    let mut next_watch = WATCH_INTERVAL;
     loop {
         if let Some(exit) = child.wait_for(stop::CHECK_INTERVAL) {
             return Ok((exit, None));
@@ -68,6 +88,10 @@ fn wait_within_limits(context: &LaunchContext<'_>, child: &mut Child) -> Result<
             child.observe_cpus();
             // An engine places its threads early, so the checks can come ever further apart.
             next_cpu_check = began.elapsed().mul_f64(1.5);
+        }
+        if began.elapsed() > next_watch {
+            watch(&log.latest_lines(WATCHED_BYTES));
+            next_watch = began.elapsed() + WATCH_INTERVAL;
         }
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! A *config* is one way to run a case. A `best-of` case has one for each candidate, and any other case has just one.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Secrets;
 use crate::format::{
-    CaseConfig, CaseId, CpuSet, EnginePin, GitPin, Graph, GraphOrigin, Host, InputName, MemoryPolicy, ModelPin,
-    PypiPin, Recipe, RerunOrigin, Stored, Subset,
+    CaseConfig, EnginePin, GitPin, Graph, GraphOrigin, Host, InputName, ModelPin, PypiPin, Recipe, RerunOrigin, Stored,
+    Subset,
 };
 use crate::inputs::PlanInputs;
 use crate::util::{Error, Result, text};
@@ -69,10 +69,7 @@ impl Rerun {
 
     /// The configs of the cases that were in the original run's subset and that it did not skip.
     pub fn configs(&self) -> Vec<&CaseConfig> {
-        let mut wanted: HashSet<CaseId> = match &self.subset.cases {
-            Some(subset) => subset.iter().copied().collect(),
-            None => self.graph.cases.iter().map(|case| case.id).collect(),
-        };
+        let mut wanted = self.subset.case_ids(&self.graph.cases);
         for skipped in &self.rerun.skipped {
             wanted.remove(skipped);
         }
@@ -91,18 +88,14 @@ impl Rerun {
             return Err(cannot_repeat(&format!("it is {}, and the run is for {}", host.platform, self.graph.platform)));
         }
         let own_cpus = host.cpus();
-        let own_nodes: CpuSet = host.nodes.iter().map(|node| node.id).collect();
+        let own_nodes = host.memory_nodes();
         for config in configs {
             if let Some(cpus) = &config.binding.cpus
                 && !cpus.difference(&own_cpus).is_empty()
             {
                 return Err(cannot_repeat(&format!("it has CPUs {own_cpus}, and a case is bound to {cpus}")));
             }
-            let nodes = match &config.binding.memory {
-                MemoryPolicy::Bind(nodes) | MemoryPolicy::Interleave { nodes, .. } => nodes.clone(),
-                MemoryPolicy::Preferred(node) => CpuSet::from_iter([*node]),
-                MemoryPolicy::Default | MemoryPolicy::Local => continue,
-            };
+            let nodes = config.binding.memory.nodes();
             if !nodes.difference(&own_nodes).is_empty() {
                 return Err(cannot_repeat(&format!("it has memory nodes {own_nodes}, and a case uses {nodes}")));
             }

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
+use super::engine_environment;
 use super::launcher::LaunchResources;
 use crate::engine::{self, Scorer};
 use crate::format::quality::TEXT_FILE;
-use crate::format::{CaseConfig, Reference, Setting};
+use crate::format::{ANALYSIS_VERSION, CaseConfig, Reference, Setting};
 use crate::inputs::PlanInputs;
 use crate::process::{self, Command, HelperOutput};
 use crate::util::{Context, Error, Result, files};
@@ -43,6 +44,7 @@ pub fn score_text(
     let planned = config.preparation.as_deref().unwrap_or(&config.command);
     let container = resources.checked.container_for(config, scratch.path());
     let mut command = Command::inheriting(planned.bind_argv(&references), container);
+    engine_environment::adapt_inherited(&mut command, config, &references, ANALYSIS_VERSION);
     command.argv.extend_from_slice(more_arguments);
     command.env.extend(planned.bind_env(&references));
     command.env.extend(resources.secrets.values(&config.secret_env));

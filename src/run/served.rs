@@ -15,7 +15,7 @@ use super::{cut_short, requests};
 use crate::campaign::Ledger;
 use crate::client::{CaseCircumstances, CaseSession, MeasuredRounds, ServedCase, StreamOrder, VisitLimits};
 use crate::format::{CaseId, CaseOutcome, LevelVisit, RequestSample, Setting};
-use crate::metrics::{MetricBasis, meets_objectives};
+use crate::metrics::{MetricBasis, level};
 use crate::process::{self, stop};
 use crate::util::{Error, Result};
 use crate::workload::{Portion, Seeds, Spec};
@@ -201,7 +201,7 @@ impl<'a> ServedLaunch<'a> {
         self.session(context, case)?.0.change_level(spec, config.settings.clone(), seeds);
 
         let basis = MetricBasis { settings: &config.settings, analysis: context.analysis };
-        let is_miss = |request: &RequestSample| !meets_objectives(request, basis).unwrap_or(request.error.is_none());
+        let is_miss = |request: &RequestSample| level::is_miss(request, basis);
         let time_limit = Duration::from_millis(visit.time_limit_ms);
         let limits = VisitLimits { is_miss: &is_miss, most_misses: visit.most_misses, time_limit };
         let order =

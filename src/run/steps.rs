@@ -61,7 +61,7 @@ impl StepRunner<'_, '_, '_, '_> {
         };
         let context = self.launcher.begin(spec, self.journal, self.store)?;
         let outcome = match context.config().workload {
-            Workload::Bench => bench::run(&context)?,
+            Workload::Bench => bench::run(&context, self.journal.observer)?,
             Workload::Synthetic | Workload::Tasks | Workload::Trace => served::run(CaseRecorder {
                 context: &context,
                 launcher: &mut self.launcher,

@@ -2,7 +2,7 @@
 
 use super::PlanText;
 use super::plan_text::setting_line;
-use crate::format::Setting;
+use crate::format::{Setting, SettingScope, Workload};
 use crate::language::quoted;
 use crate::util::{Error, Result, grouped};
 
@@ -83,7 +83,9 @@ fn combinations_of(flags: &[(String, String)]) -> Result<Vec<Vec<&str>>> {
 }
 
 /// Adds the phase that scores the models on a text. The first is the reference, if anything differs from it.
-pub fn add_quality_phase(plan: &mut PlanText<'_>, text: &str, is_bench: bool) {
+///
+/// Returns the settings with several values that it leaves to the engine, apart from those that change only the speed.
+pub fn add_quality_phase(plan: &mut PlanText<'_>, text: &str, is_bench: bool) -> Vec<Setting> {
     let mut lines = vec!["workload \"quality\"".to_owned(), format!("text {}", quoted(text))];
     let models = plan.values_of(Setting::Model);
     let has_kv_type = KV_TYPES.iter().any(|setting| plan.value_of(*setting).is_some());
@@ -97,9 +99,13 @@ pub fn add_quality_phase(plan: &mut PlanText<'_>, text: &str, is_bench: bool) {
     for setting in AXES_OF_QUALITY.into_iter().chain(KV_TYPES) {
         settings.push((setting, plan.values_of(setting).to_vec()));
     }
-    for setting in [Setting::Placement, Setting::Threads, Setting::Batch, Setting::Ubatch, Setting::LoadMode] {
-        if let only @ [_] = plan.values_of(setting) {
-            settings.push((setting, only.to_vec()));
+    let mut left_to_engine = Vec::new();
+    for setting in Setting::ALL.iter().copied().filter(|setting| is_carried_over_if_single(*setting)) {
+        match plan.values_of(setting) {
+            [] => {}
+            only @ [_] => settings.push((setting, only.to_vec())),
+            _ if [Setting::Placement, Setting::Threads].contains(&setting) => {}
+            _ => left_to_engine.push(setting),
         }
     }
     settings.push((Setting::Chunks, plan.take(Setting::Chunks)));
@@ -109,4 +115,13 @@ pub fn add_quality_phase(plan: &mut PlanText<'_>, text: &str, is_bench: bool) {
     settings.retain(|(_, values)| !values.is_empty());
     lines.extend(settings.iter().map(|(setting, values)| setting_line(*setting, values)));
     plan.add_phase("quality", &lines);
+    left_to_engine
+}
+
+fn is_carried_over_if_single(setting: Setting) -> bool {
+    let has_own_rule =
+        [&AXES_OF_QUALITY[..], &KV_TYPES, &[Setting::Model, Setting::Reference, Setting::Context]].concat();
+    setting.info().scope == SettingScope::Launch
+        && setting.applies_to(Workload::Quality)
+        && !has_own_rule.contains(&setting)
 }

@@ -24,6 +24,8 @@ struct Declarations {
     lines: BTreeMap<String, String>,
     /// The variable that holds each model's path or served name.
     model_variables: BTreeMap<String, String>,
+    /// Whether each model is declared as a file for a benchmark, and not as a name on a server.
+    is_file: BTreeMap<String, bool>,
 }
 
 pub fn plan_for_import(cases: &[CaseResult]) -> PlanForImport {
@@ -36,6 +38,10 @@ pub fn plan_for_import(cases: &[CaseResult]) -> PlanForImport {
             untried.push(case.name.clone());
             continue;
         };
+        if declarations.has_model_in_other_form(&planned) {
+            untried.push(case.name.clone());
+            continue;
+        }
         // Cases that differ only in what a plan cannot set are tried once.
         if planned_before.insert(text::to_json(&planned)) {
             let engine = declarations.declare_inputs(case, &planned);
@@ -58,6 +64,12 @@ pub fn plan_for_import(cases: &[CaseResult]) -> PlanForImport {
 }
 
 impl Declarations {
+    /// A model is either a file or a name on a server, so one plan cannot try both.
+    fn has_model_in_other_form(&self, planned: &Settings) -> bool {
+        let is_file = self.is_file.get(planned.text(Setting::Model).unwrap_or_default());
+        is_file.is_some_and(|is_file| *is_file != planned.is(Setting::Workload, "bench"))
+    }
+
     /// Declares the engine and the model of a case, and returns the engine's name.
     fn declare_inputs(&mut self, case: &CaseResult, planned: &Settings) -> String {
         let is_bench = planned.is(Setting::Workload, "bench");
@@ -78,12 +90,9 @@ impl Declarations {
         let variable = self.model_variables.entry(model.to_owned()).or_insert(next_variable);
         let stated_model = case.settings.get(Setting::Model).map_or(model.to_owned(), ToString::to_string);
         self.variables.insert(variable.clone(), stated_model);
-        // A file can be both measured and named to a server.
-        let key = format!("model {model}");
-        if is_bench || !self.lines.contains_key(&key) {
-            let property = if is_bench { "path" } else { "served-as" };
-            self.lines.insert(key, format!("model {} {property}=\"${{{variable}}}\"", quoted(model)));
-        }
+        self.is_file.insert(model.to_owned(), is_bench);
+        let property = if is_bench { "path" } else { "served-as" };
+        self.lines.insert(format!("model {model}"), format!("model {} {property}=\"${{{variable}}}\"", quoted(model)));
         engine.to_owned()
     }
 }

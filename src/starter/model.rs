@@ -1,6 +1,7 @@
 //! The model of a first plan, and the name that the plan gives it.
 
 use super::FoundEngine;
+use crate::format::model_names::model_stem;
 use crate::inputs::gguf::ModelShape;
 use crate::language::quoted;
 
@@ -51,12 +52,9 @@ impl FoundModel {
 
 /// Shortens `dir/big-00001-of-00003.gguf` to `big`, and drops control characters and `$`, which starts a variable in
 /// a plan. If nothing is left, the name is `model`.
-pub(super) fn short_name(origin: &str) -> String {
+fn short_name(origin: &str) -> String {
     let file_name = origin.rsplit('/').next().unwrap_or_default();
-    let mut stem = file_name.trim_end_matches(".gguf");
-    if let Some((before_shard_number, _)) = stem.split_once("-00001-of-") {
-        stem = before_shard_number;
-    }
+    let stem = model_stem(file_name);
     let usable_characters = stem.chars().filter(|&character| !character.is_control() && character != '$');
     let name: String = usable_characters.take(MAX_NAME_CHARS).collect();
     if name.trim().is_empty() { "model".to_owned() } else { name }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::quoting::quoted_path;
-use super::{FoundEngine, FoundModel};
+use super::{FoundEngine, FoundModel, GivenServer};
+use crate::format::model_names::model_stem;
 use crate::format::{Setting, Workload};
 use crate::language::{SettingFlag, quoted};
 use crate::util::{Error, Progress, Result};
@@ -44,6 +45,17 @@ impl<'a> PlanText<'a> {
         self.model_names.push(model.name.clone());
         self.settings.entry(setting).or_default().push(model.name.clone());
         model.name
+    }
+
+    /// Asks a running server for its model, and adds both to the phase. `properties` are added to the engine's line.
+    pub fn add_server(&mut self, name: &str, given: &GivenServer<'_>, properties: &str) -> Result<FoundEngine> {
+        let mut model = FoundModel::from_server(given, self.folder)?;
+        let mut server =
+            model.server.take().ok_or_else(|| Error::invalid(format!("{} is no server", given.address)))?;
+        server.source += properties;
+        self.add_engine(name, &server);
+        self.add_model(Setting::Model, model);
+        Ok(server)
     }
 
     /// Finds the model that a file, a folder or a hub name means. `takes_folder` says whether its engine can load one.
@@ -145,7 +157,7 @@ impl<'a> PlanText<'a> {
 
 /// Returns the last word of a file's name, such as `Q8_0` of `big-Q8_0-00001-of-00003.gguf`.
 fn quantisation_of(file: &str) -> &str {
-    let stem = file.split("-00001-of-").next().unwrap_or(file).trim_end_matches(".gguf");
+    let stem = model_stem(file);
     stem.rsplit(['-', '.', '/']).next().unwrap_or(stem)
 }
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::model::short_name;
 use super::quoting::quoted_path;
 use super::{EngineOrigin, FoundEngine, FoundModel};
 use crate::client::{self, Client, RequestError, ServerAccess};
 use crate::engine::{ADAPTERS, Adapter};
 use crate::format::FailureKind;
+use crate::format::model_names::{is_gguf, model_stem};
 use crate::language::quoted;
 use crate::util::{Error, Result, http, secret_search};
 
@@ -95,14 +95,22 @@ fn choose_model_id(url: &str, access: &ServerAccess, adapter: &dyn Adapter, want
     let ids: Vec<&str> =
         listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str()).collect();
     let chosen = match wanted {
-        Some(wanted) if ids.contains(&wanted) => Some(wanted),
-        // A server may list a model by its own path to the same file.
-        Some(wanted) => ids.iter().copied().find(|id| short_name(id) == short_name(wanted)).or(Some(wanted)),
+        Some(wanted) => Some(id_of_same_file(wanted, &ids).unwrap_or(wanted)),
         None => ids.first().copied(),
     };
     match chosen {
         Some(id) => Ok(id.to_owned()),
         None => Err(Error::invalid(format!("{url}: it lists no model")).help(WRONG_ADDRESS_HELP)),
+    }
+}
+
+/// A server may list a model by its own path to the same GGUF file. Any other name stands only for itself.
+fn id_of_same_file<'a>(wanted: &str, ids: &[&'a str]) -> Option<&'a str> {
+    let stem_of = |path: &str| model_stem(path.rsplit('/').next().unwrap_or(path)).to_owned();
+    let is_same_file = |id: &&str| (is_gguf(wanted) || is_gguf(id)) && stem_of(id) == stem_of(wanted);
+    match Vec::from_iter(ids.iter().copied().filter(is_same_file)).as_slice() {
+        [only] if !ids.contains(&wanted) => Some(only),
+        _ => None,
     }
 }
 
@@ -127,4 +135,16 @@ fn without_key(mut error: Error, given: &GivenServer<'_>, access: &ServerAccess)
     }
     error.message = secret_search::replace(&error.message, finds);
     error
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_is_found_under_another_path() {
+        assert_eq!(id_of_same_file("here/q8.gguf", &["/there/q8.gguf", "/there/q4.gguf"]), Some("/there/q8.gguf"));
+        assert_eq!(id_of_same_file("q8.gguf", &["a/q8.gguf", "b/q8.gguf"]), None);
+        assert_eq!(id_of_same_file("one-owner/name", &["another-owner/name"]), None);
+    }
 }

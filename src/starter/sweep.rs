@@ -9,7 +9,7 @@ use crate::format::Host;
 use crate::util::text;
 
 /// A machine with fewer cores than this gets less work, so that a first run takes minutes.
-const SMALL_MACHINE_CORES: usize = 8;
+pub const SMALL_MACHINE_CORES: usize = 8;
 
 /// The lengths in tokens of the work that a template asks for.
 struct SweepLengths {

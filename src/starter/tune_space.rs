@@ -14,18 +14,16 @@
 //!
 //! A value that the build has no flag for is left out. So are settings that change the answers, such as `kv-cache`. Any
 //! [setting's flag](commands.md#commands-without-a-plan-file) adds or replaces an axis, as in `--kv-cache f16,q8_0` or
-//! `--threads 8,16`. A large model needs a larger `--budget`. `--print` shows the plan.
+//! `--threads 8,16`. Several lengths, depths, suites or traces each get their own winner. A large model needs a larger `--budget`. `--print` shows the plan.
 
 use std::collections::BTreeSet;
 
+use super::sweep::SMALL_MACHINE_CORES;
 use super::{FoundEngine, PlanText};
 use crate::engine::CommandBuilder;
 use crate::format::metric::Metric;
 use crate::format::{Gpu, Host, Setting, SettingValue, Settings, Workload};
 use crate::inputs::gguf::ModelShape;
-
-/// A machine with fewer cores than this, and no GPU, gets shorter work.
-const SMALL_MACHINE_CORES: usize = 8;
 
 /// A model is sure to fit on the GPUs if its weights take at most this share of their memory.
 const SHARE_THAT_SURELY_FITS: f64 = 0.6;

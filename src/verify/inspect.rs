@@ -15,7 +15,7 @@ use super::rederive::Rederiver;
 use super::{Coverage, Fault, InspectedRun};
 use crate::archive::{ChainEnd, ChainEntry, ChainReader, NextLine, RunFolder};
 use crate::campaign::{Campaign, Ledger, RecordFault};
-use crate::format::{ANALYSIS_VERSION, Claim, ImportStart, Record, RunStart};
+use crate::format::{Claim, ImportStart, Record, RunStart, check_analysis_version};
 use crate::import::{self, Claims};
 use crate::review::Labels;
 use crate::util::{Error, Result, Sha256, files};
@@ -179,12 +179,12 @@ impl Inspector {
     fn accept_first_record(&mut self, entry: ChainEntry) -> CheckOutcome {
         match entry.record {
             Some(Record::Start(start)) => {
-                check_analysis_version(start.analysis)?;
+                check_analysis_version(&self.run.path, start.analysis)?;
                 self.run.started = Some(entry.time);
                 self.run.campaign = self.begin_campaign(*start).map_err(|message| Fault::in_record(0, message))?;
             }
             Some(Record::Import(start)) => {
-                check_analysis_version(start.analysis)?;
+                check_analysis_version(&self.run.path, start.analysis)?;
                 self.run.started = Some(entry.time);
                 self.run.claims = Some(Claims::new(*start));
             }
@@ -282,14 +282,4 @@ fn map_originals(start: &ImportStart, folder: &RunFolder) -> Result<Vec<Claim>> 
         claims.extend(import::apply_map(&attachment(&role)?, has_several_files.then_some(name), &attachment("map")?)?);
     }
     Ok(claims)
-}
-
-/// Fails as undecided if the run's analysis version, which numbers the metrics' definitions, is a later release's.
-fn check_analysis_version(version: u32) -> Result<()> {
-    if version > ANALYSIS_VERSION {
-        let message =
-            format!("the run's figures are of analysis version {version}; this plan computes up to {ANALYSIS_VERSION}");
-        return Err(Error::undecided(message).help("upgrade plan"));
-    }
-    Ok(())
 }

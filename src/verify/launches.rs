@@ -20,6 +20,16 @@ pub struct CountedLaunch {
     pub end: Option<Box<LaunchEnd>>,
     /// The attachments with its telemetry, in order.
     pub telemetry: Vec<Sha256>,
+    /// In a capacity search, the load of each visit, with how many `samples` there were by its end.
+    visits: Vec<(usize, f64)>,
+}
+
+impl CountedLaunch {
+    /// Returns the load at which a capacity search sent the sample at this position.
+    pub fn load_at(&self, position: usize) -> Option<f64> {
+        let (_, load) = self.visits.get(self.visits.partition_point(|(end, _)| *end <= position))?;
+        Some(*load)
+    }
 }
 
 /// A launch whose end has not been read yet.
@@ -29,6 +39,7 @@ struct PartlyReadLaunch {
     /// For each case that has had a commit, a checkpoint or an installment, how many `samples` there were by the latest.
     covered: HashMap<CaseId, usize>,
     telemetry: Vec<Sha256>,
+    visits: Vec<(usize, f64)>,
 }
 
 impl PartlyReadLaunch {
@@ -39,7 +50,7 @@ impl PartlyReadLaunch {
         }
         let is_covered = |(position, sample): &(usize, Sample)| self.covered.get(&sample.case) > Some(position);
         let samples = self.samples.into_iter().enumerate().filter(is_covered).map(|(_, sample)| sample).collect();
-        Some(CountedLaunch { start: self.start, samples, end: None, telemetry: self.telemetry })
+        Some(CountedLaunch { start: self.start, samples, end: None, telemetry: self.telemetry, visits: self.visits })
     }
 }
 
@@ -49,25 +60,31 @@ impl InspectedRun {
     ///
     /// Only open launches are held in memory. Fails if the chain has changed since it was verified.
     pub fn each_launch(&self, mut visit: impl FnMut(CountedLaunch) -> Result<()>) -> Result<()> {
-        let mut chain = ChainReader::open(&self.folder.records())?;
         let mut open = BTreeMap::new();
-        // This reads only as many records as were verified, since a run that is still going may have written more.
-        // An `end.seq` is the number of the next record, and so the count of those read.
-        while chain.end.seq < self.end.seq {
-            let NextLine::Entry(entry) = chain.next()? else { break };
-            // An entry has no record if this release does not know its type.
-            let Some(record) = entry.record else { continue };
-            for launch in apply_record(record, &mut open) {
-                visit(launch)?;
-            }
-        }
-        if chain.end.hash != self.end.hash {
-            return Err(Error::finding(format!("{} changed while it was being read", self.path.display())));
-        }
+        self.each_entry(|_, record| {
+            let closed = record.map(|record| apply_record(record, &mut open));
+            closed.into_iter().flatten().try_for_each(&mut visit)
+        })?;
         for launch in interrupt_all(&mut open) {
             visit(launch)?;
         }
         Ok(())
+    }
+
+    /// Calls `visit` with the type of each verified record, and with the record if this release knows that type.
+    /// Fails if the chain has changed since it was verified.
+    pub(super) fn each_entry(&self, mut visit: impl FnMut(&str, Option<Record>) -> Result<()>) -> Result<()> {
+        let mut chain = ChainReader::open(&self.folder.records())?;
+        // A run that is still going may have written more. An `end.seq` is the count of the records read.
+        while chain.end.seq < self.end.seq {
+            let NextLine::Entry(entry) = chain.next()? else { break };
+            visit(&entry.kind, entry.record)?;
+        }
+        if chain.end.hash == self.end.hash { Ok(()) } else { Err(self.changed_while_read()) }
+    }
+
+    pub(super) fn changed_while_read(&self) -> Error {
+        Error::finding(format!("{} changed while it was being read", self.path.display()))
     }
 }
 
@@ -76,8 +93,8 @@ fn apply_record(record: Record, open: &mut BTreeMap<LaunchId, PartlyReadLaunch>)
     let mut counted = Vec::new();
     match record {
         Record::LaunchStart(start) => {
-            let launch =
-                PartlyReadLaunch { start, samples: Vec::new(), covered: HashMap::new(), telemetry: Vec::new() };
+            let (samples, covered, telemetry, visits) = Default::default();
+            let launch = PartlyReadLaunch { start, samples, covered, telemetry, visits };
             open.insert(launch.start.launch, launch);
         }
         Record::Sample(sample) if !sample.warmup => {
@@ -85,15 +102,20 @@ fn apply_record(record: Record, open: &mut BTreeMap<LaunchId, PartlyReadLaunch>)
                 launch.samples.push(*sample);
             }
         }
-        Record::Commit(commit) => cover(open, commit.launch, commit.outcome.case, &commit.files),
+        Record::Commit(commit) => {
+            cover(open, commit.launch, commit.outcome.case, &commit.files);
+            if let Some((launch, visit)) = open.get_mut(&commit.launch).zip(commit.visit) {
+                launch.visits.push((launch.samples.len(), visit.value));
+            }
+        }
         Record::Checkpoint(checkpoint) => cover(open, checkpoint.launch, checkpoint.outcome.case, &checkpoint.files),
         Record::Installment(latest) => cover(open, latest.launch, latest.outcome.case, &latest.files),
         Record::LaunchEnd(end) => {
-            if let Some(PartlyReadLaunch { start, samples, mut telemetry, .. }) = open.remove(&end.launch)
+            if let Some(PartlyReadLaunch { start, samples, mut telemetry, visits, .. }) = open.remove(&end.launch)
                 && !end.retried
             {
                 telemetry.extend(end.files.get("telemetry"));
-                counted.push(CountedLaunch { start, samples, end: Some(end), telemetry });
+                counted.push(CountedLaunch { start, samples, end: Some(end), telemetry, visits });
             }
         }
         Record::Interrupt(_) | Record::Resume(_) => counted = interrupt_all(open),

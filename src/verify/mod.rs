@@ -4,8 +4,8 @@
 //!
 //! # What verify checks
 //!
-//! `plan verify RUN --expect HASH` opens no connection, and starts no program but `ssh-keygen` for `--signers`. It
-//! stops at the first bad record, and names it.
+//! `plan verify RUN --expect HASH` opens no connection, and starts no program but `ssh-keygen` for `--signers`
+//! and, for an import, itself, to apply the map under limits. It stops at the first bad record, and names it.
 //!
 //! - Every line's hash and link, that nothing follows the seal, and that `run-hash` and `--expect` are the seal's hash.
 //! - Every attachment's digest.

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::InspectedRun;
-use crate::archive::{ChainReader, NextLine};
 use crate::campaign::{Campaign, RecordFault};
+use crate::format::Record;
 use crate::metrics::CaseResult;
-use crate::util::{Error, Result};
+use crate::util::Result;
 
 impl InspectedRun {
     /// The result of each case as a run of that analysis version would have it, if that is older than the run's own.
@@ -16,21 +16,13 @@ impl InspectedRun {
             return self.results_with(wanted_figures);
         };
         let graph = self.stored_graph()?.into_value();
-        let changed =
-            |_: RecordFault| Error::finding(format!("{} changed while it was being read", self.path.display()));
+        let changed = |_: RecordFault| self.changed_while_read();
         let mut campaign = Campaign::as_of_analysis(ledger.start.clone(), graph, analysis).map_err(changed)?;
 
-        let mut chain = ChainReader::open(&self.folder.records())?;
-        while chain.end.seq < self.end.seq {
-            let is_start_record = chain.end.seq == 0;
-            let NextLine::Entry(entry) = chain.next()? else { break };
-            if !is_start_record {
-                campaign.accept(&entry.kind, entry.record, &|digest| self.folder.read(digest)).map_err(changed)?;
-            }
-        }
-        if chain.end.hash != self.end.hash {
-            return Err(changed(RecordFault::new()));
-        }
+        self.each_entry(|kind, record| match record {
+            Some(Record::Start(_)) => Ok(()),
+            record => campaign.accept(kind, record, &|digest| self.folder.read(digest)).map_err(changed),
+        })?;
         campaign.accept_end_of_chain(&|digest| self.folder.read(digest)).map_err(changed)?;
         let mut results = campaign.results(wanted_figures);
         for result in &mut results {

@@ -27,6 +27,11 @@ pub struct RunSet {
 }
 
 impl RunSet {
+    /// When the earliest of its parts began.
+    pub fn started(&self) -> Option<String> {
+        self.parts.iter().filter_map(|part| part.started.clone()).min()
+    }
+
     /// Reads and checks every run at the path. A fault is part of the result, and not an error.
     /// Fails if the path holds no run, or several that are not all shards.
     pub fn open(path: &Path) -> Result<Self> {

@@ -188,3 +188,37 @@ fn real_figures_are_those_that_llama_bench_printed() {
     }
     assert_eq!(cases.len(), 2);
 }
+
+#[test]
+fn a_long_launch_says_which_repetition_it_has_reached() {
+    let sandbox = Sandbox::with_stand_in(r#"phase "p" { env HOLD="hold" LOG="progress" }"#);
+    let announcements = ["1/2: warmup prompt run", "1/2: prompt run 1/5", "2/2: generation run 3/5"];
+    sandbox.write("progress", announcements.map(|words| format!("llama-bench: benchmark {words}\n")).concat());
+    sandbox.write("hold", "");
+    let mut run = sandbox.start("run p.kdl --out out", "log");
+    sandbox.await_text("log", "] p: decode, repetition 3 of 5");
+    sandbox.tool("rm hold");
+    assert!(run.wait().unwrap().success());
+}
+
+#[test]
+fn the_help_explains_the_common_settings_and_names_the_others() {
+    let sandbox = sandbox();
+    let help = sandbox.plan("compare --help").exits(0).says("--threads <VALUE,…>").says(" --ubatch ").stdout;
+    assert_eq!(help, sandbox.plan("compare -h").stdout);
+    assert!(!sandbox.plan("capacity --help").exits(0).stdout.contains("--ubatch"));
+    sandbox.plan("man").says("\\-\\-ubatch");
+}
+
+#[test]
+fn no_flag_is_misread_or_silently_left_out() {
+    let sandbox = sandbox();
+    assert_eq!(cases_for(&sandbox, "-p 0 -n 8 -d 0,512").len(), 2);
+    sandbox.plan("bench m.gguf --engine-flag -nkvo=1 --print").exits(0).says(r#"args "-nkvo" "1""#);
+    sandbox.plan("bench m.gguf --api-key-env KEY --print").exits(2).says("only for a running server");
+    sandbox.plan("tune m.gguf --prompt-tokens 64,512 --print").exits(0).says(r#"per="prompt-tokens""#);
+
+    let outcome = sandbox.plan("bench m.gguf other.gguf --quality built-in --poll 0 -ub 128,256 --print").exits(0);
+    let (_, quality_phase) = outcome.stdout.split_once("phase \"quality\"").unwrap();
+    assert!(quality_phase.contains("poll 0") && outcome.stderr.contains("engine's own `ubatch`"), "{}", outcome.stdout);
+}

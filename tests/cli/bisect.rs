@@ -104,6 +104,7 @@ fn the_plan_of_a_trial_keeps_what_is_about_the_engine_and_drops_the_rest() {
             case "theirs" { threads 1 }
             skip case="theirs"
         }
+        phase "tuned" { engine "e"; threads 1 2; tune "decode_tok_s" }
         phase "unrelated" { engine "other" }
         phase "best" { best-of "both" metric="decode_tok_s" }"#;
     sandbox.write("p.kdl", plan);

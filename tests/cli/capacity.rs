@@ -53,7 +53,8 @@ fn neighbouring_numbers_of_clients_are_the_answer_and_lead_every_report() {
     let sandbox = sandbox(&server, &format!("{TASKS}; {CLIENTS}; cost-per-hour 2"));
     let sentence = "pass: The server holds 3 clients, but not 4 clients, with 90% of requests within TTFT 30s.";
     let outcome = sandbox.plan("run p.kdl --out out").exits(0).says("; the capacity is between 3 and 4; at most ");
-    assert!(outcome.stdout.split("\n\n").nth(1) == Some(sentence), "{}", outcome.stdout);
+    assert!(outcome.stdout.split("\n\n").nth(1).unwrap().starts_with(sentence), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("Warnings on these figures, explained below: cache-unknown"));
     sandbox.fits_schema();
     sandbox.plan("report out --format md").says("The server holds 3 clients").says("p99 TTFT ms");
     let page = sandbox.plan("report out --format html").says(sentence).says("TTFT against load");
@@ -68,6 +69,12 @@ fn neighbouring_numbers_of_clients_are_the_answer_and_lead_every_report() {
     for level in decision["levels"].as_array().unwrap() {
         let is_within_slots = level["value"].as_f64().unwrap() <= 3.0;
         assert_eq!([level["holds"] == true, level["met"] == 1.0], [is_within_slots; 2], "{level}");
+    }
+
+    let samples = sandbox.plan("report out --format json --samples").json();
+    for level in decision["levels"].as_array().unwrap() {
+        let is_at_level = |sample: &&Value| sample["concurrency"].as_f64() == level["value"].as_f64();
+        assert_eq!(samples.as_array().unwrap().iter().filter(is_at_level).count(), level["requests"], "{level}");
     }
 
     // The case has the figures of the level that holds, and the refusals at other levels are no finding.
@@ -96,6 +103,7 @@ fn a_rate_beyond_what_a_queue_serves_never_holds_although_its_waits_are_still_sh
     sandbox.plan("verify out").exits(0);
     let decision = &decisions(&sandbox, "out")[0];
     assert!(decision["low"].as_f64().unwrap() <= 40.0, "{decision}");
+    assert!(decision["plateau"].as_f64().unwrap() <= 42.0, "{decision}");
     assert!(decision["levels"].as_array().unwrap().iter().all(|level| level["met"] == 1.0), "{decision}");
 }
 
@@ -181,6 +189,11 @@ fn reruns_goldens_and_histories_compare_the_capacities() {
     let series = &sandbox.plan("history runs --format json").exits(0).json()["series"][0];
     let points: Vec<&Value> = series["points"].as_array().unwrap().iter().map(|point| &point["mean"]).collect();
     assert_eq!((series["metric"].as_str(), json!(points)), (Some("capacity"), json!([3.0, 3.0, 1.0])));
+
+    sandbox.edit("p.kdl", "from=1", "from=2");
+    sandbox.plan("run p.kdl --out runs/d --label commit=abc").exits(1);
+    sandbox.plan("history runs").says("was shown to hold no load in 1 run, most recently d.").says("commit=abc");
+    sandbox.plan("report runs/d --format csv").says(",run_label_commit").says(",abc");
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn a_slower_or_another_machine_is_undecided_and_no_regression() {
     sandbox
         .plan("diff a b")
         .exits(3)
-        .says("undecided: the machine itself changed speed: a fixed test of it took 1.40 times as long");
+        .says("the timings cannot be judged, since the machine itself changed speed: a fixed test of it took 1.40 times as long");
     sandbox.plan("bless a --to g.json").exits(0);
     let mut golden = sandbox.json("g.json");
     golden["host"]["cpu"] = json!("Another CPU");

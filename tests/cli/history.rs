@@ -57,7 +57,7 @@ fn a_change_is_shown_at_its_run_with_the_pin_and_the_labels_that_changed_there()
     sandbox.tool("sed -i $d runs/8/records.jsonl");
     sandbox.tool("rm runs/8/run-hash");
     let damaged = sandbox.plan("history").exits(1).says("9 is left out: it fails verification");
-    damaged.says("8 is left out: it is no sealed run").says("over 7 runs");
+    damaged.says("8 is left out: it cannot be read as a sealed run").says("over 7 runs");
     sandbox.plan("list").exits(0).says("fails verification").says("unfinished");
 }
 

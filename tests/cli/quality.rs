@@ -72,3 +72,12 @@ fn a_speed_is_shown_only_beside_a_score_with_the_same_variables() {
         assert_eq!(row["speed_case"].is_string(), row["quality_case"].to_string().contains("plain"), "{row}");
     }
 }
+
+#[test]
+fn the_text_of_a_best_of_phase_is_read_too() {
+    let phases = r#"phase "p" { workload "quality"; threads 1 2 }
+        phase "again" { best-of "p" metric="perplexity"; text "absent.txt" }"#;
+    let sandbox = Sandbox::with_stand_in(phases);
+    sandbox.script("bin/llama-perplexity", FAILING_SCORER);
+    sandbox.plan("check p.kdl").exits(2).says("absent.txt");
+}

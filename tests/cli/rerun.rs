@@ -135,3 +135,12 @@ fn a_machine_without_the_runs_cpus_is_refused() {
     });
     sandbox.plan("rerun out --trust").exits(2).says("a case is bound to 4000").says("plan extract");
 }
+
+#[test]
+fn a_rerun_with_undecided_timings_gives_the_command_that_judges_the_rest() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { launches 1 }");
+    sandbox.plan("run p.kdl --out out").exits(0);
+    let command = "diff out again --exact-only";
+    sandbox.plan("rerun out --out again --trust").exits(3).says("its exact results hold").says(command);
+    sandbox.plan(command).exits(0);
+}

@@ -166,3 +166,14 @@ fn rounds_take_their_tasks_from_the_suite_in_turn() {
     // The warm-up sends other text. The measured rounds take `ab` and `ca`.
     assert_eq!(order, "--abca");
 }
+
+#[test]
+fn a_recorded_turn_that_is_a_list_of_parts_is_kept() {
+    let conversation = |second: &str| {
+        let line = format!(
+            r#"{{"conversations": [{{"role": "user", "content": "a"}}, {{"role": "user", "content": {second}}}]}}"#
+        );
+        pin_of("t.jsonl", line)
+    };
+    assert_ne!(conversation(r#"[{"type": "text", "text": "b"}]"#), conversation(r#""""#));
+}

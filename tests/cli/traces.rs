@@ -55,7 +55,7 @@ const MOONCAKE: &str = r#"{"timestamp": 1000, "input_length": 1100, "output_leng
 fn prompts_have_the_recorded_lengths_and_share_exactly_the_recorded_blocks() {
     let server = scripted(by_words);
     let sandbox = with_trace(&server, MOONCAKE, "speed 2");
-    let listing = sandbox.plan("check p.kdl").says("4 requests in 0.800 s at 5.00 req/s, replayed in 0.400 s at 10.00");
+    let listing = sandbox.plan("check p.kdl").says("4 requests in 0.800 s at 3.75 req/s, replayed in 0.400 s at 7.50");
     listing.says("50.53% of the prompt tokens are reusable");
     assert_eq!(sandbox.run(0)[0]["settings"]["prompt-cache"], "auto");
     assert_eq!(due_seconds(&sandbox), [0.0, 0.0, 0.2, 0.4]);
@@ -141,4 +141,13 @@ fn a_spread_draws_both_lengths_evenly_and_reports_show_latency_by_length() {
     assert_eq!(slices[0]["requests"], requests.iter().filter(|request| words_of(request).len() < 64).count());
     sandbox.plan("report out").says("By prompt length:").says("64-127");
     sandbox.plan("report out --format html").says("TTFT by prompt length");
+}
+
+#[test]
+fn a_skip_sees_the_load_that_a_trace_implies_and_its_rate_is_that_of_its_gaps() {
+    let server = scripted(by_words);
+    let trace = "time_s,prompt_tokens,gen_tokens\n0,9,2\n1,9,2\n";
+    with_trace(&server, trace, r#"skip load="waves""#).plan("check p.kdl").says("matches no case").says("1.00 req/s");
+    let listing = with_trace(&server, trace, r#"skip load="recorded""#).plan("check p.kdl --json").json();
+    assert_eq!(listing["skipped"][0]["name"], "p");
 }

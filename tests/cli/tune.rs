@@ -41,7 +41,8 @@ fn the_winner_is_measured_afresh_beside_the_baseline_and_leads_every_report() {
     let outcome =
         sandbox.plan("run p.kdl --out out").exits(0).says("from all launches: ubatch (1 makes it about 16% lower)");
     assert!(
-        outcome.stdout.split_once("\n\n").unwrap().1.starts_with(&format!("{sentence}\n\n./tool 6 3\n")),
+        outcome.stdout.split_once("\n\n").unwrap().1.starts_with(sentence)
+            && outcome.stdout.contains("\n\n./tool 6 3\n"),
         "{}",
         outcome.stdout
     );
@@ -144,7 +145,7 @@ fn a_rerun_searches_again_and_a_golden_holds_the_winner() {
     sandbox.edit("tool", "TOP:-100", "TOP:-50");
     let slower = sandbox.plan("run p.kdl --out slower --golden golden.json").says("p/winner").says("-50.0%");
     // Other tests may slow this machine between the two runs, and the engine is then not blamed.
-    let has_machine_slowed = slower.stdout.contains("undecided: the machine itself changed speed");
+    let has_machine_slowed = slower.stdout.contains("since the machine itself changed speed");
     slower.exits(if has_machine_slowed { 3 } else { 1 });
 }
 

@@ -13,6 +13,7 @@ fn a_run_has_one_writer_and_a_second_campaign_waits_for_the_first() {
 
     let mut second = sandbox.start("run p.kdl --out later", "second");
     sandbox.await_text("second", "waiting for another campaign on this machine");
+    assert!(sandbox.read("second").contains(&format!("(process {}, which began ", first.id())));
     assert!(!sandbox.path("later").exists());
 
     sandbox.tool("rm hold");

@@ -5,18 +5,19 @@ use std::path::PathBuf;
 use super::local::run_locally;
 use super::options::{RunOptions, RunPlace};
 use super::slurm::submit_campaign;
-use crate::app::finished_run::{FinishedRun, RunBaseline};
+use crate::app::finished_run::{RunBaseline, read_and_show};
 use crate::app::folders;
 use crate::app::project::{Project, ProjectOptions};
 use crate::app::user::User;
 use crate::compare::golden::OpenedSide;
+use crate::format::Verdict;
 use crate::util::{Error, Result};
 use crate::verify::RunSet;
 
 pub enum RunOutcome {
     /// The campaign was handed to Slurm and not waited for, so there are no results yet.
     Submitted,
-    Finished(FinishedRun),
+    Finished(Verdict),
 }
 
 /// Runs a plan here or submits it to Slurm, after locking the inputs that have no pin yet. Unless the jobs are not
@@ -52,8 +53,7 @@ pub fn run(plan: &ProjectOptions, options: &RunOptions, user: &dyn User) -> Resu
 
     let baseline =
         golden.as_ref().map(|golden| RunBaseline { side: golden.into(), rules: &options.rules, is_repeated: false });
-    let finished = FinishedRun::read_and_show(&results_folder, baseline, user)?;
-    Ok(RunOutcome::Finished(finished))
+    Ok(RunOutcome::Finished(read_and_show(&results_folder, baseline, user)?))
 }
 
 /// Runs a plan that a command has written, on this machine, and returns the verified run.

@@ -1,13 +1,16 @@
 //! The policy of a `capacity` phase.
 //!
 //! Its cases are searched one after another, each on launches of its own. `record` holds what a case's visits have
-//! shown, `search` chooses the next visit by that, and `policy` starts and stops the launches.
+//! shown, `search` chooses the next visit by that, with `opening` and `saturation`, and `policy`
+//! starts and stops the launches.
 //!
 //! # How a capacity search decides
 //!
 //! A *level* is one value of the load, and a *visit* is one stretch of requests at it. Each visit has a warm-up, ends
 //! early if it has far too many misses, and is over only when the server has answered everything. Short visits double
-//! the load and then halve the gap. Longer ones then prove the narrowest pair of levels that the time allows.
+//! the load and then halve the gap. They are too short for a queue to build up, so a search over `rate` also notes the
+//! *plateau*: how fast the server answered while it was behind. It first proves a load above that and one well below it,
+//! and then the narrowest pair of levels that the time allows.
 //!
 //! - Holds: The share of misses is below the allowed one with 95% confidence, and the waits of its longest visit have
 //!   settled. That visit lasted ten responses or whole conversations, and replayed all of a trace.
@@ -29,6 +32,7 @@
 //! first, `low` and `high` have the same confidence and lie further apart. A wider `precision` or a lower `meet`
 //! shortens the search.
 
+mod opening;
 mod policy;
 mod record;
 mod saturation;

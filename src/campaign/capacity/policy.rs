@@ -54,7 +54,8 @@ impl CapacityPolicy {
         let seconds_left = time_left.as_secs_f64();
         let planned = search.next_visit(seconds_left).or_else(|| {
             let low = search.bracket().low.filter(|_| is_first_of_launch && record.stopped_launches > 0)?;
-            search.fit(low, search.visited[&low].requests() as f64 / 2.0, seconds_left)
+            let half_again = search.effort(low, search.visited[&low].requests() as f64 / 2.0)?;
+            search.fit(low, half_again.requests, seconds_left)
         })?;
         Some(Self::describe_visit(record, planned, time_left))
     }
@@ -87,6 +88,9 @@ impl CapacityPolicy {
         for standing in CapacityStanding::of_phase(ledger, &self.question) {
             verdict = verdict.max(standing.verdict);
             capacities.push(StatedCapacity { case: standing.case_name, low: standing.low, high: standing.high });
+        }
+        if capacities.is_empty() {
+            verdict = Verdict::Undecided;
         }
         Answer { capacities, ..Answer::new(&self.question, verdict) }
     }

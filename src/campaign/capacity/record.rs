@@ -127,7 +127,7 @@ impl SearchRecord {
             && self.in_open_launch.is_empty()
             && samples.iter().all(|sample| sample.status == SampleStatus::Failed);
         if !was_broken_off && !is_still_down && requests > 0 {
-            let position = self.question.levels.partition_point(|value| *value < visit.value);
+            let position = self.search().position_of(visit.value);
             let mut all_warnings = warnings;
             if let Some(earlier) = self.measured.remove(&position) {
                 totals = earlier.totals;

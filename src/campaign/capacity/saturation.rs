@@ -10,6 +10,9 @@ use crate::metrics::level::LevelVerdict;
 /// A visit can show an overload once that would have queued this many requests.
 const QUEUED_TO_SHOW_OVERLOAD: f64 = 8.0;
 
+/// Single steps below saturation are tried only once `low` is this few steps from it.
+const MOST_STEPS_FROM_LOW: usize = 8;
+
 /// Visits that are left early for their misses never get that long, so their number is limited too.
 const MOST_VISITS: usize = 4;
 
@@ -39,8 +42,12 @@ impl Search<'_> {
 
     /// Plans a visit to the level below a saturated `high`, until one has been long enough to show if it is saturated too.
     pub(super) fn visit_below_saturation(self, seconds_left: f64) -> Option<PlannedVisit> {
-        let saturated = self.lowest_saturated().filter(|saturated| self.bracket().high == Some(*saturated))?;
-        let below = saturated.checked_sub(1)?;
+        let shown = self.bracket();
+        let saturated = self.lowest_saturated().filter(|saturated| shown.high == Some(*saturated))?;
+        if saturated - shown.low? > MOST_STEPS_FROM_LOW {
+            return None;
+        }
+        let below = saturated - 1;
         let step = self.question.levels[saturated] / self.question.levels[below] - 1.0;
         let wanted = (QUEUED_TO_SHOW_OVERLOAD / step).max(self.demands.lap as f64).ceil();
 

@@ -1,8 +1,9 @@
 //! Choosing the next level to visit, and for how many requests.
 //!
-//! Short visits, the *scouts*, first find the neighbourhood of the capacity by doubling and then halving. Then the
-//! search looks for the narrowest *bracket* that it can afford to prove: a level that holds, and a higher one that
-//! fails. It thinks again after every visit. Stored runs are verified by these choices, so they may not change.
+//! Short visits, the *scouts*, first find the neighbourhood of the capacity by doubling and then halving. The search
+//! then proves a wide *bracket*: a level that holds, and a higher one that fails. After that it looks for the narrowest
+//! that it can afford. It thinks again after every visit. Stored runs are verified by these choices, so they may not
+//! change.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +24,9 @@ const BRACKET_STEPS: usize = 24;
 /// A bracket is affordable if, with luck, it takes this share of the time that is left.
 pub(super) const AFFORDABLE_SHARE: f64 = 0.15;
 
+/// An end of the bracket moves by at least this share of its width, so that the search does not creep.
+const LEAST_MOVE: f64 = 0.2;
+
 /// A visit has at most this many times the requests that its level has had, and at most that many in all.
 const MOST_GROWTH: f64 = 3.0;
 const MOST_REQUESTS: f64 = 100_000.0;
@@ -31,7 +35,7 @@ const MOST_REQUESTS: f64 = 100_000.0;
 const TIMES_TO_OUTWEIGH: f64 = 8.0;
 
 /// A visit is planned to take at most this share of the time that is left.
-const USABLE_SHARE: f64 = 0.9;
+pub(super) const USABLE_SHARE: f64 = 0.9;
 
 /// A visit is given up once it has this many misses more than that many times those that all of it is allowed.
 const SPARE_MISSES: u64 = 16;
@@ -50,6 +54,10 @@ pub struct VisitedLevel {
 impl VisitedLevel {
     pub fn requests(&self) -> u64 {
         self.visits.iter().map(VisitOutcomes::requests).sum()
+    }
+
+    pub(super) fn is_past_scouting(&self) -> bool {
+        self.visits.len() > 1
     }
 
     /// Adds the requests that a verdict still takes. `None` means that the visits so far speak against that verdict.
@@ -74,6 +82,16 @@ pub struct Search<'a> {
 pub struct Bracket {
     pub low: Option<usize>,
     pub high: Option<usize>,
+}
+
+impl Bracket {
+    /// Whether each end either stays where it is in `shown`, or moves far enough to be worth its proof.
+    fn is_a_stride_from(self, shown: Self) -> bool {
+        let (Some(low), Some(high)) = (shown.low, shown.high) else { return true };
+        let least = ((high - low) as f64 * LEAST_MOVE) as usize;
+        let moves = [self.low.unwrap_or(low) - low, high - self.high.unwrap_or(high)];
+        moves.into_iter().all(|steps| steps == 0 || steps >= least)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -125,7 +143,17 @@ impl<'a> Search<'a> {
         {
             return Some(scout);
         }
+        let effort = self.opening_effort(seconds_left).or_else(|| self.narrowing_effort(seconds_left))?;
+        self.fit(effort.level, effort.requests, seconds_left)
+    }
+
+    /// Chooses a bracket to prove, and returns its easier end.
+    fn narrowing_effort(self, seconds_left: f64) -> Option<Effort> {
+        let shown = self.bracket();
         let mut brackets = self.provable_brackets();
+        if brackets.iter().any(|(bracket, _)| bracket.is_a_stride_from(shown)) {
+            brackets.retain(|(bracket, _)| bracket.is_a_stride_from(shown));
+        }
         brackets.sort_by(|(a, _), (b, _)| self.width(*a).total_cmp(&self.width(*b)));
         // Of the narrowest that are affordable, the cheapest is taken. If none is, the cheapest of all.
         let mut affordable =
@@ -136,8 +164,7 @@ impl<'a> Search<'a> {
             None => brackets.iter().collect(),
         };
         let (_, efforts) = candidates.into_iter().min_by(|(_, a), (_, b)| seconds_of(a).total_cmp(&seconds_of(b)))?;
-        let easier_end = efforts.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
-        self.fit(easier_end.level, easier_end.requests, seconds_left)
+        efforts.iter().copied().min_by(|a, b| a.seconds.total_cmp(&b.seconds))
     }
 
     /// Returns the seconds that, with luck, would end the search, or `None` if no final bracket seems provable.
@@ -166,11 +193,12 @@ impl<'a> Search<'a> {
         match self.neighbourhood() {
             Bracket { low: None, high: None } => Some(0),
             Bracket { low: Some(low), high: None } => {
-                let doubled = levels.partition_point(|value| *value < 2.0 * levels[low]).min(levels.len() - 1);
+                let doubled = self.position_of(2.0 * levels[low]).min(levels.len() - 1);
                 (doubled > low).then_some(doubled)
             }
             Bracket { low: Some(low), high: Some(high) } => {
-                (high - low > NEIGHBOURHOOD_STEPS).then_some((low + high) / 2)
+                // A plateau says more than further scouts would.
+                (high - low > NEIGHBOURHOOD_STEPS && self.plateau().is_none()).then_some((low + high) / 2)
             }
             Bracket { low: None, high: Some(_) } => None,
         }
@@ -231,11 +259,16 @@ impl<'a> Search<'a> {
         Some(self.judgement(level).more_to_fail?.max(in_all - self.requests_at(level)))
     }
 
-    fn requests_at(self, level: usize) -> f64 {
+    /// Returns the position of the lowest level that is at least `load`. It may be one past the last.
+    pub(super) fn position_of(self, load: f64) -> usize {
+        self.question.levels.partition_point(|value| *value < load)
+    }
+
+    pub(super) fn requests_at(self, level: usize) -> f64 {
         self.visited.get(&level).map_or(0, VisitedLevel::requests) as f64
     }
 
-    fn judgement(self, level: usize) -> LevelJudgement {
+    pub(super) fn judgement(self, level: usize) -> LevelJudgement {
         self.visited.get(&level).map_or_else(|| LevelJudgement::untried(self.demands), |visited| visited.judgement)
     }
 

@@ -7,7 +7,7 @@ use super::{SearchRecord, VisitSummary};
 use crate::campaign::Ledger;
 use crate::format::{CapacityBounds, Case, CaseId, Question, Stat, Verdict};
 use crate::metrics::Tally;
-use crate::metrics::level::LevelVerdict;
+use crate::metrics::level::{LevelJudgement, LevelVerdict};
 
 /// The search's own estimate assumes luck, and is about this many times too short.
 const ALLOWANCE_FOR_BAD_LUCK: f64 = 3.0;
@@ -22,6 +22,10 @@ pub struct CapacityStanding {
     pub high: Option<f64>,
     /// The lowest load that the client could not send, if that stopped the search.
     pub client_limit: Option<f64>,
+    /// The requests a second that the server answered while it was behind, if it ever was.
+    pub plateau: Option<f64>,
+    /// The fewest requests that can show a load to hold.
+    pub fewest_requests: u64,
     /// Whether the search ended because the server kept dying, or stayed down.
     pub has_given_up_on_server: bool,
     /// The visited levels, in rising order.
@@ -90,6 +94,8 @@ impl CapacityStanding {
             low: bracket.low.map(value_of),
             high: high.map(value_of),
             client_limit: client_limit.map(value_of),
+            plateau: search.plateau(),
+            fewest_requests: LevelJudgement::untried(search.demands).more_to_hold.unwrap_or_default().ceil() as u64,
             has_given_up_on_server: record.has_given_up_on_server,
             levels,
             visits: record.visits.clone(),

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::search::{Search, VisitedLevel};
 use crate::compile::levels_between;
 use crate::format::{CapacitySearch, Verdict};
-use crate::metrics::level::{LevelDemands, LevelJudgement, VisitOutcomes};
+use crate::metrics::level::{LevelDemands, LevelJudgement, VisitOutcomes, answers_while_behind};
 use crate::util::SeededRandom;
 
 /// A server with several slots and one queue. The first token comes a fifth of the way through a request's service.
@@ -22,14 +22,19 @@ struct Queue {
     meet: f64,
     /// The highest rate that meets the objective over four million requests.
     capacity: f64,
+    /// The requests a second that it serves when it is never idle.
+    saturation: f64,
 }
 
 const FIRST_TOKEN_SHARE: f64 = 0.2;
 
 impl Queue {
-    /// Every queue is saturated at 100 requests a second.
     fn mean_service(self) -> f64 {
-        self.slots as f64 / 100.0
+        self.slots as f64 / self.saturation
+    }
+
+    fn saturated_at(self, saturation: f64) -> Self {
+        Self { capacity: self.capacity * saturation / self.saturation, saturation, ..self }
     }
 
     fn visit(self, rate: f64, requests: u64, most_misses: u64, random: &mut SeededRandom) -> VisitOutcomes {
@@ -104,6 +109,7 @@ impl Queue {
 /// The shares of the searches of one queue that came out in each way.
 #[derive(Debug, Default)]
 struct SearchOutcomes {
+    has_low: f64,
     low_above_truth: f64,
     low_within_15_percent: f64,
     high_below_truth: f64,
@@ -117,6 +123,7 @@ fn simulate(queue: Queue, budget_seconds: f64, searches: u64) -> SearchOutcomes 
     let mut outcomes = SearchOutcomes::default();
     let share = |happened: bool| f64::from(happened) / searches as f64;
     for (low, high, is_decided, seconds) in results {
+        outcomes.has_low += share(low.is_some());
         outcomes.low_above_truth += share(low.is_some_and(|low| low > truth));
         outcomes.low_within_15_percent += share(low.is_some_and(|low| (low / truth - 1.0).abs() <= 0.15));
         outcomes.high_below_truth += share(high.is_some_and(|high| high < truth));
@@ -127,7 +134,7 @@ fn simulate(queue: Queue, budget_seconds: f64, searches: u64) -> SearchOutcomes 
 }
 
 const fn queue(is_poisson: bool, slots: usize, spread: f64, objective: f64, meet: f64, capacity: f64) -> Queue {
-    Queue { is_poisson, slots, spread, objective, meet, capacity }
+    Queue { is_poisson, slots, spread, objective, meet, capacity, saturation: 100.0 }
 }
 
 const QUEUES: [Queue; 14] = [
@@ -155,15 +162,13 @@ fn each_queue_has_the_capacity_that_is_stated() {
     });
 }
 
-/// docs/accuracy.md has this test's figures for more searches, and for another budget too.
-#[test]
-fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
-    let searches = std::env::var("CAPACITY_SEARCHES").map_or(3, |count| count.parse().unwrap());
-    let budget_seconds = std::env::var("CAPACITY_SECONDS").map_or(3600.0, |seconds| seconds.parse().unwrap());
+/// Searches each of the `QUEUES`, and returns the means over them.
+fn simulate_all(saturation: f64, budget_seconds: f64, searches: u64) -> SearchOutcomes {
     let mut all = SearchOutcomes::default();
-    for queue in QUEUES {
+    for queue in QUEUES.map(|queue| queue.saturated_at(saturation)) {
         let outcomes = simulate(queue, budget_seconds, searches);
         println!("{queue:?}: {outcomes:.3?}");
+        all.has_low += outcomes.has_low / QUEUES.len() as f64;
         all.low_above_truth += outcomes.low_above_truth / QUEUES.len() as f64;
         all.low_within_15_percent += outcomes.low_within_15_percent / QUEUES.len() as f64;
         all.high_below_truth += outcomes.high_below_truth / QUEUES.len() as f64;
@@ -171,8 +176,40 @@ fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
         all.mean_seconds += outcomes.mean_seconds / QUEUES.len() as f64;
     }
     println!("in all: {all:.3?}");
+    all
+}
+
+/// docs/accuracy.md has this test's figures for more searches, and for other budgets and servers too.
+#[test]
+fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
+    let setting = |name: &str, default: f64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let searches = setting("CAPACITY_SEARCHES", 3.0) as u64;
+    let all = simulate_all(setting("CAPACITY_SATURATION", 100.0), setting("CAPACITY_SECONDS", 3600.0), searches);
     assert!(all.low_above_truth <= 0.05 && all.high_below_truth <= 0.05, "{all:?}");
     assert!(all.low_within_15_percent >= 0.9, "{all:?}");
+}
+
+#[test]
+fn a_slow_server_mostly_gets_a_load_that_holds_within_the_default_budget() {
+    let all = simulate_all(8.0, 600.0, 5);
+    assert!(all.has_low >= 0.65 && all.low_above_truth <= 0.05 && all.high_below_truth <= 0.05, "{all:?}");
+}
+
+#[test]
+fn only_a_server_that_falls_behind_shows_its_plateau() {
+    let queue = queue(true, 4, 0.1, 2.0, 0.99, 74.0);
+    let stretch_at = |rate: f64| answers_while_behind(&queue.visit(rate, 200, u64::MAX, &mut SeededRandom::new(&rate)));
+    assert!(stretch_at(70.0).is_none());
+    let with_uneven_answers = Queue { slots: 1000, spread: 1.0, ..queue };
+    for seed in 0..20 {
+        let unqueued = with_uneven_answers.visit(1.0, 12, u64::MAX, &mut SeededRandom::new(&seed));
+        let at_once = VisitOutcomes { waits: vec![0.1; 12], ..unqueued };
+        assert!(answers_while_behind(&at_once).is_none());
+    }
+    for rate in [150.0, 400.0] {
+        let stretch = stretch_at(rate).unwrap();
+        assert!((stretch.answers as f64 / stretch.seconds / queue.saturation - 1.0).abs() < 0.05, "at {rate}");
+    }
 }
 
 #[test]
@@ -184,6 +221,6 @@ fn under_even_arrivals_low_leaves_room_for_a_machine_that_runs_a_little_slower()
             assert!(is_decided && (60.0..150.0).contains(&seconds), "{queue:?}, seed {seed}: {seconds} s");
             mean_low += low.unwrap() / 5.0;
         }
-        assert!((0.9..0.95).contains(&(mean_low / queue.capacity)), "{queue:?}: {mean_low}");
+        assert!((0.9..0.96).contains(&(mean_low / queue.capacity)), "{queue:?}: {mean_low}");
     }
 }

@@ -123,8 +123,9 @@ impl Ledger {
         for (position, planned) in &mut planned {
             let case = &graph.cases[*position];
             if let Some(search) = graph.question(&case.key.phase).and_then(Question::capacity_search) {
-                if search.levels.is_empty() {
-                    return Err("its graph has a capacity search without levels".to_owned());
+                let starts_above_zero = search.levels.first().is_some_and(|lowest| *lowest > 0.0);
+                if !starts_above_zero || !search.levels.is_sorted_by(|lower, higher| lower < higher) {
+                    return Err("its graph has a capacity search without rising levels".to_owned());
                 }
                 let spec = Spec::parse(&case.config, &graph.pins).ok();
                 planned.search = Some(Box::new(SearchRecord::new(search, case, spec, start.analysis)));

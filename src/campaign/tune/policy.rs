@@ -46,6 +46,9 @@ impl TunePolicy {
                 answer.ratios.push(StatedRatio { case, metric, stat, ratio: gain.ratio, low, high });
             }
         }
+        if answer.winners.is_empty() {
+            answer.verdict = Verdict::Undecided;
+        }
         answer
     }
 }

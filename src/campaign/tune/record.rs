@@ -153,10 +153,7 @@ pub fn judge_launch(metric: &str, block: u32, tally: &Tally, requirements: &[Jud
     if tally.status() != Status::Ok {
         return failed(tally.breakdown().unwrap_or("some of its requests failed".to_owned()));
     }
-    let stat = tally.series().get(metric).and_then(|series| series.stat());
-    let Some(value) =
-        stat.filter(|stat| stat.blocks.last() == Some(&block)).and_then(|mut stat| stat.launch_means.pop())
-    else {
+    let Some(value) = tally.series().get(metric).and_then(|series| series.latest_launch_mean(block)) else {
         return failed(format!("its launch gave no {metric}"));
     };
     let broken = requirements.iter().find(|judged| judged.verdict() == Verdict::Fail);

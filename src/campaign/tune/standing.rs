@@ -8,6 +8,7 @@ use super::search_log::Surfaces;
 use super::survey::{SETTLING_CHANCE, fewest_points};
 use super::{AxisEffect, Gain, GarbageCheck, GroupRecord, Move, RuledOut};
 use crate::campaign::Ledger;
+use crate::engine;
 use crate::format::{CaseConfig, CaseId, Point, Question, Reference, TunedGroup, Tuning, TuningRole, Verdict};
 use crate::metrics::mean;
 
@@ -64,6 +65,8 @@ pub enum Placing {
 pub struct PastedCommand {
     pub env: BTreeMap<String, String>,
     pub argv: Vec<String>,
+    /// The JSON that each request must carry as its `options`, if the engine takes settings that way.
+    pub request_options: Option<String>,
 }
 
 impl<'l> TuningStanding<'l> {
@@ -150,7 +153,10 @@ fn pasted_command(ledger: &Ledger, record: &GroupRecord, case: CaseId) -> Option
     references.insert(Reference::Port, PASTED_PORT.to_owned());
     references.insert(Reference::Scratch, ".".to_owned());
     let env = command.bind_env(&references);
-    Some(PastedCommand { env, argv: CaseConfig { command, ..config.clone() }.shown_argv(&references) })
+    let options =
+        engine::adapter(&config.kind).and_then(|adapter| adapter.server().options_of_requests(&config.settings));
+    let request_options = options.map(|options| options.to_string());
+    Some(PastedCommand { env, request_options, argv: CaseConfig { command, ..config.clone() }.shown_argv(&references) })
 }
 
 fn time_wanted(record: &GroupRecord) -> Option<Duration> {

@@ -186,7 +186,7 @@ fn flags_only_in(command: &str, other_command: &str) -> String {
     let other_flags = split_before_flags(other_command);
     let mut flags = split_before_flags(command);
     flags.retain(|flag| !other_flags.contains(flag));
-    if flags.is_empty() { "nothing".to_owned() } else { flags.join(" ") }
+    if flags.is_empty() { Change::NO_FLAGS.to_owned() } else { flags.join(" ") }
 }
 
 /// Cuts a command line before each flag: `run -t 2 -n -1 -v` gives `run`, `-t 2`, `-n -1` and `-v`.

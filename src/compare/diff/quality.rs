@@ -12,9 +12,6 @@ use crate::format::metric::Metric;
 use crate::format::{Status, Workload};
 use crate::metrics;
 
-/// The start of the name of a check's pass rate, as in `check.city`.
-const CHECK_PREFIX: &str = "check.";
-
 /// A golden rounds its shares to six digits, so a count that is worked out from one may be off by this share.
 const ROUNDING: f64 = 1e-5;
 
@@ -56,7 +53,7 @@ fn check_failures(case: &GoldenCase, label: &str) -> Option<Frequency> {
 /// Compares `usable` and each `check.NAME`, which are shares of all answers. A golden of any release has them.
 fn compare_shares(old: &GoldenCase, new: &GoldenCase, is_same_suite: bool, diff: &mut CaseDiff) {
     let mut names: Vec<&String> = old.metrics.keys().collect();
-    names.retain(|name| *name == Metric::Usable.name() || name.starts_with(CHECK_PREFIX));
+    names.retain(|name| *name == Metric::Usable.name() || name.starts_with(Metric::CHECK_PREFIX));
 
     for name in &names {
         let (Some(old_share), Some(new_share)) = (lowest_share(old, name), lowest_share(new, name)) else { continue };
@@ -87,7 +84,7 @@ fn lowest_share(case: &GoldenCase, metric: &str) -> Option<f64> {
 /// Counts the answers of one run that a share rests on. For a case without details it is a low estimate, of one answer
 /// to each known task in each launch.
 fn count_answers(case: &GoldenCase, metric: &str) -> u64 {
-    let Some(check_name) = metric.strip_prefix(CHECK_PREFIX) else {
+    let Some(check_name) = metric.strip_prefix(Metric::CHECK_PREFIX) else {
         return match &case.details {
             Some(details) => details.requests,
             None => estimated_launches(case) * count_known_tasks(case).max(1),

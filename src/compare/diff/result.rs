@@ -36,6 +36,14 @@ pub struct Diff {
     pub context: DiffContext,
 }
 
+impl Diff {
+    /// Whether the timings alone keep the diff from passing.
+    pub fn has_only_open_timings(&self) -> bool {
+        let has_timings = self.cases.iter().any(|case| !case.metrics.is_empty());
+        self.verdict == Verdict::Undecided && has_timings && self.cases.iter().all(|case| case.doubt.is_none())
+    }
+}
+
 /// What a reader needs besides the figures, if a diff is shown without its runs.
 #[derive(Debug, Default, Clone)]
 pub struct DiffContext {
@@ -139,7 +147,8 @@ pub struct Timing {
     pub geometric_means: Option<[f64; 2]>,
     /// The second of `geometric_means` divided by the first.
     pub ratio: Option<f64>,
-    /// The low and high ends of the ratio's 95% interval, or `None` if there are too few launches for one.
+    /// The ends of the ratio's interval, or `None` if there are too few launches for one. Its confidence is 95%, or in
+    /// the answer to a question 95% for each end.
     pub interval: Option<[f64; 2]>,
     pub verdict: TimingVerdict,
     /// In the answer to a question, which rounds the ratio is that of.
@@ -196,7 +205,7 @@ pub struct ChangedOutput {
 /// A difference in how the two sides were run, which may explain the verdict.
 #[derive(Debug, Serialize)]
 pub struct Change {
-    /// One of `pin`, `command`, `observed`, `gate` and `host`.
+    /// One of `pin`, `command`, `client`, `observed`, `gate` and `host`.
     pub kind: &'static str,
     /// The name of the thing that changed, such as `engine` for a pin or `kernel` for the host.
     pub what: String,
@@ -204,4 +213,13 @@ pub struct Change {
     pub new: String,
     /// The names of the cases that have this change. It is empty for a change of the host.
     pub cases: Vec<String>,
+}
+
+impl Change {
+    /// What a change of the command has on a side that has no flag of its own.
+    pub(super) const NO_FLAGS: &str = "nothing";
+
+    pub fn only_adds_or_drops_flags(&self) -> bool {
+        self.kind == "command" && (self.old == Self::NO_FLAGS || self.new == Self::NO_FLAGS)
+    }
 }

@@ -88,8 +88,8 @@ pub fn compare_timings(pairs: &Pairs<'_>, rules: &DiffRules, diff: &mut Diff) ->
     // The timings are undecided, so the rest looks for the reason to give.
     let launches = judgement.launches_needed;
     diff.launches_needed = Some(launches);
-    if speed_change.is_some() {
-        return Ok(speed_change);
+    if let Some(speed_change) = speed_change {
+        return Ok(Some(format!("the timings cannot be judged, since {speed_change}")));
     }
     let lacks_an_interval = judgement.cases.iter().any(|judged| judged.interval.is_none());
     if lacks_an_interval {
@@ -156,7 +156,10 @@ fn describe_speed_change(machine_shift: f64) -> Option<String> {
     if machine_shift == 0.0 {
         return None;
     }
-    Some(format!("the machine itself changed speed: a fixed test of it took {:.2} times as long", machine_shift.exp()))
+    Some(format!(
+        "the machine itself changed speed: a fixed test of it took {:.2} times as long on the new side",
+        machine_shift.exp()
+    ))
 }
 
 /// Says that the timings are too noisy, and how many launches on each side would decide them.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::Golden;
 use crate::archive::Tarball;
 use crate::format::golden::GoldenVersions;
-use crate::format::{ANALYSIS_VERSION, GOLDEN_FORMAT, check_format};
+use crate::format::{GOLDEN_FORMAT, check_analysis_version, check_format};
 use crate::util::{Error, Result, text};
 use crate::verify::RunSet;
 
@@ -65,16 +65,4 @@ fn parse_json<T: DeserializeOwned>(path: &Path, content: &str) -> Result<T> {
             Err(Error::invalid(message).help("`plan bless RUN --to FILE` writes one"))
         }
     }
-}
-
-/// Refuses a golden whose metrics were defined by a later release.
-fn check_analysis_version(path: &Path, analysis: u32) -> Result<()> {
-    if analysis > ANALYSIS_VERSION {
-        let message = format!(
-            "the figures in {} are of analysis version {analysis}; this plan computes up to {ANALYSIS_VERSION}",
-            path.display()
-        );
-        return Err(Error::undecided(message).help("upgrade plan"));
-    }
-    Ok(())
 }

@@ -196,6 +196,20 @@ impl Bench for LlamaCpp {
         let start_of_work = pattern!(r"benchmark \d+/\d+: (warmup|depth|prompt|generation)");
         log.lines().position(|line| start_of_work.is_match(line))
     }
+
+    fn describe_progress(&self, end_of_log: &str) -> Option<String> {
+        let announcement = pattern!(r"benchmark \d+/\d+: (?:warmup )?(depth|prompt|generation) run(?: (\d+)/(\d+))?");
+        let latest = announcement.captures_iter(end_of_log).last()?;
+        let work = match &latest[1] {
+            "depth" => "filling the KV cache",
+            "prompt" => "prefill",
+            _ => "decode",
+        };
+        Some(match latest.get(2).zip(latest.get(3)) {
+            Some((number, count)) => format!("{work}, repetition {} of {}", number.as_str(), count.as_str()),
+            None => format!("{work}, warming up"),
+        })
+    }
 }
 
 /// Adds `--repack`, which lets the engine rearrange the weights for this CPU. A build without the flag always repacks

@@ -143,6 +143,10 @@ impl Server for Ollama {
         &[("LLAMA_ARG_CACHE_RAM", "0")]
     }
 
+    fn options_of_requests(&self, settings: &Settings) -> Option<Value> {
+        Some(model_options(settings))
+    }
+
     /// Returns true, because registering a model sets the times of its file, which only the file's owner may do.
     fn needs_copy_of_model(&self) -> bool {
         true

@@ -27,6 +27,11 @@ pub trait Bench {
     fn line_when_loaded(&self, _log: &str) -> Option<usize> {
         None
     }
+
+    /// Says what the program is doing, by the end of its log so far. Returns `None` if that does not tell.
+    fn describe_progress(&self, _end_of_log: &str) -> Option<String> {
+        None
+    }
 }
 
 /// One timed run of one test, as the benchmark program reported it.

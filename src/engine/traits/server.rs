@@ -19,6 +19,11 @@ pub trait Server: Sync {
         &[]
     }
 
+    /// Returns the options that each request must carry, for the settings that the command line cannot give.
+    fn options_of_requests(&self, _settings: &Settings) -> Option<Value> {
+        None
+    }
+
     /// Returns a flag that is likewise added at launch, after all other arguments.
     fn launch_flag(&self) -> Option<&'static str> {
         None

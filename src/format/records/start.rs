@@ -1,13 +1,13 @@
 //! The records that open a run, interrupt it and take it up again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{CaseId, Host, InputName, Locations, Machine, RULES_VERSION, Warning};
+use crate::format::{Case, CaseId, Host, InputName, Locations, Machine, RULES_VERSION, Warning};
 use crate::util::{Sha256, files};
 
 /// The digests of the attachments that a record cites, by their role.
@@ -165,6 +165,15 @@ pub struct Subset {
     pub cases: Option<Vec<CaseId>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+}
+
+impl Subset {
+    pub fn case_ids(&self, all_cases: &[Case]) -> BTreeSet<CaseId> {
+        match &self.cases {
+            Some(chosen) => chosen.iter().copied().collect(),
+            None => all_cases.iter().map(|case| case.id).collect(),
+        }
+    }
 }
 
 /// One of the runs that a campaign was split into.

@@ -49,7 +49,7 @@ pub fn declared_model(source: &ModelSource) -> Option<Box<dyn DeclaredModel + '_
         ModelSource::Hub { repo, revision, patterns } => Some(Box::new(DeclaredHubModel { repo, revision, patterns })),
         ModelSource::Local { .. } => Some(Box::new(DeclaredLocalModel)),
         ModelSource::Derived { from, by } => Some(Box::new(DeclaredDerivedModel { from, derivation: by })),
-        ModelSource::Served { .. } => None,
+        ModelSource::Running { .. } => None,
     }
 }
 

@@ -74,8 +74,7 @@ impl Criteria {
         let mut stays = BTreeMap::new();
         let mut last_ns = None;
         for (sample, request) in &measured {
-            let without_objectives = if request.error.is_none() { 0.0 } else { f64::INFINITY };
-            visit.strains[0].push(objective_strain(request, basis).unwrap_or(without_objectives));
+            visit.strains[0].push(strain_of_objectives(request, basis));
             if !self.percentiles.is_empty() {
                 let values = sample_metrics(sample, basis);
                 for (strains, requirement) in visit.strains[1..].iter_mut().zip(&self.percentiles) {
@@ -111,6 +110,16 @@ impl VisitOutcomes {
     pub fn misses(&self, criterion: usize) -> u64 {
         self.strains[criterion].iter().filter(|strain| **strain > 1.0).count() as u64
     }
+}
+
+/// Whether a request counts against the share that must meet the objectives.
+pub fn is_miss(request: &RequestSample, basis: MetricBasis<'_>) -> bool {
+    strain_of_objectives(request, basis) > 1.0
+}
+
+/// Without objectives, only a failed request misses.
+fn strain_of_objectives(request: &RequestSample, basis: MetricBasis<'_>) -> f64 {
+    objective_strain(request, basis).unwrap_or(if request.error.is_none() { 0.0 } else { f64::INFINITY })
 }
 
 fn has_value_for_each_request(metric: Metric) -> bool {

@@ -7,7 +7,7 @@ use crate::format::Verdict;
 
 /// A level fails only after this many visits and requests, since one hiccup of the machine can spoil a short visit.
 const FEWEST_VISITS_TO_FAIL: usize = 2;
-const FEWEST_REQUESTS_TO_FAIL: u64 = 32;
+pub const FEWEST_REQUESTS_TO_FAIL: u64 = 32;
 
 /// A figure that has no test is taken at its word once it is of this many requests.
 const REQUESTS_FOR_A_FIGURE: u64 = 100;
@@ -29,6 +29,13 @@ pub struct LevelDemands {
     pub lap: u64,
     /// Whether requests arrive however many are in flight, so that a queue can grow.
     pub is_open_loop: bool,
+}
+
+impl LevelDemands {
+    /// Whether a visit's arrivals are a sample of the load's. A whole lap of a trace is the load itself.
+    pub fn is_sampled(&self) -> bool {
+        self.is_open_loop && self.lap == 0
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
@@ -90,9 +97,7 @@ impl LevelJudgement {
         let is_long_enough = is_seen_whole
             && queue == QueueState::Steady
             && longest.sending_seconds >= RESPONSES_IN_A_VISIT * longest.mean_response_seconds;
-        // A whole lap of a trace is the load itself, and no sample of it.
-        let is_sampled = demands.is_open_loop && demands.lap == 0;
-        let fair_sample = if is_sampled { requests_for_a_fair_sample(longest) } else { 0.0 };
+        let fair_sample = if demands.is_sampled() { requests_for_a_fair_sample(longest) } else { 0.0 };
         let fewest_requests = fair_sample.max(demands.fewest_requests as f64);
         let has_had_enough = requests as f64 >= fewest_requests && all_visits.len() as u64 >= demands.fewest_visits;
         let is_shown_to_meet = figures == Verdict::Pass && counts.iter().all(|count| count.is_shown_below());

@@ -10,5 +10,6 @@ mod judgement;
 mod misses;
 mod queue;
 
-pub use criteria::{Criteria, VisitOutcomes};
-pub use judgement::{LevelDemands, LevelJudgement, LevelVerdict};
+pub use criteria::{Criteria, VisitOutcomes, is_miss};
+pub use judgement::{FEWEST_REQUESTS_TO_FAIL, LevelDemands, LevelJudgement, LevelVerdict};
+pub use queue::{answers_while_behind, unevenness};

@@ -1,4 +1,4 @@
-//! Telling from the waits of one visit whether the server's queue is growing.
+//! Telling from one visit whether the server's queue is growing, and how fast it answers if so.
 
 use super::VisitOutcomes;
 use super::misses::{equal_parts, share_of_variance_between_stretches};
@@ -24,6 +24,18 @@ const MOST_VARIANCE_BETWEEN_STRETCHES: f64 = 0.4;
 
 /// With this many requests for each unit of relative variance, the work that they bring has an error of 5%.
 const REQUESTS_IN_A_FAIR_SAMPLE: f64 = 400.0;
+
+/// A server is behind if the answers to some requests are spread over this many times the time of their arrivals,
+/// and their waits rise by that share of it.
+const SPREAD_WHEN_BEHIND: f64 = 1.3;
+const RISE_WHEN_BEHIND: f64 = 0.1;
+const FEWEST_REQUESTS_TO_BE_BEHIND: usize = 8;
+
+/// Answers that came one after another, and the time that they took.
+pub struct StretchOfAnswers {
+    pub answers: usize,
+    pub seconds: f64,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum QueueState {
@@ -59,20 +71,46 @@ pub fn queue_state(visit: &VisitOutcomes) -> QueueState {
     }
 }
 
+/// Returns the middle of a visit's answers if the server fell behind. The first come before it is full, and the last
+/// while it empties.
+pub fn answers_while_behind(visit: &VisitOutcomes) -> Option<StretchOfAnswers> {
+    let count = visit.spans.len();
+    // A failure is no answer, a late request is the client's fault, and a later turn waits for the one before it.
+    let has_failures = visit.strains[0].iter().any(|strain| strain.is_infinite());
+    let has_turns = visit.arrivals != visit.requests();
+    if count < FEWEST_REQUESTS_TO_BE_BEHIND || has_failures || has_turns || visit.is_late.contains(&true) {
+        return None;
+    }
+    let (first, last) = (count / 10, count * 4 / 5);
+    let mut ends = Vec::from_iter(visit.spans.iter().map(|[_, end]| *end));
+    ends.sort_by(f64::total_cmp);
+    let ([first_due, _], [last_due, _]) = (visit.spans[first], visit.spans[last]);
+    let (seconds, sending_seconds) = (ends[last] - ends[first], last_due - first_due);
+    // Answers of very different lengths are spread out too, but their waits do not rise.
+    let [early, late] = [&visit.waits[..count / 3], &visit.waits[count - count / 3..]]
+        .map(|third| percentile_of_unsorted(third, SHORT_WAIT_SHARE));
+    let is_behind =
+        seconds > SPREAD_WHEN_BEHIND * sending_seconds && late? - early? > RISE_WHEN_BEHIND * sending_seconds;
+    is_behind.then_some(StretchOfAnswers { answers: last - first, seconds })
+}
+
+/// Adds the relative variances of the gaps between arrivals and of the responses.
+pub fn unevenness(visit: &VisitOutcomes) -> f64 {
+    let gaps: Vec<f64> = visit.spans.windows(2).map(|pair| pair[1][0] - pair[0][0]).collect();
+    let responses: Vec<f64> = visit.spans.iter().map(|[due, end]| end - due).collect();
+    relative_variance(&gaps).unwrap_or(0.0) + relative_variance(&responses).unwrap_or(0.0)
+}
+
 /// Returns how many requests it takes before their work is a fair sample of the load's. A few uneven ones may happen to
 /// be light, and hide that a busy server is saturated.
 pub fn requests_for_a_fair_sample(visit: &VisitOutcomes) -> f64 {
-    let gaps: Vec<f64> = visit.spans.windows(2).map(|pair| pair[1][0] - pair[0][0]).collect();
-    let responses: Vec<f64> = visit.spans.iter().map(|[due, end]| end - due).collect();
-    let unevenness = relative_variance(&gaps).unwrap_or(0.0) + relative_variance(&responses).unwrap_or(0.0);
-
     let (mut found_it_busy, mut busy_until) = (0.0, f64::NEG_INFINITY);
     for [due, end] in &visit.spans {
         found_it_busy += f64::from(*due < busy_until);
         busy_until = busy_until.max(*end);
     }
     let busy_share = found_it_busy / visit.spans.len().max(1) as f64;
-    REQUESTS_IN_A_FAIR_SAMPLE * unevenness * busy_share.powi(2)
+    REQUESTS_IN_A_FAIR_SAMPLE * unevenness(visit) * busy_share.powi(2)
 }
 
 /// The variance over the square of the mean, which is 0 for even gaps and 1 for Poisson arrivals.

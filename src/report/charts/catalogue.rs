@@ -1,6 +1,6 @@
 //! All the charts of a report or a history, each under the name by which `--chart` chooses it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::chart::Chart;
 use super::colours::Colours;
@@ -14,7 +14,7 @@ use super::traffic_charts::traffic_charts;
 use crate::compare::history::History;
 use crate::format::Workload;
 use crate::report::contents::{Report, ReportedCase};
-use crate::report::headline::quality_headlines;
+use crate::report::headline::{quality_headlines, warnings_in_brief};
 use crate::report::phase::{PhaseView, split_into_phases};
 use crate::report::quality::quality_tables;
 use crate::report::setup::{SetupFact, describe_setup};
@@ -81,7 +81,7 @@ pub fn report_picture(report: &Report, wanted_name: Option<&str>) -> Result<Pict
     let ListedChart { chart, phase, context } = &listed[choose(&names, wanted_name)?];
 
     let is_shown = |case: &&ReportedCase| phase.is_none_or(|phase| case.phase == phase);
-    let cases = Vec::from_iter(report.cases.iter().filter(is_shown));
+    let cases = Vec::from_iter(report.tabled_cases().filter(is_shown));
     let mut setup = describe_setup(&cases, &report.runs);
     // A phase's settings stand above its chart.
     if phase.is_none() {
@@ -90,8 +90,7 @@ pub fn report_picture(report: &Report, wanted_name: Option<&str>) -> Result<Pict
         )));
     }
     let mut below = Vec::from_iter(setup.iter().map(SetupFact::labelled));
-    let codes = BTreeSet::from_iter(cases.iter().flat_map(|case| &case.warnings).map(|warning| warning.code.as_str()));
-    below.extend((!codes.is_empty()).then(|| format!("warnings: {}", Vec::from_iter(codes).join(", "))));
+    below.extend(warnings_in_brief(&cases));
     below.extend(report.notices());
     if let [run] = report.runs.as_slice() {
         below.extend(run.date().zip(run.run_hash).map(|(date, run_hash)| format!("{date}, run hash {run_hash}")));

@@ -38,7 +38,8 @@ pub fn percentile_charts(curves: &[LoadCurve<'_>], load_title: &str, capacity: O
         }
         let is_shared = |limit: &f64| settings.iter().all(|settings| latency.limit(settings) == Some(*limit));
         let marks = PlotMarks { objective: latency.limit(settings[0]).filter(is_shared), upright: capacity.clone() };
-        let y_title = format!("{} ({})", latency.label, latency.unit);
+        let origin = if settings.iter().any(|settings| latency.differs_from_due(settings)) { " from due" } else { "" };
+        let y_title = format!("{}{origin} ({})", latency.label, latency.unit);
         let plot = Plot { kind: PlotKind::Curves, x_title: load_title.to_owned(), y_title, series };
         charts.push(plot.into_chart(&format!("{} against load", latency.label), "Lower is better.", marks));
     }

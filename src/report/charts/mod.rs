@@ -16,6 +16,7 @@ mod picture;
 mod quality_chart;
 mod scale;
 mod svg_plot;
+mod tags;
 mod trade_off_charts;
 mod traffic_charts;
 mod tuning_charts;

@@ -141,13 +141,11 @@ impl Sheet {
             self.add_paragraph(&group[0].heading, TEXT_SIZE, "");
             for bar in group {
                 let number = bars.describe(bar);
-                let label = if bar.label.is_empty() { " " } else { &bar.label };
-                self.add_lines(
-                    label,
-                    TEXT_SIZE,
-                    "strong",
-                    (CONTENT_WIDTH - text_width(&number) - GAP).max(WIDTH / 4.0),
-                );
+                let label_width = (CONTENT_WIDTH - text_width(&number) - GAP).max(WIDTH / 4.0);
+                let above = self.bottom;
+                self.add_lines(&bar.label, TEXT_SIZE, "strong", label_width);
+                // The number needs a line even if the bar has no label.
+                self.bottom = self.bottom.max(above + (TEXT_SIZE * LINE_HEIGHT).round());
                 // The lengths within a bar are percentages of this inner SVG's width.
                 self.parts.push(html! {
                     text class="strong end" x=(WIDTH - MARGIN) y=(self.bottom) font-size=(TEXT_SIZE) { (number) }

@@ -3,13 +3,15 @@
 use super::chart::Chart;
 use super::svg_plot::{Plot, PlotKind, PlotPoint, PlotSeries};
 use crate::report::quality::QualityTable;
+use crate::util::text;
 
 pub fn quality_chart(table: &QualityTable<'_>) -> Chart {
     let (mut series, mut unbeaten) = (Vec::new(), Vec::new());
     for row in &table.rows {
         let Some((loss, speed)) = row.loss.zip(row.speed) else { continue };
         let mut point = PlotPoint::named(&row.label, loss, speed);
-        point.tag = Some(row.label.clone());
+        let size = row.model_bytes.map(|bytes| format!(", {}", text::human_size(bytes)));
+        point.tag = Some(format!("{}{}", row.label, size.unwrap_or_default()));
         unbeaten.extend(row.unbeaten.then(|| point.clone()));
         series.push(PlotSeries { name: row.label.clone(), points: vec![point] });
     }

@@ -11,6 +11,7 @@ use maud::{Markup, html};
 
 use super::colours::Colours;
 use super::scale::{AxisExtent, ChartScale, tick_label};
+use super::tags::{Area, TaggedPoint, draw_tags};
 use crate::report::contents::ReportedCase;
 use crate::report::figure::Figure;
 
@@ -42,8 +43,8 @@ const OBJECTIVES_SHOWN: f64 = 3.0;
 /// Half the length of the stroke that ends an error bar.
 const HALF_CAP: f64 = 3.0;
 
-/// How far above and beside its point a tag is written.
-const TAG_OFFSET: f64 = 7.0;
+/// Tags keep clear of the axes' labels and titles.
+const ROOM_FOR_TAGS: Area = Area { left: GRID_LEFT, right: WIDTH, top: 16.0, bottom: GRID_BOTTOM };
 
 /// The paths of the markers, relative to their centres. Series differ in shape so that colour is never the only sign.
 const MARKER_SHAPES: [&str; 5] = [
@@ -148,6 +149,7 @@ impl MarkedPlot {
             @for series in &plot.series {
                 (plot.draw_series(series, colours, &scales))
             }
+            (scales.draw_tags(&plot.all_points()))
         };
         scales.draw_axes([&plot.x_title, &plot.y_title], content)
     }
@@ -339,7 +341,16 @@ impl PlotScales {
         self.coordinates(points.iter().map(|point| (point.x.mean, point.y.mean)))
     }
 
-    /// Draws a point's marker, with its tooltip, error bars and tag.
+    fn draw_tags(&self, points: &[&PlotPoint]) -> Markup {
+        let placed = Vec::from_iter(points.iter().map(|point| TaggedPoint {
+            x: self.x.position(point.x.mean),
+            y: self.y.position(point.y.mean),
+            tag: point.tag.as_deref(),
+        }));
+        draw_tags(&placed, ROOM_FOR_TAGS)
+    }
+
+    /// Draws a point's marker, with its tooltip and error bars.
     fn draw_point(&self, point: &PlotPoint, series_number: usize) -> Markup {
         let x = self.x.position(point.x.mean);
         let y = self.y.position(point.y.mean);
@@ -351,11 +362,6 @@ impl PlotScales {
                 }
                 @if point.x.spread.is_some() {
                     path class="error" d=(self.horizontal_error_bar(point.x, y)) {}
-                }
-                @if let Some(tag) = &point.tag {
-                    // Near the y axis, a tag to the left would run into its labels.
-                    @let (class, tag_x) = if x > WIDTH / 4.0 { ("end", x - TAG_OFFSET) } else { ("", x + TAG_OFFSET) };
-                    text class=(class) x=(tag_x) y=(y - TAG_OFFSET) { (tag) }
                 }
                 (draw_marker(series_number, x, y))
             }

@@ -76,7 +76,9 @@ impl TrafficCharts<'_> {
         }
         let y_title = format!("{} ({})", latency.label, latency.unit);
         let plot = Plot { kind, x_title: x_title.to_owned(), y_title, series: series.to_vec() };
-        let marks = PlotMarks { objective: latency.limit(&self.case.settings), upright: None };
+        // These latencies count from sending, and an objective from when a request was due.
+        let objective = latency.limit(&self.case.settings).filter(|_| !latency.differs_from_due(&self.case.settings));
+        let marks = PlotMarks { objective, upright: None };
         Some(plot.into_chart(&format!("{} {by_what}{}", latency.label, self.place), "Lower is better.", marks))
     }
 

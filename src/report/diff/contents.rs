@@ -12,6 +12,9 @@ use crate::util::text;
 
 pub const CHANGES_TITLE: &str = "What changed";
 
+const WHY_BUILDS_GET_OTHER_FLAGS: &str = "Of its own flags, plan gives a build only those that it has. They turn off caches \
+    and automatic choices, and make the log show what applied.";
+
 /// A list that follows the table of timings.
 pub struct DiffSection {
     pub title: &'static str,
@@ -132,6 +135,10 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
     let mut changes = Vec::new();
     for change in &diff.changes {
         changes.push(describe_change(change, diff.cases.len()));
+    }
+    let has_other_build = diff.changes.iter().any(|change| change.kind == "pin" && change.what == "engine");
+    if has_other_build && diff.changes.iter().any(Change::only_adds_or_drops_flags) {
+        changes.push(WHY_BUILDS_GET_OTHER_FLAGS.to_owned());
     }
 
     let mut sections = vec![

@@ -3,13 +3,10 @@
 //! A rival is another case that did the same work. A launch mean is the mean of a metric's samples in one launch.
 
 use crate::format::metric::Better;
+use crate::metrics::TWO_SIDED_CONFIDENCE;
 use crate::metrics::{Drift, Pool, Sides};
 use crate::report::comparable::as_score;
 use crate::report::contents::ReportedCase;
-
-/// The confidence for one tail of a two-sided 95% test. The test is two-sided because either case could have come out
-/// as the best.
-const CONFIDENCE: f64 = 0.975;
 
 /// How sure it is that the best case is ahead of its rivals.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -64,7 +61,7 @@ fn estimate_difference(best: &ReportedCase, rival: &ReportedCase, metric_name: &
     let sides = [Sides { old: vec![rival_logs], new: vec![best_logs] }];
     // A pool gives one estimate for each comparison in it, and this pool has only one.
     let estimate = Pool::new(&sides, drift).estimates().pop()?;
-    let margin_of_error = estimate.total_variance?.margin(CONFIDENCE)?;
+    let margin_of_error = estimate.total_variance?.margin(TWO_SIDED_CONFIDENCE)?;
     Some(LogDifference { log_ratio: estimate.change, margin_of_error })
 }
 

@@ -2,20 +2,18 @@
 
 use super::ranking::Ranking;
 use super::statement::Headline;
-use crate::format::Status;
 use crate::format::metric::Metric;
+use crate::format::{CapacitySearch, Status};
 use crate::report::comparable::total_speed_metric;
 use crate::report::contents::{Report, ReportedCase};
 use crate::report::display_metric::DisplayMetric;
 use crate::report::figure::{format_number, format_share};
 use crate::report::latency::Latency;
 use crate::report::phase::{CaseLine, CaseOnLine, PhaseView};
+use crate::util::text;
 
 /// Of more curves than this, only those with the highest peaks get a headline.
 const MOST_CURVES: usize = 4;
-
-/// A load meets its objectives if this share of its requests does, which is also the default of a capacity search.
-const SHARE_TO_MEET: f64 = 0.99;
 
 /// Cases that differ only in their load, with the one that has the highest throughput.
 struct LoadSweep<'a> {
@@ -82,22 +80,23 @@ impl<'a> LoadSweep<'a> {
 
     /// Says up to which load the objectives are met. Returns `None` if there are none.
     fn describe_objectives(&self, setting: &str) -> Option<String> {
+        let enough = text::percent(CapacitySearch::DEFAULT_MEET);
         let mut highest_met = None;
         for member in &self.line.members {
             let share = member.case.metrics.get(Metric::SloMet.name())?.mean?;
-            if share < SHARE_TO_MEET {
+            if share < CapacitySearch::DEFAULT_MEET {
                 let missed = format!(
                     "{} of requests meet the objectives at {setting}={}",
                     format_share(Some(share)),
                     member.axis_value
                 );
                 return Some(match highest_met {
-                    Some(load) => format!("Only {missed}, but at least 99% do up to {setting}={load}."),
+                    Some(load) => format!("Only {missed}, but at least {enough} do up to {setting}={load}."),
                     None => format!("Only {missed}, the lowest load that was tried."),
                 });
             }
             highest_met = Some(member.axis_value);
         }
-        Some("At least 99% of requests meet the objectives at every load.".to_owned())
+        Some(format!("At least {enough} of requests meet the objectives at every load."))
     }
 }

@@ -81,7 +81,7 @@ fn describe_other_work<'a>(
             return Some(format!("{place}, {} leads ({}).", other.label(0), other.test_against_all().0.label()));
         }
     }
-    (count > 0).then(|| format!("It also leads at the {}.", text::counted(count, "other length")))
+    (count > 0).then(|| format!("It also leads with the {} of work.", text::counted(count, "other kind")))
 }
 
 /// A case's place in a ranking.

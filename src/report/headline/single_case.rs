@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::statement::Headline;
 use crate::format::Setting;
-use crate::metrics::{PeriodFigures, mean};
+use crate::metrics::{PeriodFigures, medians_of_thirds};
 use crate::report::contents::ReportedCase;
 use crate::report::display_metric::DisplayMetric;
 use crate::report::figure::format_number;
@@ -36,11 +36,9 @@ pub fn over_time(case: &ReportedCase) -> Option<Headline<'_>> {
     if periods.len() < FEWEST_PERIODS {
         return None;
     }
-    let third = periods.len() / 3;
-    let thirds = [&periods[..third], &periods[periods.len() - third..]];
     let describe = |name: &str, unit: &str, read: fn(&PeriodFigures) -> Option<f64>| {
-        let [early, late] = thirds.map(|periods| mean(&Vec::from_iter(periods.iter().filter_map(read))));
-        let (early, late) = early.zip(late).filter(|(early, _)| *early > 0.0)?;
+        let values = Vec::from_iter(periods.iter().filter_map(read));
+        let [early, late] = medians_of_thirds(&values).filter(|[early, _]| *early > 0.0)?;
         let (change, [early, late]) = (text::percent_change(late / early), [early, late].map(Some).map(format_number));
         Some(format!("{name} went from {early} to {late} {unit} ({change})"))
     };
@@ -56,6 +54,8 @@ pub fn over_time(case: &ReportedCase) -> Option<Headline<'_>> {
     let length = Duration::try_from_secs_f64(periods.last()?.seconds[1]).ok()?;
     let topic = format!("Over {}", text::rough_duration(length));
     let mut headline = Headline::new(topic, format!("{}.", clauses.join(", ")), vec![case]);
-    headline.details.push("These are means over the periods in the first and the last third of one launch.".to_owned());
+    headline
+        .details
+        .push("These are medians over the periods in the first and the last third of one launch.".to_owned());
     Some(headline)
 }

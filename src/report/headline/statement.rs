@@ -3,6 +3,7 @@
 use super::lead::Lead;
 use crate::format::Warning;
 use crate::report::contents::{Report, ReportedCase};
+use crate::report::decision::ReportedDecision;
 use crate::util::grouped;
 
 /// The warnings that every case of some kind has. They say nothing about one answer.
@@ -39,6 +40,27 @@ impl<'a> Headline<'a> {
 /// Returns one warning of each kind that the cases quoted in these headlines have.
 pub fn warnings_on<'a>(headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
     one_of_each_kind(headlines.iter().flat_map(|headline| headline.cases.iter().copied()))
+}
+
+pub fn warnings_on_decision<'a>(report: &'a Report, decision: &ReportedDecision) -> Vec<&'a Warning> {
+    one_of_each_kind(report.tabled_cases().filter(|case| case.run == decision.run && case.phase == decision.phase))
+}
+
+/// Words one warning of each kind that these cases have, without the advice that follows its semicolon.
+pub fn warnings_in_brief(cases: &[&ReportedCase]) -> Vec<String> {
+    let all = cases.iter().flat_map(|case| case.result.warnings.iter().map(move |warning| (case, warning)));
+    let mut lines = Vec::new();
+    for same_kind in grouped(all, |(_, warning)| warning.code.clone()) {
+        let (case, warning) = same_kind[0];
+        let alike = same_kind.iter().filter(|(_, other)| other.message == warning.message).count();
+        let place = match same_kind.len() {
+            _ if alike == cases.len() => String::new(),
+            1 => format!(" in {}", case.name),
+            count => format!(" in {} (and {} more like it)", case.name, count - 1),
+        };
+        lines.push(format!("warning{place}: {}", warning.message.split("; ").next().unwrap_or_default()));
+    }
+    lines
 }
 
 /// Does as `warnings_on`, and adds the warnings of the cases that the report's questions were answered from.

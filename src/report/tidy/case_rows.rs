@@ -108,10 +108,12 @@ pub fn by_case(report: &Report, out: &mut dyn Write) -> Result<()> {
         column_names.push(column.name());
     }
     column_names.extend(ORIGIN_COLUMNS.map(String::from));
+    let label_keys = BTreeSet::from_iter(report.runs.iter().flat_map(|run| run.labels.keys()));
+    column_names.extend(label_keys.iter().map(|key| format!("run_label_{key}")));
 
     let mut table = FlatTableWriter::begin(out, Syntax::Csv, column_names)?;
     for case in &report.cases {
-        let mut row = identity_columns.values(case);
+        let mut row = identity_columns.values(case, &case.settings);
         row.extend(outcome_values(case));
         for column in &statistic_columns {
             row.push(column.value(case));
@@ -119,6 +121,7 @@ pub fn by_case(report: &Report, out: &mut dyn Write) -> Result<()> {
         let run = &report.runs[case.run];
         let engine_pin = case.origin.inputs.get("engine").and_then(|engine| run.pins.get(engine));
         row.extend([json!(run.started), json!(engine_pin)]);
+        row.extend(label_keys.iter().map(|key| json!(report.runs[case.run].labels.get(*key))));
         table.write_row(&row)?;
     }
     table.finish()

@@ -30,8 +30,8 @@ impl<'a> IdentityColumns<'a> {
         names
     }
 
-    /// Returns the start of a row about this case. A setting that the case does not have is null.
-    pub fn values(&self, case: &ReportedCase) -> Vec<Value> {
+    /// Returns the start of a row about this case under these settings. One that they lack is null.
+    pub fn values(&self, case: &ReportedCase, settings: &Settings) -> Vec<Value> {
         let run = &self.report.runs[case.run];
         let mut values = vec![
             json!(run.label),
@@ -44,7 +44,7 @@ impl<'a> IdentityColumns<'a> {
             json!(case.status),
         ];
         for name in &self.setting_names {
-            values.push(json!(case.settings.by_name(name)));
+            values.push(json!(settings.by_name(name)));
         }
         values
     }

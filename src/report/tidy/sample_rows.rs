@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::csv_and_json::{FlatTableWriter, Syntax};
 use super::identity_columns::IdentityColumns;
+use crate::campaign::Ledger;
 use crate::format::claim::ClaimedRow;
-use crate::format::{CaseId, Sample, SampleStatus, Work};
+use crate::format::{CaseId, Sample, SampleStatus, Settings, Work};
 use crate::import::Claims;
 use crate::metrics::{MetricBasis, sample_metrics};
 use crate::report::contents::{Report, ReportedCase};
@@ -48,6 +49,8 @@ pub fn by_sample(report: &Report, run_sets: &[RunSet], syntax: Syntax, out: &mut
 /// What one row says about one sample.
 struct SampleRow<'a> {
     case: &'a ReportedCase,
+    /// Those of the case, with the load that a capacity search had reached.
+    settings: &'a Settings,
     details: SampleDetails<'a>,
     /// The sample's value of each metric that it has, by the metric's name.
     metrics: BTreeMap<String, f64>,
@@ -144,7 +147,7 @@ struct SampleRowWriter<'a> {
 impl SampleVisitor for SampleRowWriter<'_> {
     /// Writes the sample's row, with null for each metric that it lacks.
     fn visit(&mut self, sample: SampleRow<'_>) -> Result<()> {
-        let mut row = self.identity_columns.values(sample.case);
+        let mut row = self.identity_columns.values(sample.case, sample.settings);
         row.extend(sample.details.values());
         for name in &self.metric_names {
             row.push(json!(sample.metrics.get(name)));
@@ -183,8 +186,7 @@ fn visit_all_samples(report: &Report, run_sets: &[RunSet], visitor: &mut dyn Sam
                 visit_imported_samples(claims, &cases, visitor)?;
             }
             if let Some(ledger) = part.ledger() {
-                let analysis = ledger.start.analysis;
-                part.each_launch(|launch| visit_measured_samples(&launch, analysis, &cases, visitor))?;
+                part.each_launch(|launch| visit_measured_samples(&launch, ledger, &cases, visitor))?;
             }
         }
     }
@@ -194,17 +196,20 @@ fn visit_all_samples(report: &Report, run_sets: &[RunSet], visitor: &mut dyn Sam
 /// Hands each sample of one launch to the visitor, with its metrics. It skips those of cases that the report lacks.
 fn visit_measured_samples(
     launch: &CountedLaunch,
-    analysis: u32,
+    ledger: &Ledger,
     cases: &CasesOfRun<'_>,
     visitor: &mut dyn SampleVisitor,
 ) -> Result<()> {
-    for sample in &launch.samples {
+    for (position, sample) in launch.samples.iter().enumerate() {
         let Some(case) = cases.by_id.get(&sample.case) else {
             continue;
         };
         let details = SampleDetails::from_measured(sample, launch.start.start_ns);
-        let metrics = sample_metrics(sample, MetricBasis { settings: &case.settings, analysis });
-        visitor.visit(SampleRow { case, details, metrics })?;
+        let searched = ledger.case(sample.case).zip(launch.load_at(position));
+        let at_level = searched.map(|(searched, load)| searched.config.at_level(load).settings);
+        let settings = at_level.as_ref().unwrap_or(&case.settings);
+        let metrics = sample_metrics(sample, MetricBasis { settings, analysis: ledger.start.analysis });
+        visitor.visit(SampleRow { case, settings, details, metrics })?;
     }
     Ok(())
 }
@@ -236,7 +241,7 @@ fn visit_imported_launch(
         for (index, sample) in samples.iter().enumerate() {
             let details = SampleDetails { launch: launch_number, index: Some(index as u64), ..Default::default() };
             let metrics = BTreeMap::from([(metric_name.clone(), sample.value * scale)]);
-            visitor.visit(SampleRow { case, details, metrics })?;
+            visitor.visit(SampleRow { case, settings: &case.settings, details, metrics })?;
         }
     }
     Ok(())

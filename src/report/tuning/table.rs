@@ -4,7 +4,7 @@ use super::TuningAnswer;
 use super::answer::ReportedCandidate;
 use crate::campaign::tune::Placing;
 use crate::report::display_metric::DisplayMetric;
-use crate::report::figure::{UNKNOWN, format_number};
+use crate::report::figure::format_number;
 use crate::report::grid::Column;
 
 pub const MOST_ROWS: usize = 12;
@@ -35,17 +35,19 @@ impl TuningAnswer {
         columns.extend([
             Column::of_numbers(&metric.column_header(), cells(&|row| format_number(metric.in_display_unit(row.mean)))),
             Column::of_numbers("launches", cells(&|row| row.launches.to_string())),
-            Column::of_text("result", cells(&|row| result_word(&row.placing).to_owned())),
+            Column::of_text("result", cells(&|row| self.result_word(&row.placing).to_owned())),
         ]);
         columns
     }
-}
 
-fn result_word(placing: &Placing) -> &'static str {
-    match placing {
-        Placing::Winner => "winner",
-        Placing::Tie => "ties",
-        Placing::Behind | Placing::Beaten => UNKNOWN,
-        Placing::RuledOut(_) => "ruled out",
+    fn result_word(&self, placing: &Placing) -> &'static str {
+        match placing {
+            // The answer is then to keep the baseline, so nothing has won.
+            Placing::Winner if self.recommends_baseline() => "best candidate",
+            Placing::Winner => "winner",
+            Placing::Tie => "ties",
+            Placing::Behind | Placing::Beaten => "behind",
+            Placing::RuledOut(_) => "ruled out",
+        }
     }
 }

@@ -70,31 +70,43 @@ impl TuningAnswer {
     }
 
     pub fn describe_search(&self, question: &Question, standing: &TuningStanding<'_>) -> Vec<String> {
+        let of_candidates: u64 = self.candidates.iter().map(|candidate| u64::from(candidate.launches)).sum();
+        let others = match standing.launches.saturating_sub(of_candidates) {
+            0 => String::new(),
+            count => format!(", and made {count} more to check the best against the baseline"),
+        };
         let mut lines = vec![format!(
-            "The search tried {} of {} in {}, and took {} of a budget of {}.",
+            "The search tried {} of {} in {}{others}. It took {} of a budget of {}.",
             standing.candidates.len(),
             text::counted(standing.tuning.size() as usize, "point"),
-            text::counted(standing.launches as usize, "launch"),
+            text::counted(of_candidates as usize, "launch"),
             text::rough_duration(standing.spent),
             humantime::format_duration(question.budget())
         )];
+        let best = if self.recommends_baseline() { "the best candidate" } else { "the winner" };
         if standing.pairs > 0 {
             let rows = if self.candidates.len() > MOST_ROWS { "the best candidates" } else { "the candidates" };
             let has_interval =
                 standing.final_means[1].is_some() && standing.gain.is_some_and(|gain| gain.interval.is_some());
             let interval = if has_interval { ", with a 95% interval" } else { "" };
             lines.push(format!(
-                "The table has {rows} as the search measured them. The answer is from {} of the winner and as many of the \
+                "The table has {rows} as the search measured them. The answer is from {} of {best} and as many of the \
                  baseline{interval}.",
                 text::counted(standing.pairs, "fresh launch"),
             ));
         }
         let ties = self.candidates.iter().filter(|candidate| candidate.placing == Placing::Tie).count();
         if ties > 0 {
-            lines.push(format!("{} cannot be told from the winner.", text::counted(ties, "other candidate")));
+            lines.push(format!("{} cannot be told from {best}.", text::counted(ties, "other candidate")));
+        }
+        let recommended = standing.commands[usize::from(self.recommends_baseline())].as_ref();
+        if let Some(options) = recommended.and_then(|command| command.request_options.as_ref()) {
+            lines.push(format!(
+                "This engine takes some settings with each request, so also send \"options\": {options}."
+            ));
         }
         lines.extend(self.describe_effects());
-        lines.extend(describe_answers(&standing.answers));
+        lines.extend(describe_answers(&standing.answers, best));
         if let Some(fault) = &standing.baseline_fault {
             lines.push(format!("The baseline is ruled out: {}.", describe_ruled_out(fault)));
         }
@@ -186,14 +198,14 @@ fn describe_causes(standing: &TuningStanding<'_>) -> Vec<String> {
     lines
 }
 
-fn describe_answers(check: &GarbageCheck) -> Option<String> {
+fn describe_answers(check: &GarbageCheck, best: &str) -> Option<String> {
     match check {
         GarbageCheck::NotYet => None,
         GarbageCheck::Made(share) => Some(format!(
-            "The winner's greedy answers have {} of their words in common with the baseline's.",
+            "The greedy answers of {best} have {} of their words in common with the baseline's.",
             format_share(Some(*share))
         )),
-        GarbageCheck::Impossible(reason) => Some(format!("The winner's answers could not be checked: {reason}.")),
+        GarbageCheck::Impossible(reason) => Some(format!("The answers of {best} could not be checked: {reason}.")),
     }
 }
 

@@ -15,7 +15,7 @@ pub fn check_start(start: &RunStart, graph: &Graph) -> Result<(), RecordFault> {
     if start.host.topology.platform != graph.platform {
         return Err(format!("its host is not {}, which its graph is for", graph.platform));
     }
-    for requirement in format::requirements(graph, campaign::choose_policy(graph)) {
+    for requirement in format::required_features(graph, campaign::choose_policy(graph)) {
         if !start.requires.contains(&requirement) {
             return Err(format!("it does not list `{requirement}`, which its graph requires"));
         }
@@ -31,10 +31,7 @@ fn check_subset(start: &RunStart, graph: &Graph) -> Result<(), RecordFault> {
     let subset = &start.subset;
     let chosen = compile::choose_cases(graph, &subset.only).map_err(|error| error.message)?;
     let chosen: BTreeSet<CaseId> = chosen.iter().map(|case| case.id).collect();
-    let planned: BTreeSet<CaseId> = match &subset.cases {
-        Some(cases) => cases.iter().copied().collect(),
-        None => graph.cases.iter().map(|case| case.id).collect(),
-    };
+    let planned = subset.case_ids(&graph.cases);
     let fits = if subset.shard.is_some() { planned.is_subset(&chosen) } else { planned == chosen };
     if fits { Ok(()) } else { Err("its subset is not the cases that `--only` chooses".to_owned()) }
 }

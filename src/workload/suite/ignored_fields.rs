@@ -64,7 +64,8 @@ impl IgnoredFields {
         for title in titles {
             let column = rows::column_name(title.split(':').next().unwrap_or_default());
             let first_word = column.split(|character: char| !character.is_alphabetic()).next().unwrap_or_default();
-            if first_word != column && CHECK_TYPES.contains(&first_word) {
+            // The first release ignored a column `tool-call`, which published sets have for other purposes.
+            if (first_word != column && CHECK_TYPES.contains(&first_word)) || column == "tool-call" {
                 self.almost_checks.insert(title.trim().to_owned());
             }
         }
@@ -83,7 +84,8 @@ impl IgnoredFields {
         if !self.almost_checks.is_empty() {
             let titles: Vec<String> = self.almost_checks.iter().map(|title| format!("`{title}`")).collect();
             problems.push(format!(
-                "columns that are ignored: {}; the title of a check is its type, as in `contains` or `contains:NAME`",
+                "columns that are ignored: {}; the title of a check is its type, as in `contains` or `contains:NAME`, \
+                 but a `tool-call` goes in the column `checks`",
                 titles.join(", ")
             ));
         }

@@ -100,14 +100,15 @@ fn keep_questions(mut fields: Fields, messages: &[Value]) -> Option<Fields> {
     let mut turns = Vec::new();
     for message in messages {
         let speaker = message["from"].as_str().or(message["role"].as_str()).unwrap_or_default();
-        let text = message["value"].as_str().or(message["content"].as_str()).unwrap_or_default();
-        if text.trim().is_empty() {
+        let content = if message["value"].is_null() { &message["content"] } else { &message["value"] };
+        let has_parts = content.as_array().is_some_and(|parts| !parts.is_empty());
+        if !has_parts && content.as_str().is_none_or(|text| text.trim().is_empty()) {
             continue;
         }
         if ASKERS.contains(&speaker) {
-            turns.push(text);
+            turns.push(content);
         } else if speaker == "system" && turns.is_empty() {
-            fields.insert("system".to_owned(), text.into());
+            fields.insert("system".to_owned(), content.clone());
         }
     }
     fields.insert("turns".to_owned(), json!(turns));

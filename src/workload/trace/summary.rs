@@ -32,7 +32,7 @@ impl TraceSummary {
         Self {
             requests: requests.len(),
             seconds,
-            rate: seconds.filter(|seconds| *seconds > 0.0).map(|seconds| requests.len() as f64 / seconds),
+            rate: seconds.filter(|seconds| *seconds > 0.0).map(|_| 1.0 / Trace::mean_gap(requests)),
             mean_prompt_tokens: mean(|request| request.prompt_tokens),
             mean_gen_tokens: mean(|request| request.gen_tokens),
             reusable_share: trace.has_prefix_ids().then(|| Trace::reusable_share(requests)),

@@ -26,10 +26,10 @@ impl DeclaredEngine for DeclaredCondaEngine<'_> {
     /// Otherwise it returns the first of these conditions that fails.
     fn find_pin_gap(&self, pin: &EnginePin, platform: &str) -> Option<PinGap> {
         let EnginePin::Conda { channel, specs, platforms, .. } = pin else {
-            return Some(PinGap::changed_since_locking("source"));
+            return Some(PinGap::Stale("source"));
         };
         if channel != self.channel || specs != self.specs {
-            return Some(PinGap::changed_since_locking("conda spec"));
+            return Some(PinGap::Stale("conda spec"));
         }
         platform_gap(platforms, platform)
     }

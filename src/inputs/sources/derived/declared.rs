@@ -28,10 +28,10 @@ impl DeclaredModel for DeclaredDerivedModel<'_> {
     /// are all unchanged, and any tools are solved for this platform.
     fn find_pin_gap(&self, name: &str, pin: &ModelPin, surroundings: &PinSurroundings<'_>) -> Option<PinGap> {
         let ModelPin::Derived { from: pinned_from, recipe, inputs: derived_from, .. } = pin else {
-            return Some(PinGap::changed_since_locking("source"));
+            return Some(PinGap::Stale("source"));
         };
         if pinned_from != self.from || model_changed(self.from, Some(derived_from.model), surroundings) {
-            return Some(PinGap::changed_since_locking("source model"));
+            return Some(PinGap::Stale("source model"));
         }
         match (self.derivation, recipe) {
             (
@@ -39,13 +39,13 @@ impl DeclaredModel for DeclaredDerivedModel<'_> {
                 Recipe::Quantize { to: pinned_to, with: pinned_with, imatrix: pinned_matrix },
             ) => {
                 if to != pinned_to || with != pinned_with || imatrix != pinned_matrix {
-                    return Some(PinGap::changed_since_locking("recipe"));
+                    return Some(PinGap::Stale("recipe"));
                 }
                 if imatrix.as_ref().is_some_and(|matrix| model_changed(matrix, derived_from.imatrix, surroundings)) {
-                    return Some(PinGap::changed_since_locking("importance matrix"));
+                    return Some(PinGap::Stale("importance matrix"));
                 }
                 if quantizer_changed(with, derived_from, surroundings) {
-                    return Some(PinGap::changed_since_locking("quantising engine"));
+                    return Some(PinGap::Stale("quantising engine"));
                 }
                 None
             }
@@ -55,14 +55,14 @@ impl DeclaredModel for DeclaredDerivedModel<'_> {
             ) => {
                 let script_digest = surroundings.inputs.scripts.get(name).map(Sha256::of);
                 if script_digest != Some(*pinned_script) {
-                    return Some(PinGap::changed_since_locking("script"));
+                    return Some(PinGap::Stale("script"));
                 }
                 if command != pinned_command {
-                    return Some(PinGap::changed_since_locking("command"));
+                    return Some(PinGap::Stale("command"));
                 }
                 find_tools_gap(tools.as_ref(), pinned_tools.as_ref(), surroundings.platform)
             }
-            _ => Some(PinGap::changed_since_locking("recipe")),
+            _ => Some(PinGap::Stale("recipe")),
         }
     }
 
@@ -161,7 +161,7 @@ fn find_tools_gap(declared: Option<&Conda>, pinned: Option<&ScriptTools>, platfo
         (Some(declared), Some(pinned)) if declared.channel == pinned.channel && declared.specs == pinned.specs => {
             platform_gap(&pinned.platforms, platform)
         }
-        _ => Some(PinGap::changed_since_locking("list of tools")),
+        _ => Some(PinGap::Stale("list of tools")),
     }
 }
 

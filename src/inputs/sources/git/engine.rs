@@ -68,7 +68,7 @@ impl DeclaredEngine for DeclaredGitEngine<'_> {
 
     /// A pin still fits after its branch has moved on, since holding the commit is what it is for.
     fn find_pin_gap(&self, pin: &EnginePin, _platform: &str) -> Option<PinGap> {
-        let EnginePin::Git(pin) = pin else { return Some(PinGap::changed_since_locking("source")) };
+        let EnginePin::Git(pin) = pin else { return Some(PinGap::Stale("source")) };
         let planned_build = if pin.default_build { None } else { pin.build.as_ref() };
         let comparisons = [
             ("repository", pin.repository == self.source.repository),
@@ -77,7 +77,7 @@ impl DeclaredEngine for DeclaredGitEngine<'_> {
             ("folder of programs", pin.programs == self.source.programs),
             ("program or its files", pin.custom == self.engine.custom),
         ];
-        comparisons.into_iter().find(|(_, is_same)| !is_same).map(|(what, _)| PinGap::changed_since_locking(what))
+        comparisons.into_iter().find(|(_, is_same)| !is_same).map(|(what, _)| PinGap::Stale(what))
     }
 
     fn needed_tools(&self, context: SourceContext<'_>) -> Vec<NeededTool> {

@@ -22,16 +22,16 @@ impl DeclaredModel for DeclaredHubModel<'_> {
     /// Returns `None` if the pin is a hub pin of the same repository, revision and patterns, and lists its files.
     /// Otherwise it returns the first of these conditions that fails.
     fn find_pin_gap(&self, _name: &str, pin: &ModelPin, _surroundings: &PinSurroundings<'_>) -> Option<PinGap> {
-        let ModelPin::Hub(pin) = pin else { return Some(PinGap::changed_since_locking("source")) };
+        let ModelPin::Hub(pin) = pin else { return Some(PinGap::Stale("source")) };
         if self.repo != pin.repo.to_string() {
-            return Some(PinGap::changed_since_locking("repository"));
+            return Some(PinGap::Stale("repository"));
         }
         // A plan that now names the pinned commit itself still asks for the same files.
         if self.revision != pin.revision && self.revision != pin.commit.to_string() {
-            return Some(PinGap::changed_since_locking("revision"));
+            return Some(PinGap::Stale("revision"));
         }
         if self.patterns != pin.patterns {
-            return Some(PinGap::changed_since_locking("choice of files"));
+            return Some(PinGap::Stale("choice of files"));
         }
         if pin.files.is_empty() {
             return Some(PinGap::Partial);

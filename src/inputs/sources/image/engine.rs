@@ -56,12 +56,12 @@ impl DeclaredImageEngine<'_> {
 impl DeclaredEngine for DeclaredImageEngine<'_> {
     fn find_pin_gap(&self, pin: &EnginePin, platform: &str) -> Option<PinGap> {
         match pin {
-            EnginePin::Image(pin) if pin.image != self.image => Some(PinGap::changed_since_locking("image")),
+            EnginePin::Image(pin) if pin.image != self.image => Some(PinGap::Stale("image")),
             EnginePin::Image(pin) if pin.programs.as_deref() != self.programs => {
-                Some(PinGap::changed_since_locking("folder of programs"))
+                Some(PinGap::Stale("folder of programs"))
             }
             EnginePin::Image(pin) => platform_gap(&pin.platforms, platform),
-            _ => Some(PinGap::changed_since_locking("source")),
+            _ => Some(PinGap::Stale("source")),
         }
     }
 

@@ -36,8 +36,8 @@ impl DeclaredEngine for DeclaredLocalEngine<'_> {
     fn find_pin_gap(&self, pin: &EnginePin, _platform: &str) -> Option<PinGap> {
         match pin {
             EnginePin::Local { custom, .. } if custom.as_ref() == self.custom => None,
-            EnginePin::Local { .. } => Some(PinGap::changed_since_locking("program or its files")),
-            _ => Some(PinGap::changed_since_locking("source")),
+            EnginePin::Local { .. } => Some(PinGap::Stale("program or its files")),
+            _ => Some(PinGap::Stale("source")),
         }
     }
 

@@ -20,7 +20,7 @@ impl DeclaredModel for DeclaredLocalModel {
     /// Returns a gap only if the pin is from another source, such as the hub. Any local pin fits, since a pin holds no
     /// path. A changed file is found only when the model is checked.
     fn find_pin_gap(&self, _name: &str, pin: &ModelPin, _surroundings: &PinSurroundings<'_>) -> Option<PinGap> {
-        if matches!(pin, ModelPin::Local { .. }) { None } else { Some(PinGap::changed_since_locking("source")) }
+        if matches!(pin, ModelPin::Local { .. }) { None } else { Some(PinGap::Stale("source")) }
     }
 
     /// Hashes the files that are now at the plan's path for the model.

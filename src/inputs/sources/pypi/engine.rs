@@ -28,12 +28,10 @@ pub struct DeclaredPypiEngine<'a> {
 impl DeclaredEngine for DeclaredPypiEngine<'_> {
     fn find_pin_gap(&self, pin: &EnginePin, platform: &str) -> Option<PinGap> {
         match pin {
-            EnginePin::Pypi(pin) if pin.specs != self.specs => Some(PinGap::changed_since_locking("requirements")),
-            EnginePin::Pypi(pin) if pin.python.as_deref() != self.python => {
-                Some(PinGap::changed_since_locking("Python"))
-            }
+            EnginePin::Pypi(pin) if pin.specs != self.specs => Some(PinGap::Stale("requirements")),
+            EnginePin::Pypi(pin) if pin.python.as_deref() != self.python => Some(PinGap::Stale("Python")),
             EnginePin::Pypi(pin) => platform_gap(&pin.platforms, platform),
-            _ => Some(PinGap::changed_since_locking("source")),
+            _ => Some(PinGap::Stale("source")),
         }
     }
 
