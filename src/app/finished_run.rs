@@ -81,12 +81,15 @@ fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, u
 fn advise_on_open_timings(diff: &Diff, runs: [&RunSet; 2]) -> String {
     let runs = text::shell_quoted(&runs.map(|run| run.path.display().to_string()));
     let mut advice = format!(
-        "\nThe rerun did the same work, and its exact results hold. Only its timings are undecided, which gives exit code 3.\n\
-         To judge the two runs again, without measuring:\n  plan diff {runs} --exact-only      # leaves the timings out"
+        "\nThe rerun did the same work, and its exact results hold: statuses, token counts and any checks. Only its timings\n\
+         are undecided, which gives exit code 3. To judge the two runs again, without measuring:\n  \
+         plan diff {runs} --exact-only      # leaves the timings out"
     );
     // On other hardware, no tolerance gives a verdict.
     if diff.launches_needed.is_some() {
         advice += &format!("\n  plan diff {runs} --tolerance 25%   # asks only whether it is far slower");
+        advice +=
+            "\nAnother rerun on a quieter machine may decide them, unless it was the original that was disturbed.";
     }
     advice
 }

@@ -46,7 +46,11 @@ impl PlanlessOptions {
         let runs = vec![run_written_plan(&project, &self.run_options(), user)?];
         runs[0].require_sealed()?;
         let report = Report::from_runs(&runs)?;
-        if let Some(advice) = runs[0].parts[0].ledger().and_then(|ledger| generic_build_advice(&ledger.graph)) {
+        let mut warnings = report.cases.iter().flat_map(|case| &case.warnings);
+        let is_told_already = warnings.any(|warning| warning.code == "unused-instructions");
+        if !is_told_already
+            && let Some(advice) = runs[0].parts[0].ledger().and_then(|ledger| generic_build_advice(&ledger.graph))
+        {
             user.warn(&advice);
         }
         let of_cases = if report.count_failed_cases() > 0 {

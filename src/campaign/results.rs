@@ -148,11 +148,15 @@ fn few_requests_warning(config: &CaseConfig, figures: &Figures) -> Option<Warnin
         return None;
     }
     let unsure = if requests < REQUESTS_FOR_P95 { "p95 and p99" } else { "p99" };
+    if config.searched.is_some() {
+        let message = format!(
+            "the capacity does not rest on the {unsure} of its latencies, but those are rough, from {requests} requests; \
+             for closer ones, set `requests` to {REQUESTS_FOR_P99}"
+        );
+        return Some(Warning::new("few-requests", message));
+    }
     let amounts = [Setting::Duration, Setting::Requests];
     let remedy = match amounts.into_iter().find(|amount| config.settings.get(*amount).is_some()) {
-        _ if config.searched.is_some() => {
-            format!("set `requests` to {REQUESTS_FOR_P99} if you need them; the capacity does not rest on them")
-        }
         Some(amount) => format!("raise `{amount}`"),
         None if config.workload == Workload::Trace => "raise `launches`".to_owned(),
         None => "raise `repetitions`".to_owned(),

@@ -49,14 +49,21 @@ Exit codes: 0 all well, 1 a finding, 2 bad usage or input, 3 not decided, 130 an
 
 Environment: PLAN_CACHE, PLAN_LOCK, NO_COLOR, COLUMNS, and the hub's HF_HOME, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.";
 
+const COMPARE_NOTES: &str = "\
+It launches the two sides in pairs, and stops as soon as it knows, so a generous --budget costs nothing. The first interval \
+takes about four pairs. Lower --prompt-tokens and --gen-tokens make a pair shorter.";
+
 const TUNE_NOTES: &str = "\
 It searches threads, placement, batch sizes, flash attention and the use of GPUs, and holds the best against the \
 engine's defaults. A setting's flag with one value fixes that setting, and with several it searches those.";
 
 const CAPACITY_NOTES: &str = "\
+Requests arrive at random, as independent users' do, unless --load is constant, for even gaps, or closed, for a number of \
+clients that each wait for their answer.
+
 The answer is a load that was shown to hold, and one that was shown not to. If the budget ends before they are within \
---precision, the exit code is 3, and both are still proved. Showing 99% takes at least 420 requests at one load, and 90% \
-takes 40, so give a slow server a lower --meet or a larger --budget.";
+--precision, the exit code is 3, and both are still proved. After a few minutes on a slow server, one may be twice the \
+other. Showing 99% takes at least 420 requests at one load, 95% takes 85 and 90% takes 40, and a busy server takes more.";
 
 #[derive(Subcommand)]
 pub enum CliCommand {
@@ -74,6 +81,7 @@ pub enum CliCommand {
     /// Run a plan, locking what has no pin yet
     Run(RunArgs),
     /// Measure until it is known whether one build, server or model is slower than another
+    #[command(after_help = COMPARE_NOTES)]
     Compare(CompareArgs),
     /// Find the fastest settings for a model on this machine
     #[command(after_help = TUNE_NOTES)]

@@ -54,7 +54,9 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
 pub const HELP: &str = "\
 llama-bench's own flags work too, with their lists and ranges:
   -p prompt tokens [default: 512], -n generated tokens [default: 128], -d depth, -t threads, -r repetitions,
-  -m -hf -b -ub -ngl -ncmoe -fa -ctk -ctv -sm -ts -mmp -dio -lm -o --no-warmup --delay, and others";
+  -m -hf -b -ub -ngl -ncmoe -fa -ctk -ctv -sm -ts -mmp -dio -lm -o --no-warmup --delay, and others
+
+Each test gets 5 launches. Fewer --launches, shorter -p and -n, and for --quality fewer --chunks save time.";
 
 /// Rewrites the arguments that follow `bench`. Those of any other command are left alone.
 pub fn translate(arguments: Vec<OsString>) -> Result<Vec<OsString>> {

@@ -23,7 +23,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use super::shared_args::LabelArgs;
 use crate::app::PlanlessOptions;
 use crate::engine;
-use crate::format::setting::{SettingScope, ValueType};
+use crate::format::setting::{SettingRole, SettingScope, ValueType};
 use crate::format::{Setting, SettingValue};
 use crate::language::SettingFlag;
 
@@ -149,7 +149,7 @@ fn flag_of(setting: Setting) -> Arg {
     };
     let flag = Arg::new(info.name)
         .long(info.name)
-        .value_name(if setting.takes_lists() { "VALUE,…" } else { "VALUE" })
+        .value_name(if setting.takes_lists() && info.role != SettingRole::Budget { "VALUE,…" } else { "VALUE" })
         .action(ArgAction::Append)
         .value_parser(parse)
         .help(help_of(setting));

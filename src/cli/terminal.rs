@@ -157,8 +157,10 @@ impl Terminal {
         }
         let mut state = self.lock_state();
         state.launches.remove(&end.launch);
+        let mut time_left = String::new();
         if let Some(estimate) = &mut state.estimate {
             estimate.finish_launch();
+            time_left = time_left_suffix(estimate);
         }
         let above_rows = format!("{}\n\n{}", heading.join("\n"), header.join("\n"));
         let latest_rows = rows[rows.len().saturating_sub(MOST_LIVE_ROWS)..].iter().map(|(_, line)| line.as_str());
@@ -169,7 +171,7 @@ impl Terminal {
                 output::say(&above_rows);
             }
             for (_, line) in own_rows {
-                output::say(line);
+                output::say(&format!("{line}{time_left}"));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::figure::{UNKNOWN, format_number, format_share};
+use super::figure::{format_number, format_share};
 use super::grid::Column;
 use super::latency::{Latency, LoadMetrics};
 use crate::campaign::{CapacityStanding, Ledger, LevelStanding, VisitSummary};
@@ -13,6 +13,9 @@ use crate::format::{CapacityBounds, CaseConfig, Question, Setting, Settings, Ver
 use crate::metrics::ReportedStat;
 use crate::metrics::level::LevelVerdict;
 use crate::util::text;
+
+/// A table with more rows leaves out the levels that had only a scout.
+const MOST_ROWS_WITH_SCOUTS: usize = 12;
 
 #[derive(Serialize)]
 pub struct CapacityAnswer {
@@ -57,6 +60,8 @@ pub struct ReportedLevel {
     queue_growing: bool,
     requests: u64,
     pub metrics: BTreeMap<String, ReportedStat>,
+    #[serde(skip)]
+    was_only_scouted: bool,
 }
 
 impl CapacityAnswer {
@@ -65,7 +70,7 @@ impl CapacityAnswer {
         let (search, config) = (question.capacity_search()?, &ledger.case(standing.case)?.config);
         let mut levels = Vec::new();
         for (level, metrics) in standing.levels.iter().zip(standing.metrics_by_level(ledger)) {
-            let LevelStanding { value, verdict, requests, met, is_queue_growing } = *level;
+            let LevelStanding { value, verdict, requests, met, is_queue_growing, was_only_scouted } = *level;
             levels.push(ReportedLevel {
                 value,
                 met,
@@ -74,6 +79,7 @@ impl CapacityAnswer {
                 queue_growing: is_queue_growing,
                 requests,
                 metrics: metrics.into_iter().map(|(name, stat)| (name, stat.into())).collect(),
+                was_only_scouted,
             });
         }
         let mut answer = Self {
@@ -139,8 +145,8 @@ impl CapacityAnswer {
         let mut lines = Vec::new();
         if standing.verdict == Verdict::Undecided && self.low.is_some() && self.high.is_some() {
             lines.push(format!(
-                "Both loads are proved, and the lower is safe to plan with. The answer counts as undecided only because \
-                 they are more than {} apart, which is its `precision`.",
+                "Both loads are proved, and the lower is safe to plan with. The answer is undecided because they are over {} \
+                 apart. To narrow it, run it anew with a larger `budget`.",
                 text::percent(self.precision)
             ));
         }
@@ -165,11 +171,19 @@ impl CapacityAnswer {
             text::rough_duration(standing.spent),
             humantime::format_duration(question.budget())
         ));
-        if self.levels.iter().any(|level| level.shown == LevelVerdict::Open) {
-            lines.push("A load without a result was not measured long or often enough to be sure.".to_owned());
+        let rows = self.rows();
+        if rows.iter().any(|level| level.shown == LevelVerdict::Open) {
+            let why = "A load that is `not sure` has had too few requests. A busier one takes more, since requests that wait \
+                       in one queue miss together.";
+            lines.push(why.to_owned());
+        }
+        if rows.len() < self.levels.len() {
+            let left_out = text::counted(self.levels.len() - rows.len(), "level");
+            lines
+                .push(format!("The table leaves out {left_out} with one short visit each, which `--format json` has."));
         }
         if self.settings.schedules_requests() && !self.levels.is_empty() {
-            lines.push("Latencies count from when a request was due.".to_owned());
+            lines.push("The latencies in this table count from when a request was due.".to_owned());
         }
         if let Some(last) = self.visits.last().filter(|visit| visit.was_broken_off) {
             lines.push(format!(
@@ -191,18 +205,27 @@ impl CapacityAnswer {
         format!("{}{unit}", self.setting)
     }
 
+    /// The lowest level always has a row, since it shows the latencies without load.
+    fn rows(&self) -> Vec<&ReportedLevel> {
+        let has_room = self.levels.len() <= MOST_ROWS_WITH_SCOUTS;
+        let is_shown =
+            |(position, level): &(usize, &ReportedLevel)| has_room || *position == 0 || !level.was_only_scouted;
+        self.levels.iter().enumerate().filter(is_shown).map(|(_, level)| level).collect()
+    }
+
     pub fn columns(&self) -> Vec<Column> {
         if self.levels.is_empty() {
             return Vec::new();
         }
-        let cells = |cell: &dyn Fn(&ReportedLevel) -> String| self.levels.iter().map(cell).collect();
+        let rows = self.rows();
+        let cells = |cell: &dyn Fn(&ReportedLevel) -> String| rows.iter().copied().map(cell).collect();
         let mut columns = vec![
             Column::of_numbers(&self.load_title(), cells(&|level| level.value.to_string())),
             Column::of_text("result", cells(&|level| level.result().to_owned())),
             Column::of_numbers("requests", cells(&|level| level.requests.to_string())),
             Column::of_numbers("met", cells(&|level| format_share(Some(level.met)))),
         ];
-        let loads: Vec<LoadMetrics<'_>> = self.levels.iter().map(|level| &level.metrics).collect();
+        let loads: Vec<LoadMetrics<'_>> = rows.iter().map(|level| &level.metrics).collect();
         for latency in Latency::worth_showing(&[&self.settings]) {
             columns.extend(latency.percentile_columns(&loads, true));
         }
@@ -226,7 +249,7 @@ impl ReportedLevel {
             LevelVerdict::Fails if self.queue_growing => "queue grows",
             LevelVerdict::Fails => "fails",
             LevelVerdict::ClientLimited => "client too slow",
-            LevelVerdict::Open => UNKNOWN,
+            LevelVerdict::Open => "not sure",
         }
     }
 }

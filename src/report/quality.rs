@@ -120,7 +120,7 @@ impl<'a> QualityTable<'a> {
         let text = first.settings.text(Setting::Text)?;
         let remark = format!(
             "Unbeaten means that no other row is at least as small, as fast and as good, going by the means. Speeds \
-             are for {}, at each model's best settings. Quality is scored on the text `{text}`, and its ± is a standard \
+             are for {}, at the best settings of those measured. Quality is scored on the text `{text}`, and its ± is a standard \
              error.",
             describe_work(timed[0])
         );

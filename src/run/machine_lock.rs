@@ -1,18 +1,21 @@
 //! One campaign at a time on a machine, whoever runs it, so that none disturbs another's timings.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
 use procfs::process::Process;
 use procfs::{Current, Uptime};
 
+use crate::process::stop;
 use crate::util::{Context, Progress, Result, text};
 
 /// The lock is not in the cache, which belongs to one user and may be shared by a whole cluster.
 const DEFAULT_PATH: &str = "/tmp/plan.lock";
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The machine is ours until this is dropped, or the process dies.
 pub struct MachineLock {
@@ -28,6 +31,7 @@ impl MachineLock {
         };
         match lock_file(&path, progress) {
             Ok(file) => Ok(Self { _locked_file: file }),
+            Err(error) if stop::check().is_err() => Err(error),
             Err(error) => Err(error.help("set PLAN_LOCK to a local file that every campaign on this machine uses")),
         }
     }
@@ -49,9 +53,21 @@ fn lock_file(path: &Path, progress: &dyn Progress) -> Result<File> {
              and the wait does not count against a budget",
             path.display()
         ));
-        file.lock().cannot("lock", path)?;
+        wait_for_lock(&file, path, progress)?;
     }
     Ok(file)
+}
+
+fn wait_for_lock(file: &File, path: &Path, progress: &dyn Progress) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::WouldBlock) => stop::sleep(RETRY_INTERVAL)?,
+            Err(TryLockError::Error(cause)) => return Err(cause).cannot("lock", path),
+        }
+        progress.latest_line(&format!("still waiting, after {}", text::rough_duration(began.elapsed())));
+    }
 }
 
 /// Names the process that has a lock on the file, and says how long it has run, as far as the kernel tells us.

@@ -127,7 +127,7 @@ fn a_slower_or_another_machine_is_undecided_and_no_regression() {
     sandbox
         .plan("diff a b")
         .exits(3)
-        .says("the timings cannot be judged, since the machine itself changed speed: a fixed test of it took 1.40 times as long");
+        .says("the timings cannot be judged, since the machine itself changed speed: in a fixed test it was 1.40 times as slow");
     sandbox.plan("bless a --to g.json").exits(0);
     let mut golden = sandbox.json("g.json");
     golden["host"]["cpu"] = json!("Another CPU");
@@ -297,7 +297,7 @@ fn lost_checks_and_new_failures_are_findings_and_an_unpinned_servers_output_is_s
     sandbox
         .plan("diff a b --exact-only")
         .exits(0)
-        .says("(shown only)\n--- old\n+++ new\n@@ -1,2 +1,2 @@\n Paris\n-is it\n+it is\n");
+        .says("may round differently)\n--- old\n+++ new\n@@ -1,2 +1,2 @@\n Paris\n-is it\n+it is\n");
     sandbox.plan("diff a b --exact-only --same-output").exits(1).says("the greedy output changed: task a");
     sandbox.plan("diff a c --exact-only").exits(1).says("the check `a: city` no longer passes");
     sandbox.plan("diff a d --exact-only").exits(1).says("failed requests went from 0 to 1");
@@ -341,7 +341,7 @@ fn swapping_one_real_build_for_another_shows_the_pin_and_the_changed_greedy_outp
         .exits(0)
         .says("pin engine: llama.cpp=6441=cpu* from conda-forge")
         .says("-> llama.cpp=9222")
-        .says("(shown only)\n--- old\n+++ new");
+        .says("may round differently)\n--- old\n+++ new");
     assert!(!shown.stdout.contains("pin model"));
     real.plan("diff old g.json --exact-only --same-output").exits(1);
 }

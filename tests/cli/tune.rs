@@ -39,7 +39,7 @@ fn the_winner_is_measured_afresh_beside_the_baseline_and_leads_every_report() {
     let sentence =
         "pass: batch=6 ubatch=3 is the best, at 100.0 speed: +31.6% (+31.6% to +31.6%) against the baseline.";
     let outcome =
-        sandbox.plan("run p.kdl --out out").exits(0).says("from all launches: ubatch (1 makes it about 16% lower)");
+        sandbox.plan("run p.kdl --out out").exits(0).says("from all launches: ubatch (1 makes it about 16% lower");
     assert!(
         outcome.stdout.split_once("\n\n").unwrap().1.starts_with(sentence)
             && outcome.stdout.contains("\n\n./tool 6 3\n"),
@@ -200,4 +200,19 @@ fn a_candidate_that_hangs_in_a_later_launch_does_not_outlast_the_budget() {
 fn a_setting_where_lower_is_better_is_said_to_raise_the_figure() {
     let sandbox = sandbox(r#"batch 1 3; ubatch 3; tune "memory""#);
     sandbox.plan("run p.kdl --out out").exits(0).says("batch (3 makes it about 200% higher)");
+}
+
+#[test]
+fn groups_that_differ_only_in_their_work_each_check_their_answers_once() {
+    let phase = r#"phase "p" {
+        workload "synthetic"; ubatch 64 128; prompt-tokens 16; gen-tokens 2 4; budget "1m"
+        tune "decode_tok_s" per="gen-tokens"; tolerance "50%"
+    }"#;
+    let sandbox = Sandbox::with_stand_in(phase);
+    sandbox.script("bin/llama-server", include_str!("../corpus/stand_in_server.py"));
+    let mut run = sandbox.start("run p.kdl --out out", "log");
+    sandbox.await_text("log", "the run is in");
+    run.wait().unwrap();
+    assert_eq!(sandbox.records("likeness").len(), 2);
+    sandbox.plan("verify out").exits(0);
 }

@@ -267,8 +267,9 @@ def store(out: Path) -> None:
     (out / "outputs.jsonl.gz").write_bytes(gzip.compress((ROOT / "outputs.jsonl").read_bytes()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_arguments(description: str | None) -> tuple[Plan, Path]:
+    """Returns the binary to run and the folder to write, if this machine is ready for it."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary", type=Path, help="the released `plan`")
     parser.add_argument("out", type=Path, help="a folder that does not exist yet")
     arguments = parser.parse_args()
@@ -277,8 +278,11 @@ def main() -> None:
     for folder in [arguments.out, ROOT]:
         if folder.exists():
             parser.error(f"{folder} exists already")
+    return Plan(arguments.binary.resolve()), arguments.out
 
-    plan = Plan(arguments.binary.resolve())
+
+def main() -> None:
+    plan, out = read_arguments(__doc__)
     try:
         lay_out_project()
         write_bench_runs(plan)
@@ -289,7 +293,7 @@ def main() -> None:
         plan.run("run real.kdl --out runs/real")
         write_goldens(plan)
         write_outputs(plan)
-        store(arguments.out)
+        store(out)
     finally:
         shutil.rmtree(ROOT)
 

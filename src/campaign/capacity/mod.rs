@@ -13,7 +13,8 @@
 //! and then the narrowest pair of levels that the time allows.
 //!
 //! - Holds: The share of misses is below the allowed one with 95% confidence, and the waits of its longest visit have
-//!   settled. That visit lasted ten responses or whole conversations, and replayed all of a trace.
+//!   settled. That visit lasted ten responses or whole conversations, and replayed all of a trace. Random
+//!   arrivals really came at 90% of the rate or more.
 //! - Fails: In two visits, the share is above the allowed one with 95% confidence; or the waits grow steadily; or the
 //!   server was lost twice.
 //! - Is the client's limit: It fails, and most of the misses were sent late. Nothing is then said of the server at that

@@ -20,10 +20,10 @@ const LEAST_OVERLOAD: f64 = 1.3;
 const SHARE_FOR_FIRST_HIGH: f64 = 0.4;
 
 /// The first load to be proved lies this far below the lowest that seems not to hold, and that much further for each
-/// unit of the traffic's spread, up to a limit. Under Poisson arrivals that comes to about 55% of it.
+/// unit of the traffic's spread, up to a limit. Under Poisson arrivals that comes to about 45% of it.
 const LEAST_HEADROOM: f64 = 0.1;
-const HEADROOM_FOR_SPREAD: f64 = 0.6;
-const MOST_SPREAD: f64 = 1.3;
+const HEADROOM_FOR_SPREAD: f64 = 1.1;
+const MOST_SPREAD: f64 = 1.0;
 
 /// The spread is taken from this many of the lowest levels, at which requests hardly queue.
 const CALM_LEVELS: usize = 3;

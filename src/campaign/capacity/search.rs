@@ -24,8 +24,9 @@ const BRACKET_STEPS: usize = 24;
 /// A bracket is affordable if, with luck, it takes this share of the time that is left.
 pub(super) const AFFORDABLE_SHARE: f64 = 0.15;
 
-/// An end of the bracket moves by at least this share of its width, so that the search does not creep.
-const LEAST_MOVE: f64 = 0.2;
+/// Levels that are nearer to each other than one of this many parts of the bracket would show much the same. Trying one
+/// after another would only creep, and each would have to begin its evidence anew.
+const PARTS_OF_A_BRACKET: usize = 5;
 
 /// A visit has at most this many times the requests that its level has had, and at most that many in all.
 const MOST_GROWTH: f64 = 3.0;
@@ -84,16 +85,6 @@ pub struct Bracket {
     pub high: Option<usize>,
 }
 
-impl Bracket {
-    /// Whether each end either stays where it is in `shown`, or moves far enough to be worth its proof.
-    fn is_a_stride_from(self, shown: Self) -> bool {
-        let (Some(low), Some(high)) = (shown.low, shown.high) else { return true };
-        let least = ((high - low) as f64 * LEAST_MOVE) as usize;
-        let moves = [self.low.unwrap_or(low) - low, high - self.high.unwrap_or(high)];
-        moves.into_iter().all(|steps| steps == 0 || steps >= least)
-    }
-}
-
 #[derive(Debug, Clone, Copy)]
 pub struct PlannedVisit {
     pub level: usize,
@@ -149,10 +140,11 @@ impl<'a> Search<'a> {
 
     /// Chooses a bracket to prove, and returns its easier end.
     fn narrowing_effort(self, seconds_left: f64) -> Option<Effort> {
-        let shown = self.bracket();
         let mut brackets = self.provable_brackets();
-        if brackets.iter().any(|(bracket, _)| bracket.is_a_stride_from(shown)) {
-            brackets.retain(|(bracket, _)| bracket.is_a_stride_from(shown));
+        let is_worth_trying =
+            |(_, efforts): &(Bracket, Vec<Effort>)| efforts.iter().all(|effort| self.stands_apart(effort.level));
+        if brackets.iter().any(is_worth_trying) {
+            brackets.retain(is_worth_trying);
         }
         brackets.sort_by(|(a, _), (b, _)| self.width(*a).total_cmp(&self.width(*b)));
         // Of the narrowest that are affordable, the cheapest is taken. If none is, the cheapest of all.
@@ -165,6 +157,15 @@ impl<'a> Search<'a> {
         };
         let (_, efforts) = candidates.into_iter().min_by(|(_, a), (_, b)| seconds_of(a).total_cmp(&seconds_of(b)))?;
         efforts.iter().copied().min_by(|a, b| a.seconds.total_cmp(&b.seconds))
+    }
+
+    /// Whether a level is well away from the bracket's ends and, unless it has had a visit, from those that have.
+    fn stands_apart(self, level: usize) -> bool {
+        let Bracket { low: Some(low), high: Some(high) } = self.bracket() else { return true };
+        let distance = (high - low) / PARTS_OF_A_BRACKET;
+        let is_away_from = |other: &usize| other.abs_diff(level) >= distance;
+        [low, high].iter().all(is_away_from)
+            && (self.visited.contains_key(&level) || self.visited.keys().all(is_away_from))
     }
 
     /// Returns the seconds that, with luck, would end the search, or `None` if no final bracket seems provable.

@@ -43,6 +43,8 @@ pub struct LevelStanding {
     /// The share of its requests that met the objectives.
     pub met: f64,
     pub is_queue_growing: bool,
+    /// Whether it has had no more than one short visit.
+    pub was_only_scouted: bool,
 }
 
 impl CapacityStanding {
@@ -83,6 +85,7 @@ impl CapacityStanding {
                 requests: level.requests(),
                 met: (level.requests() - misses) as f64 / level.requests() as f64,
                 is_queue_growing: level.judgement.is_queue_growing,
+                was_only_scouted: verdict == LevelVerdict::Open && !level.is_past_scouting(),
             });
         }
         let seconds_wanted =

@@ -62,7 +62,7 @@ impl Queue {
             (visit.sending_seconds, visit.seconds) = (now, visit.seconds.max(*slot));
             now += if self.is_poisson { random.exponential() } else { 1.0 } / rate;
         }
-        visit.arrivals = visit.requests();
+        (visit.arrivals, visit.planned_rate) = (visit.requests(), Some(rate));
         visit.mean_response_seconds = total_response / visit.requests() as f64;
         visit
     }

@@ -95,7 +95,11 @@ impl Ledger {
             (None, Some(refusal)) => Err(refusal),
             (Some(case), None) if Some(&case.key.phase) == phase.as_ref() && case.key.tuning == Some(request.role) => {
                 match self.case(case.id) {
-                    Some(_) if request.role == TuningRole::Answers => Ok(case.id),
+                    Some(_) if request.role == TuningRole::Answers => {
+                        // Groups that differ only in their work share such a case. Its next launch is the asker's.
+                        self.baselines_by_case.insert(case.id, request.baseline);
+                        Ok(case.id)
+                    }
                     Some(earlier) => Err(format!("it is the same as `{}`", earlier.name)),
                     None => {
                         self.baselines_by_case.insert(case.id, request.baseline);

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::effects::{SURE_DEVIATIONS, effects_at};
 use super::search_log::Surfaces;
 use super::survey::{SETTLING_CHANCE, fewest_points};
@@ -28,6 +30,8 @@ pub struct TuningStanding<'l> {
     pub gain: Option<Gain>,
     /// Why the baseline could not be a winner itself.
     pub baseline_fault: Option<RuledOut>,
+    /// What the engine said that it chose for the axes that the baseline leaves to it, as `NAME=VALUE`.
+    pub engine_choices: Vec<String>,
     pub answers: GarbageCheck,
     /// The winner's command and the baseline's.
     pub commands: [Option<PastedCommand>; 2],
@@ -97,6 +101,7 @@ impl<'l> TuningStanding<'l> {
             pairs: pairs.map_or(0, |pairs| pairs.pairs()),
             gain: if is_baseline { Some(Gain::NONE) } else { measured_gain },
             baseline_fault: tuner.baseline.as_ref().and_then(|baseline| baseline.ruled_out.clone()),
+            engine_choices: engine_choices(ledger, tuning, record).unwrap_or_default(),
             answers: winner.map(|point| tuner.log.tried[point].answers.clone()).unwrap_or_default(),
             commands: [winning_case, Some(record.group.baseline)].map(|case| pasted_command(ledger, record, case?)),
             candidates: rank_candidates(record, winner, &surfaces),
@@ -113,6 +118,22 @@ impl<'l> TuningStanding<'l> {
         let is_better = self.gain.is_some_and(|gain| gain.is_surely_better);
         self.winner.is_some() && self.baseline_fault.is_none() && !is_better
     }
+}
+
+/// Returns `None` if the baseline is a point of the space.
+fn engine_choices(ledger: &Ledger, tuning: &Tuning, record: &GroupRecord) -> Option<Vec<String>> {
+    let observed =
+        ledger.tally(record.group.baseline).filter(|_| record.group.baseline_point.is_none())?.observed().fields();
+    let mut choices = Vec::new();
+    for axis in &tuning.axes {
+        match observed.get(&axis.name) {
+            Some(Value::Bool(is_on)) => choices.push(format!("{}={}", axis.name, if *is_on { "on" } else { "off" })),
+            Some(Value::String(word)) => choices.push(format!("{}={word}", axis.name)),
+            Some(Value::Number(number)) => choices.push(format!("{}={number}", axis.name)),
+            _ => {}
+        }
+    }
+    Some(choices)
 }
 
 fn rank_candidates(record: &GroupRecord, winner: Option<&Point>, surfaces: &Surfaces) -> Vec<CandidateStanding> {

@@ -77,7 +77,10 @@ pub fn answer_sentence(diff: &Diff, pairs: &Pairs<'_>, doubts: &[String], time_w
             match (better.first(), timings.first()) {
                 (Some(first), _) => {
                     let direction = first.timing.direction_word(true);
-                    format!("{} {direction} than {baseline}: {}.", with_verb(&rivals_of(&better)), list(&better))
+                    let rest = (better.len() < timings.len())
+                        .then(|| format!(", and nothing is worse by more than {}", describe_tolerance(&timings)));
+                    let rivals = with_verb(&rivals_of(&better));
+                    format!("{rivals} {direction} than {baseline}: {}{}.", list(&better), rest.unwrap_or_default())
                 }
                 (None, Some(first)) => format!(
                     "{} not {} than {baseline} by more than {}: {}.",

@@ -156,9 +156,10 @@ fn describe_speed_change(machine_shift: f64) -> Option<String> {
     if machine_shift == 0.0 {
         return None;
     }
+    let comparison = if machine_shift > 0.0 { "as slow" } else { "as fast" };
+    let factor = machine_shift.abs().exp();
     Some(format!(
-        "the machine itself changed speed: a fixed test of it took {:.2} times as long on the new side",
-        machine_shift.exp()
+        "the machine itself changed speed: in a fixed test it was {factor:.2} times {comparison} on the new side"
     ))
 }
 

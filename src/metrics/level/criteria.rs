@@ -37,6 +37,8 @@ pub struct VisitOutcomes {
     /// The seconds from the first arrival to the last, and from the first to the end of all.
     pub sending_seconds: f64,
     pub seconds: f64,
+    /// The arrivals a second that were asked for, under a `rate`.
+    pub planned_rate: Option<f64>,
     /// The mean time of a response or, for a conversation, of all its turns and pauses.
     pub mean_response_seconds: f64,
 }
@@ -92,6 +94,7 @@ impl Criteria {
         }
         let first_ns = measured.first().map(|(_, request)| due_ns(request));
         let response_times = Vec::from_iter(stays.values().map(|[sent, end]| ns_to_seconds(end.saturating_sub(*sent))));
+        visit.planned_rate = basis.settings.number(Setting::Rate);
         visit.arrivals = stays.len() as u64;
         visit.sending_seconds = seconds_between(first_ns, last_ns).unwrap_or(0.0);
         visit.seconds =

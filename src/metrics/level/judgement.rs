@@ -15,6 +15,9 @@ const REQUESTS_FOR_A_FIGURE: u64 = 100;
 /// A level holds only after a visit this many times as long as a response, so that the server was filled for most of it.
 const RESPONSES_IN_A_VISIT: f64 = 10.0;
 
+/// A level holds only if its requests really arrived at this share of its rate, or faster.
+const LEAST_SHARE_OF_THE_RATE: f64 = 0.9;
+
 /// The evidence in nats that a growing queue or a broken requirement counts for at least.
 const EVIDENCE_OF_A_SIGN: f64 = 2.0;
 
@@ -99,7 +102,9 @@ impl LevelJudgement {
             && longest.sending_seconds >= RESPONSES_IN_A_VISIT * longest.mean_response_seconds;
         let fair_sample = if demands.is_sampled() { requests_for_a_fair_sample(longest) } else { 0.0 };
         let fewest_requests = fair_sample.max(demands.fewest_requests as f64);
-        let has_had_enough = requests as f64 >= fewest_requests && all_visits.len() as u64 >= demands.fewest_visits;
+        let has_had_enough = requests as f64 >= fewest_requests
+            && all_visits.len() as u64 >= demands.fewest_visits
+            && has_had_its_load(visits);
         let is_shown_to_meet = figures == Verdict::Pass && counts.iter().all(|count| count.is_shown_below());
 
         let losses = all_visits.iter().filter(|visit| visit.lost_the_server).count();
@@ -141,6 +146,13 @@ impl LevelJudgement {
         judgement.more_to_fail = in_all.map(|in_all| (in_all - requests as f64).max(least_more));
         judgement
     }
+}
+
+/// Random arrivals may happen to come slowly for a while, and then say too little about their level.
+fn has_had_its_load(visits: &[VisitOutcomes]) -> bool {
+    let gaps: u64 = visits.iter().map(|visit| visit.arrivals.saturating_sub(1)).sum();
+    let planned_gaps: f64 = visits.iter().filter_map(|visit| Some(visit.planned_rate? * visit.sending_seconds)).sum();
+    gaps as f64 >= LEAST_SHARE_OF_THE_RATE * planned_gaps
 }
 
 fn count_misses(visits: &[VisitOutcomes], demands: &LevelDemands) -> Vec<MissCount> {

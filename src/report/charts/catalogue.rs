@@ -43,7 +43,7 @@ fn all_charts(report: &Report) -> Vec<ListedChart<'_>> {
         add(decision_charts(decision), Some(decision.phase.as_str()), context);
     }
     for table in quality_tables(report) {
-        let findings = quality_headlines(&table).into_iter().map(|headline| headline.finding);
+        let findings = quality_headlines(&table).into_iter().map(|headline| headline.sentences());
         add(vec![quality_chart(&table)], None, findings.collect());
     }
     for phase in phases {

@@ -2,6 +2,7 @@
 
 use super::chart::Chart;
 use super::svg_plot::{Plot, PlotKind, PlotPoint, PlotSeries};
+use crate::format::metric::Metric;
 use crate::report::quality::QualityTable;
 use crate::util::text;
 
@@ -16,8 +17,17 @@ pub fn quality_chart(table: &QualityTable<'_>) -> Chart {
         series.push(PlotSeries { name: row.label.clone(), points: vec![point] });
     }
     unbeaten.sort_by(|a, b| a.x.mean.total_cmp(&b.x.mean));
+    let mut remark = "Up and to the left is better, and so is a smaller size.".to_owned();
+    if unbeaten.len() == series.len() {
+        // Rings around every point would single out none.
+        unbeaten.clear();
+    } else {
+        remark += " Rings, joined by the dashed line, mark the choices that nothing beats in all three.";
+    }
+    if table.loss_metric.name == Metric::KlDivergence.name() {
+        remark += " The KL divergence says how far a model's odds for the next token are from the reference's.";
+    }
     let (x_title, y_title) = (table.loss_metric.axis_title(), table.speed_metric.axis_title());
     let plot = Plot { kind: PlotKind::Scatter { frontier: unbeaten }, x_title, y_title, series };
-    let remark = "Up and to the left is better. Rings, joined by the dashed line, mark the choices that nothing beats in size, speed and quality.";
-    plot.into_chart_of_means("Speed against quality", remark)
+    plot.into_chart_of_means("Speed against quality", &remark)
 }

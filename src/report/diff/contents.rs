@@ -12,8 +12,10 @@ use crate::util::text;
 
 pub const CHANGES_TITLE: &str = "What changed";
 
-const WHY_BUILDS_GET_OTHER_FLAGS: &str = "Of its own flags, plan gives a build only those that it has. They turn off caches \
-    and automatic choices, and make the log show what applied.";
+const WHY_ONE_BUILD_GETS_FLAGS: &str = "plan adds flags of its own only to a build that has them, to turn off its extra \
+    caches and automatic choices and to have it log its settings";
+
+const WHAT_THE_FIGURES_ARE: &str = "Each side's figure is a geometric mean over its launches.";
 
 /// A list that follows the table of timings.
 pub struct DiffSection {
@@ -49,7 +51,7 @@ pub fn timing_columns(diff: &Diff) -> Vec<Column> {
         Column::of_numbers("change", cells(&format_change)),
     ];
     if diff.context.is_an_answer {
-        columns.push(Column::of_numbers("interval", cells(&format_interval_of_change)));
+        columns.push(Column::of_numbers("90% interval", cells(&format_interval_of_change)));
     } else {
         columns.push(Column::of_numbers("ratio", cells(&format_ratio)));
         columns.push(Column::of_numbers("95% interval", cells(&format_interval)));
@@ -100,8 +102,13 @@ pub fn describe_verdict(timing: &Timing) -> String {
         && (high < 1.0 || low > 1.0)
         && (SMALLEST_CHANGE_SHOWN..=timing.tolerance).contains(&(ratio - 1.0).abs())
     {
-        let direction = timing.direction_word((ratio > 1.0) == (timing.better == Better::Higher));
-        return format!("{:.1}% {direction}, within the tolerance", (ratio - 1.0).abs() * 100.0);
+        let is_gain = (ratio > 1.0) == (timing.better == Better::Higher);
+        let change = format!("{:.1}% {}", (ratio - 1.0).abs() * 100.0, timing.direction_word(is_gain));
+        return if is_gain { change } else { format!("{change}, within the tolerance") };
+    }
+    let is_large_gain = |ratio: f64| -timing.better.loss(ratio.ln()) > timing.better.tolerated_loss(timing.tolerance);
+    if timing.verdict == TimingVerdict::Same && timing.ratio.is_some_and(is_large_gain) {
+        return "not worse".to_owned();
     }
     text::variant_name(&timing.verdict)
 }
@@ -132,13 +139,16 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
     }
     let doubts = diff.cases.iter().filter_map(|case| case.doubt.clone()).collect();
     let phase_means = diff.phases.iter().map(describe_phase_mean).collect();
+    let has_other_build = diff.changes.iter().any(|change| change.kind == "pin" && change.what == "engine");
     let mut changes = Vec::new();
     for change in &diff.changes {
-        changes.push(describe_change(change, diff.cases.len()));
+        let line = describe_change(change, diff.cases.len());
+        let is_due_to_build = has_other_build && change.only_adds_or_drops_flags();
+        changes.push(if is_due_to_build { format!("{line} ({WHY_ONE_BUILD_GETS_FLAGS})") } else { line });
     }
-    let has_other_build = diff.changes.iter().any(|change| change.kind == "pin" && change.what == "engine");
-    if has_other_build && diff.changes.iter().any(Change::only_adds_or_drops_flags) {
-        changes.push(WHY_BUILDS_GET_OTHER_FLAGS.to_owned());
+    let mut notes = diff.notes.clone();
+    if diff.cases.iter().flat_map(|case| &case.metrics).any(|timing| timing.geometric_means.is_some()) {
+        notes.push(WHAT_THE_FIGURES_ARE.to_owned());
     }
 
     let mut sections = vec![
@@ -146,7 +156,7 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
         DiffSection { title: "Not judged", lines: doubts },
         DiffSection { title: "Each phase as a whole (geometric means)", lines: phase_means },
         DiffSection { title: CHANGES_TITLE, lines: changes },
-        DiffSection { title: "Notes", lines: diff.notes.clone() },
+        DiffSection { title: "Notes", lines: notes },
     ];
     sections.retain(|section| !section.lines.is_empty());
     sections
@@ -159,7 +169,7 @@ fn describe_phase_mean(mean: &PhaseMean) -> String {
     if let Some(bound) = mean.bound {
         let judgement = if mean.within_tolerance { "the tolerance allows" } else { "is beyond the tolerance" };
         line +=
-            &format!(" With 95% confidence it is no worse than {}, which {judgement}.", text::percent_change(bound));
+            &format!(" Its one-sided 95% bound for the worse is {}, which {judgement}.", text::percent_change(bound));
     }
     line
 }
@@ -183,7 +193,11 @@ pub fn changed_outputs(diff: &Diff) -> Vec<TitledOutput<'_>> {
     for case in &diff.cases {
         for output in &case.outputs {
             // A change that is not a finding does not fail the diff.
-            let qualifier = if output.is_finding { "" } else { " (shown only)" };
+            let qualifier = if output.is_finding {
+                ""
+            } else {
+                " (no finding, since another build, setting or machine may round differently)"
+            };
             let task_or_round = &output.of;
             outputs.push(TitledOutput {
                 title: format!("Output of {}, {task_or_round}{qualifier}", case.name),

@@ -1,6 +1,6 @@
 //! The headlines of a quality table: what the other models gain and lose against the one with the best quality.
 
-use super::statement::Headline;
+use super::statement::{Headline, warnings_on};
 use crate::format::metric::Metric;
 use crate::report::display_metric::DisplayMetric;
 use crate::report::figure::{Figure, format_number};
@@ -13,7 +13,7 @@ struct RatedRow<'t, 'a> {
     loss: Figure,
 }
 
-/// Gives a headline to the model that comes closest in quality, and one to the fastest.
+/// Gives a headline to the model that comes closest in quality, and one each to the fastest and the smallest.
 pub fn quality_headlines<'a>(table: &QualityTable<'a>) -> Vec<Headline<'a>> {
     let rated = table.rows.iter().filter_map(|row| Some(RatedRow { row, speed: row.speed?, loss: row.loss? }));
     let mut rows = Vec::from_iter(rated);
@@ -25,7 +25,18 @@ pub fn quality_headlines<'a>(table: &QualityTable<'a>) -> Vec<Headline<'a>> {
     if fastest.row.label != closest.row.label {
         choices.push(("Faster, at a further loss in quality".to_owned(), fastest));
     }
-    choices.into_iter().map(|(topic, choice)| compare_with_base(table, topic, choice, base)).collect()
+    let smallest = rows[1..].iter().min_by_key(|rated| rated.row.model_bytes.unwrap_or(u64::MAX)).unwrap_or(closest);
+    if choices.iter().all(|(_, choice)| choice.row.model_bytes > smallest.row.model_bytes) {
+        choices.push(("Smaller, at a further loss in quality".to_owned(), smallest));
+    }
+    let mut headlines =
+        Vec::from_iter(choices.into_iter().map(|(topic, choice)| compare_with_base(table, topic, choice, base)));
+    if warnings_on(&headlines).iter().any(|warning| warning.code == "unused-instructions")
+        && let Some(last) = headlines.last_mut()
+    {
+        last.details.push("A build that is made for this CPU may rank their speeds in another order.".to_owned());
+    }
+    headlines
 }
 
 fn compare_with_base<'a>(

@@ -17,6 +17,9 @@ use crate::util::{grouped, text};
 const MOST_NAMED: usize = 3;
 const MOST_CAUSES: usize = 8;
 
+/// An effect whose estimate is surely within this share of the truth is given without its range.
+const NARROW_RANGE: f64 = 0.02;
+
 impl TuningAnswer {
     /// Words the answer. `is_over` says whether the run has come to the end of the question.
     pub fn sentence(&self, standing: &TuningStanding<'_>, is_over: bool) -> String {
@@ -63,7 +66,7 @@ impl TuningAnswer {
         } else if !standing.recommends_baseline() {
             format!("{winner} is {best}{figure}: {change} against {baseline}")
         } else if gain.is_surely_worse {
-            format!("Keep {baseline}: {best} of the candidates, {winner}, is worse, by {change}")
+            format!("Keep {baseline}: {best} of the candidates, {winner}, did worse, at {change}")
         } else {
             format!("Keep {baseline}: {best} of the candidates, {winner}, cannot be told from {baseline}, at {change}")
         }
@@ -84,16 +87,9 @@ impl TuningAnswer {
             humantime::format_duration(question.budget())
         )];
         let best = if self.recommends_baseline() { "the best candidate" } else { "the winner" };
-        if standing.pairs > 0 {
-            let rows = if self.candidates.len() > MOST_ROWS { "the best candidates" } else { "the candidates" };
-            let has_interval =
-                standing.final_means[1].is_some() && standing.gain.is_some_and(|gain| gain.interval.is_some());
-            let interval = if has_interval { ", with a 95% interval" } else { "" };
-            lines.push(format!(
-                "The table has {rows} as the search measured them. The answer is from {} of {best} and as many of the \
-                 baseline{interval}.",
-                text::counted(standing.pairs, "fresh launch"),
-            ));
+        lines.extend(self.describe_final(standing, best));
+        if !standing.engine_choices.is_empty() {
+            lines.push(format!("As its defaults, the engine chose {}.", standing.engine_choices.join(" ")));
         }
         let ties = self.candidates.iter().filter(|candidate| candidate.placing == Placing::Tie).count();
         if ties > 0 {
@@ -114,19 +110,48 @@ impl TuningAnswer {
         lines
     }
 
+    /// Says which launches the table is of, and which the answer is from.
+    fn describe_final(&self, standing: &TuningStanding<'_>, best: &str) -> Vec<String> {
+        let [Some(of_best), of_baseline] = standing.final_means else { return Vec::new() };
+        let rows = match self.candidates.len() {
+            ..=MOST_ROWS => "the candidates".to_owned(),
+            _ => format!("the best {MOST_ROWS} candidates"),
+        };
+        let metric = self.display_metric();
+        let fresh =
+            format!("{} of {best}, at {}", text::counted(standing.pairs, "fresh launch"), with_unit(&metric, of_best));
+        let has_interval = standing.gain.is_some_and(|gain| gain.interval.is_some());
+        let interval = if has_interval { ", with its 95% interval," } else { "" };
+        let answer = match of_baseline {
+            Some(value) => format!(
+                "The answer{interval} is from {fresh}, and as many of the baseline, at {}. The baseline's own \
+                 row also counts its earlier launches.",
+                with_unit(&metric, value)
+            ),
+            None => format!("The answer is from {fresh}."),
+        };
+        vec![format!("The table has {rows} as the search measured them, which flatters the best."), answer]
+    }
+
     fn describe_effects(&self) -> Vec<String> {
         let (mut mattered, mut others, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
         for effect in &self.effects {
             match effect.values.iter().min_by(|a, b| a.share.total_cmp(&b.share)) {
-                Some(worst) if effect.matters => mattered.push((worst.share, &effect.setting, &worst.value)),
+                Some(worst) if effect.matters => mattered.push((&effect.setting, worst)),
                 _ if effect.values.len() > 1 => others.push(effect.setting.as_str()),
                 _ => unknown.push(effect.setting.as_str()),
             }
         }
-        mattered.sort_by(|a, b| a.0.total_cmp(&b.0));
+        mattered.sort_by(|a, b| a.1.share.total_cmp(&b.1.share));
         let mut losses = Vec::new();
-        for (share, setting, value) in mattered {
-            losses.push(format!("{setting} ({value} makes it {})", describe_loss(share, self.better)));
+        for (setting, worst) in mattered {
+            let [loss, least_loss] = [worst.share, worst.high.min(1.0)].map(|share| describe_loss(share, self.better));
+            let range = if worst.high - worst.share < NARROW_RANGE {
+                String::new()
+            } else {
+                format!(", or perhaps only {least_loss}")
+            };
+            losses.push(format!("{setting} ({} makes it {loss}{range})", worst.value));
         }
         let mut lines = Vec::new();
         lines.extend(

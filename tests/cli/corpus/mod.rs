@@ -3,6 +3,7 @@
 //! tests/corpus/README.md says what the corpus holds, and which of these tests may ever change.
 
 mod continuing;
+mod format_2;
 mod html;
 mod json;
 mod outputs;

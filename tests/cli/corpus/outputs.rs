@@ -14,10 +14,15 @@ use super::{RUNS, project, stored};
 
 /// One line of `outputs.jsonl.gz`.
 #[derive(Deserialize)]
-struct Released {
-    command: String,
-    code: i32,
-    stdout: String,
+pub struct Released {
+    pub command: String,
+    pub code: i32,
+    pub stdout: String,
+}
+
+pub fn released_outputs(path: &str) -> Vec<Released> {
+    let lines = BufReader::new(GzDecoder::new(File::open(path).unwrap())).lines();
+    lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect()
 }
 
 /// Runs each stored command that starts with `verb` again, and returns how many there were.
@@ -26,10 +31,8 @@ fn repeat_released(verb: &str, runs: &[&str]) -> usize {
     // Commands name files under `~/` and in the hub's cache, so both must be where the release had them.
     sandbox.set("HOME", sandbox.path("home").to_str().unwrap());
     sandbox.set("HF_HUB_CACHE", sandbox.path("home/.cache/huggingface/hub").to_str().unwrap());
-    let lines = BufReader::new(GzDecoder::new(File::open(stored("outputs.jsonl.gz")).unwrap())).lines();
     let (mut repeated, mut differences) = (0, Vec::new());
-    for line in lines {
-        let released: Released = serde_json::from_str(&line.unwrap()).unwrap();
+    for released in released_outputs(&stored("outputs.jsonl.gz")) {
         if !released.command.starts_with(verb) {
             continue;
         }
