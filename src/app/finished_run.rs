@@ -87,7 +87,9 @@ fn advise_on_open_timings(diff: &Diff, runs: [&RunSet; 2]) -> String {
     );
     // On other hardware, no tolerance gives a verdict.
     if diff.launches_needed.is_some() {
-        advice += &format!("\n  plan diff {runs} --tolerance 25%   # asks only whether it is far slower");
+        advice += &format!(
+            "\n  plan diff {runs} --tolerance 25%   # asks only whether it is far slower, which may stay open too"
+        );
         advice +=
             "\nAnother rerun on a quieter machine may decide them, unless it was the original that was disturbed.";
     }

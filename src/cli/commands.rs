@@ -51,7 +51,7 @@ Environment: PLAN_CACHE, PLAN_LOCK, NO_COLOR, COLUMNS, and the hub's HF_HOME, HF
 
 const COMPARE_NOTES: &str = "\
 It launches the two sides in pairs, and stops as soon as it knows, so a generous --budget costs nothing. The first interval \
-takes about four pairs. Lower --prompt-tokens and --gen-tokens make a pair shorter.";
+takes about four pairs. Fewer --prompt-tokens than 128, and --gen-tokens than 32, make a pair shorter.";
 
 const TUNE_NOTES: &str = "\
 It searches threads, placement, batch sizes, flash attention and the use of GPUs, and holds the best against the \
@@ -62,8 +62,9 @@ Requests arrive at random, as independent users' do, unless --load is constant, 
 clients that each wait for their answer.
 
 The answer is a load that was shown to hold, and one that was shown not to. If the budget ends before they are within \
---precision, the exit code is 3, and both are still proved. After a few minutes on a slow server, one may be twice the \
-other. Showing 99% takes at least 420 requests at one load, 95% takes 85 and 90% takes 40, and a busy server takes more.";
+--precision, the exit code is 3, and what it names is still proved. After a few minutes on a slow server, one may be \
+twice the other, or no load may have been shown to hold yet. Showing 99% takes over 400 requests at one load, and 90% a \
+tenth of that. Requests that overlap take several times as many.";
 
 #[derive(Subcommand)]
 pub enum CliCommand {

@@ -137,7 +137,19 @@ impl CapacityAnswer {
             ),
             _ => "; it needs a larger `budget` or `precision`".to_owned(),
         };
-        format!("{known}{caveat}.")
+        format!("{known}{caveat}.{}", self.describe_likeliest(standing).unwrap_or_default())
+    }
+
+    /// Without a `low`, a reader would take one from the table, where a short visit to a high load looks as good.
+    fn describe_likeliest(&self, standing: &CapacityStanding) -> Option<String> {
+        let likeliest = standing.likeliest.filter(|_| self.low.is_none())?;
+        let level = self.levels.iter().find(|level| level.value == likeliest && level.shown == LevelVerdict::Open)?;
+        Some(format!(
+            " The likeliest load to hold is {}, where {} of {} met the objectives, which is not yet proof.",
+            self.describe_load(likeliest),
+            format_share(Some(level.met)),
+            text::counted(level.requests as usize, "request")
+        ))
     }
 
     fn describe_search(&self, question: &Question, standing: &CapacityStanding) -> Vec<String> {
@@ -146,7 +158,7 @@ impl CapacityAnswer {
         if standing.verdict == Verdict::Undecided && self.low.is_some() && self.high.is_some() {
             lines.push(format!(
                 "Both loads are proved, and the lower is safe to plan with. The answer is undecided because they are over {} \
-                 apart. To narrow it, run it anew with a larger `budget`.",
+                 apart.",
                 text::percent(self.precision)
             ));
         }
@@ -158,9 +170,14 @@ impl CapacityAnswer {
             ));
         }
         if standing.verdict == Verdict::Undecided && self.low.is_none() && !self.levels.is_empty() {
+            let other_way = if self.meet > 0.9 {
+                " or a lower `meet`: 90% takes a tenth of the requests that 99% does"
+            } else {
+                ""
+            };
             lines.push(format!(
-                "No load was shown to hold. That takes at least {} at one load, and more if some come near the limit. Run \
-                 it again with a larger `budget` or a lower `meet`: 90% takes a tenth of the requests that 99% does.",
+                "No load was shown to hold. That takes about {} at one load, and several times as many if they overlap \
+                 or come near the limit. Run it anew with a larger `budget`{other_way}.",
                 text::counted(standing.fewest_requests as usize, "request")
             ));
         }

@@ -163,6 +163,14 @@ impl ReportedDecision {
         }
     }
 
+    /// Gives the whole budget for an answer that wants more time, since a run cannot go on past its own.
+    pub(super) fn advice_on_budget(&self) -> Option<String> {
+        let minutes = ((self.seconds + self.more_seconds?).max(self.budget_seconds) / 60.0).floor() + 1.0;
+        Some(format!(
+            "A run cannot go on past its budget. To decide it, start a new one with a budget of {minutes}m or more."
+        ))
+    }
+
     /// The verdict as a word, such as `pass`.
     pub(super) fn verdict_word(&self) -> String {
         text::variant_name(&self.verdict)

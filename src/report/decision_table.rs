@@ -16,7 +16,13 @@ pub struct DecisionTable {
 
 impl DecisionTable {
     pub fn of(decision: &ReportedDecision) -> Self {
-        match &decision.details {
+        let mut table = Self::of_details(&decision.details);
+        table.remarks.splice(0..0, decision.advice_on_budget());
+        table
+    }
+
+    fn of_details(details: &DecisionDetails) -> Self {
+        match details {
             DecisionDetails::Comparison(comparison) => {
                 let diff = &comparison.answer.diff;
                 Self { columns: timing_columns(diff), key_count: 2, remarks: comparison_remarks(diff), command: None }

@@ -32,6 +32,9 @@ pub struct QualityTable<'a> {
     pub rows: Vec<QualityRow<'a>>,
     #[serde(skip)]
     pub remark: String,
+    /// The last sentence of the remark, on what the scores rest on.
+    #[serde(skip)]
+    pub scoring: String,
 }
 
 #[derive(Serialize)]
@@ -118,13 +121,15 @@ impl<'a> QualityTable<'a> {
         mark_unbeaten(&mut rows, speed_metric.direction(timed[0])?);
 
         let text = first.settings.text(Setting::Text)?;
+        let chunks = first.metrics.get(Metric::TextChunks.name()).and_then(|stat| stat.mean);
+        let amount = chunks.map(|count| format!("{} of ", text::counted(count as usize, "chunk"))).unwrap_or_default();
+        let scoring = format!("Quality is scored on {amount}the text `{text}`, and its ± is a standard error.");
         let remark = format!(
             "Unbeaten means that no other row is at least as small, as fast and as good, going by the means. Speeds \
-             are for {}, at the best settings of those measured. Quality is scored on the text `{text}`, and its ± is a standard \
-             error.",
+             are for {}, at the best settings of those measured. {scoring}",
             describe_work(timed[0])
         );
-        Some(Self { run: first.run, phase: scored.name, speed_metric, loss_metric, rows, remark })
+        Some(Self { run: first.run, phase: scored.name, speed_metric, loss_metric, rows, remark, scoring })
     }
 
     fn count_timed_rows(&self) -> usize {

@@ -16,7 +16,7 @@ use super::reported_run::ReportedRun;
 use super::setup::{SetupFact, setup_of_report};
 use super::slice_tables::slice_tables;
 use super::speed_table::{self, SpeedTable};
-use crate::format::{Verdict, Warning, Workload};
+use crate::format::{Status, Verdict, Warning, Workload};
 use crate::util::{grouped, text};
 
 const REMARK_INDENT: &str = "  ";
@@ -30,7 +30,7 @@ pub fn terminal_text(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = opening_text(report, &setup, terminal_width);
     for decision in &report.decisions {
         output += &wrap_line(&report.verdict_line(decision), "", terminal_width);
-        let warnings = name_warnings(&warnings_on_decision(report, decision));
+        let warnings = name_warnings(&warnings_on_decision(report, decision), "below");
         output.extend(warnings.map(|line| wrap_line(&line, "", terminal_width)));
         let DecisionTable { columns, key_count, remarks, command } = DecisionTable::of(decision);
         output.extend(command.as_deref().map(command_text));
@@ -62,6 +62,14 @@ pub fn bench_text(report: &Report, terminal_width: Option<usize>) -> String {
             headlines.retain(|headline| !headline.repeats_table);
             output += &headlines_text(&headlines, terminal_width);
             output += &speeds_text(&phase, terminal_width);
+        } else if !quality.is_empty()
+            && phase.cases.iter().all(|case| case.is_of(Workload::Quality) && case.status == Status::Ok)
+        {
+            // The table of size, speed and quality has these figures, and the speeds have many of the same warnings.
+            let remarks =
+                phase_remarks(&phase).into_iter().map(|remark| wrap_line(&remark, REMARK_INDENT, terminal_width));
+            let own_remarks = String::from_iter(remarks.filter(|line| !output.contains(line.as_str())));
+            output += &format!("{}:\n{own_remarks}", phase.name);
         } else {
             output += &phase_text(report, &phase, terminal_width);
         }
@@ -78,12 +86,13 @@ fn opening_text(report: &Report, setup: &[String], terminal_width: Option<usize>
 /// Writes the headlines, and names their warnings.
 fn headlines_text(headlines: &[Headline<'_>], terminal_width: Option<usize>) -> String {
     let lines = headlines.iter().map(|line| format!("{}: {}", line.topic, line.sentences()));
-    paragraph(lines.chain(name_warnings(&warnings_on(headlines))), terminal_width)
+    paragraph(lines.chain(name_warnings(&warnings_on(headlines), "below")), terminal_width)
 }
 
-fn name_warnings(warnings: &[&Warning]) -> Option<String> {
+fn name_warnings(warnings: &[&Warning], explained_where: &str) -> Option<String> {
     let codes = Vec::from_iter(warnings.iter().map(|warning| warning.code.as_str()));
-    (!codes.is_empty()).then(|| format!("Warnings on these figures, explained below: {}.", codes.join(", ")))
+    (!codes.is_empty())
+        .then(|| format!("Warnings on these figures, explained {explained_where}: {}.", codes.join(", ")))
 }
 
 /// Writes the lines, with an empty one after them if there are any.
@@ -140,11 +149,13 @@ pub fn caveats_text(report: &Report, terminal_width: Option<usize>) -> String {
         .collect()
 }
 
-/// Repeats each answer with the command that it recommends.
+/// Repeats each answer with its warnings, and the command that it recommends.
 pub fn closing_lines(report: &Report, terminal_width: Option<usize>) -> String {
     let mut output = String::new();
     for decision in &report.decisions {
         output += &format!("\n{}", wrap_line(&report.verdict_line(decision), "", terminal_width));
+        let warnings = name_warnings(&warnings_on_decision(report, decision), "above");
+        output.extend(warnings.map(|line| wrap_line(&line, "", terminal_width)));
         output.extend(DecisionTable::of(decision).command.as_deref().map(command_text));
     }
     output

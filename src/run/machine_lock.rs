@@ -15,6 +15,7 @@ use crate::util::{Context, Progress, Result, text};
 /// The lock is not in the cache, which belongs to one user and may be shared by a whole cluster.
 const DEFAULT_PATH: &str = "/tmp/plan.lock";
 
+const FIRST_REMINDER: Duration = Duration::from_secs(60);
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The machine is ours until this is dropped, or the process dies.
@@ -60,13 +61,18 @@ fn lock_file(path: &Path, progress: &dyn Progress) -> Result<File> {
 
 fn wait_for_lock(file: &File, path: &Path, progress: &dyn Progress) -> Result<()> {
     let began = Instant::now();
+    let mut next_reminder = FIRST_REMINDER;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(()),
             Err(TryLockError::WouldBlock) => stop::sleep(RETRY_INTERVAL)?,
             Err(TryLockError::Error(cause)) => return Err(cause).cannot("lock", path),
         }
-        progress.latest_line(&format!("still waiting, after {}", text::rough_duration(began.elapsed())));
+        // The reminders get rarer, so that a long wait does not fill a log.
+        if began.elapsed() >= next_reminder {
+            progress.say(&format!("  still waiting, after {}", text::rough_duration(next_reminder)));
+            next_reminder *= 2;
+        }
     }
 }
 

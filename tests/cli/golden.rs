@@ -297,7 +297,7 @@ fn lost_checks_and_new_failures_are_findings_and_an_unpinned_servers_output_is_s
     sandbox
         .plan("diff a b --exact-only")
         .exits(0)
-        .says("may round differently)\n--- old\n+++ new\n@@ -1,2 +1,2 @@\n Paris\n-is it\n+it is\n");
+        .says("may compute slightly differently)\n--- old\n+++ new\n@@ -1,2 +1,2 @@\n Paris\n-is it\n+it is\n");
     sandbox.plan("diff a b --exact-only --same-output").exits(1).says("the greedy output changed: task a");
     sandbox.plan("diff a c --exact-only").exits(1).says("the check `a: city` no longer passes");
     sandbox.plan("diff a d --exact-only").exits(1).says("failed requests went from 0 to 1");
@@ -341,7 +341,7 @@ fn swapping_one_real_build_for_another_shows_the_pin_and_the_changed_greedy_outp
         .exits(0)
         .says("pin engine: llama.cpp=6441=cpu* from conda-forge")
         .says("-> llama.cpp=9222")
-        .says("may round differently)\n--- old\n+++ new");
+        .says("may compute slightly differently)\n--- old\n+++ new");
     assert!(!shown.stdout.contains("pin model"));
     real.plan("diff old g.json --exact-only --same-output").exits(1);
 }

@@ -25,6 +25,9 @@ const LEAST_HEADROOM: f64 = 0.1;
 const HEADROOM_FOR_SPREAD: f64 = 1.1;
 const MOST_SPREAD: f64 = 1.0;
 
+/// A proof may take this many times less than was estimated.
+const ERROR_OF_AN_ESTIMATE: f64 = 2.0;
+
 /// The spread is taken from this many of the lowest levels, at which requests hardly queue.
 const CALM_LEVELS: usize = 3;
 
@@ -58,7 +61,7 @@ impl Search<'_> {
         if shown.low.is_some() {
             return None;
         }
-        self.first_low(seconds_left * USABLE_SHARE)
+        self.first_low(seconds_left * USABLE_SHARE).or_else(|| self.last_chance(seconds_left))
     }
 
     /// Aims at the `suspect`, the lowest level that seems to fail, or at a lower one that is clearly above the plateau.
@@ -116,6 +119,13 @@ impl Search<'_> {
         let aim = self.position_of(levels[ceiling.min(levels.len() - 1)] / (1.0 + self.headroom())).min(highest);
         let is_given_up = |level: &usize| self.visited.get(level).is_some_and(VisitedLevel::is_past_scouting);
         (aim..=highest).filter(|level| !is_given_up(level)).find_map(|level| fitting(level, untried))
+    }
+
+    /// When no level seems to fit in the time, the likeliest to hold still gets the rest, since estimates are rough.
+    fn last_chance(self, seconds_left: f64) -> Option<Effort> {
+        let level = self.likeliest_to_hold().filter(|level| self.visited[level].is_past_scouting())?;
+        let effort = self.effort(level, self.judgement(level).more_to_hold?)?;
+        (effort.seconds <= ERROR_OF_AN_ESTIMATE * seconds_left).then_some(effort)
     }
 
     /// The more uneven the arrivals and the responses are, the further below saturation a queue forms.

@@ -179,7 +179,7 @@ impl SearchRecord {
     /// The level whose figures stand for the case: the highest that holds, or else the likeliest to, or else the lowest.
     fn shown_level(&self) -> Option<usize> {
         let search = self.search();
-        search.bracket().low.or(search.neighbourhood().low).or(self.visited.keys().next().copied())
+        search.bracket().low.or(search.likeliest_to_hold()).or(self.visited.keys().next().copied())
     }
 
     pub fn shown_value(&self) -> Option<f64> {

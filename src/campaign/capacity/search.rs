@@ -189,6 +189,13 @@ impl<'a> Search<'a> {
         Bracket { low, high }
     }
 
+    /// Returns the level below `high` whose own visits speak most for it, if any do.
+    pub fn likeliest_to_hold(self) -> Option<usize> {
+        let below = self.visited.range(..self.bracket().high.unwrap_or(usize::MAX));
+        let (position, level) = below.max_by(|(_, a), (_, b)| a.judgement.evidence.total_cmp(&b.judgement.evidence))?;
+        (level.judgement.evidence > 0.0).then_some(*position)
+    }
+
     fn level_to_scout(self) -> Option<usize> {
         let levels = &self.question.levels;
         match self.neighbourhood() {

@@ -20,11 +20,13 @@ pub struct CapacityStanding {
     /// The highest load that was shown to hold, and the lowest that was shown not to.
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// The load whose requests speak most for it, which is worth naming if there is no `low`.
+    pub likeliest: Option<f64>,
     /// The lowest load that the client could not send, if that stopped the search.
     pub client_limit: Option<f64>,
     /// The requests a second that the server answered while it was behind, if it ever was.
     pub plateau: Option<f64>,
-    /// The fewest requests that can show a load to hold.
+    /// About the fewest requests that can show a load to hold.
     pub fewest_requests: u64,
     /// Whether the search ended because the server kept dying, or stayed down.
     pub has_given_up_on_server: bool,
@@ -96,6 +98,7 @@ impl CapacityStanding {
             verdict,
             low: bracket.low.map(value_of),
             high: high.map(value_of),
+            likeliest: search.likeliest_to_hold().map(value_of),
             client_limit: client_limit.map(value_of),
             plateau: search.plateau(),
             fewest_requests: LevelJudgement::untried(search.demands).more_to_hold.unwrap_or_default().ceil() as u64,

@@ -120,7 +120,7 @@ impl CaseDiff {
     }
 
     /// Whether any gated metric of the case has this verdict.
-    pub(super) fn has_timing(&self, verdict: TimingVerdict) -> bool {
+    pub fn has_timing(&self, verdict: TimingVerdict) -> bool {
         self.metrics.iter().any(|timing| timing.verdict == verdict)
     }
 }
@@ -219,7 +219,13 @@ impl Change {
     /// What a change of the command has on a side that has no flag of its own.
     pub(super) const NO_FLAGS: &str = "nothing";
 
-    pub fn only_adds_or_drops_flags(&self) -> bool {
-        self.kind == "command" && (self.old == Self::NO_FLAGS || self.new == Self::NO_FLAGS)
+    /// Returns `old` or `new` with its flags, if that side's command only has more than the other's.
+    pub fn flags_of_one_side(&self) -> Option<(&'static str, &str)> {
+        match (self.kind, self.old.as_str(), self.new.as_str()) {
+            ("command", Self::NO_FLAGS, Self::NO_FLAGS) => None,
+            ("command", Self::NO_FLAGS, flags) => Some(("new", flags)),
+            ("command", flags, Self::NO_FLAGS) => Some(("old", flags)),
+            _ => None,
+        }
     }
 }

@@ -25,6 +25,9 @@ const MOST_VARIANCE_BETWEEN_STRETCHES: f64 = 0.4;
 /// With this many requests for each unit of relative variance, the work that they bring has an error of 5%.
 const REQUESTS_IN_A_FAIR_SAMPLE: f64 = 400.0;
 
+/// Uneven gaps count for less than uneven responses, since the rate that they came to is checked as well.
+const WEIGHT_OF_GAPS: f64 = 0.25;
+
 /// A server is behind if the answers to some requests are spread over this many times the time of their arrivals,
 /// and their waits rise by that share of it.
 const SPREAD_WHEN_BEHIND: f64 = 1.3;
@@ -96,9 +99,17 @@ pub fn answers_while_behind(visit: &VisitOutcomes) -> Option<StretchOfAnswers> {
 
 /// Adds the relative variances of the gaps between arrivals and of the responses.
 pub fn unevenness(visit: &VisitOutcomes) -> f64 {
+    unevenness_of_gaps(visit) + unevenness_of_responses(visit)
+}
+
+fn unevenness_of_gaps(visit: &VisitOutcomes) -> f64 {
     let gaps: Vec<f64> = visit.spans.windows(2).map(|pair| pair[1][0] - pair[0][0]).collect();
+    relative_variance(&gaps).unwrap_or(0.0)
+}
+
+fn unevenness_of_responses(visit: &VisitOutcomes) -> f64 {
     let responses: Vec<f64> = visit.spans.iter().map(|[due, end]| end - due).collect();
-    relative_variance(&gaps).unwrap_or(0.0) + relative_variance(&responses).unwrap_or(0.0)
+    relative_variance(&responses).unwrap_or(0.0)
 }
 
 /// Returns how many requests it takes before their work is a fair sample of the load's. A few uneven ones may happen to
@@ -110,7 +121,8 @@ pub fn requests_for_a_fair_sample(visit: &VisitOutcomes) -> f64 {
         busy_until = busy_until.max(*end);
     }
     let busy_share = found_it_busy / visit.spans.len().max(1) as f64;
-    REQUESTS_IN_A_FAIR_SAMPLE * unevenness(visit) * busy_share.powi(2)
+    let variance = WEIGHT_OF_GAPS * unevenness_of_gaps(visit) + unevenness_of_responses(visit);
+    REQUESTS_IN_A_FAIR_SAMPLE * variance * busy_share.powi(2)
 }
 
 /// The variance over the square of the mean, which is 0 for even gaps and 1 for Poisson arrivals.

@@ -44,7 +44,7 @@ fn all_charts(report: &Report) -> Vec<ListedChart<'_>> {
     }
     for table in quality_tables(report) {
         let findings = quality_headlines(&table).into_iter().map(|headline| headline.sentences());
-        add(vec![quality_chart(&table)], None, findings.collect());
+        add(vec![quality_chart(&table)], None, findings.chain([table.scoring.clone()]).collect());
     }
     for phase in phases {
         let settings = vec![phase.describe_shared_settings()];

@@ -50,7 +50,7 @@ impl Area {
 pub fn draw_tags(points: &[TaggedPoint<'_>], room: Area) -> Markup {
     html! {
         @for (tag, TagPlace { area, is_left_of_point }) in place_tags(points, room) {
-            @let (class, x) = if is_left_of_point { ("end", area.right) } else { ("", area.left) };
+            @let (class, x) = if is_left_of_point { ("tag end", area.right) } else { ("tag", area.left) };
             text class=(class) x=(x) y=(area.bottom) { (tag) }
         }
     }

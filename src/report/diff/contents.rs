@@ -17,6 +17,8 @@ const WHY_ONE_BUILD_GETS_FLAGS: &str = "plan adds flags of its own only to a bui
 
 const WHAT_THE_FIGURES_ARE: &str = "Each side's figure is a geometric mean over its launches.";
 
+const WHAT_BETTER_MEANS: &str = "A figure is called better if it surely improved, by an estimate beyond the tolerance.";
+
 /// A list that follows the table of timings.
 pub struct DiffSection {
     pub title: &'static str,
@@ -26,6 +28,7 @@ pub struct DiffSection {
 /// A model's answer or a tool's output that differs between the two sides.
 pub struct TitledOutput<'a> {
     pub title: String,
+    pub is_finding: bool,
     /// The unified diff, or a line that says why there is none.
     pub unified_diff: &'a str,
 }
@@ -143,12 +146,15 @@ pub fn sections(diff: &Diff) -> Vec<DiffSection> {
     let mut changes = Vec::new();
     for change in &diff.changes {
         let line = describe_change(change, diff.cases.len());
-        let is_due_to_build = has_other_build && change.only_adds_or_drops_flags();
+        let is_due_to_build = has_other_build && change.flags_of_one_side().is_some();
         changes.push(if is_due_to_build { format!("{line} ({WHY_ONE_BUILD_GETS_FLAGS})") } else { line });
     }
     let mut notes = diff.notes.clone();
     if diff.cases.iter().flat_map(|case| &case.metrics).any(|timing| timing.geometric_means.is_some()) {
         notes.push(WHAT_THE_FIGURES_ARE.to_owned());
+    }
+    if diff.cases.iter().any(|case| case.has_timing(TimingVerdict::Better)) {
+        notes.push(WHAT_BETTER_MEANS.to_owned());
     }
 
     let mut sections = vec![
@@ -176,7 +182,10 @@ fn describe_phase_mean(mean: &PhaseMean) -> String {
 
 /// Describes a changed pin, command or the like. It names the affected cases, unless it affects none or all of them.
 fn describe_change(change: &Change, total_case_count: usize) -> String {
-    let line = format!("{} {}: {} -> {}", change.kind, change.what, change.old, change.new);
+    let line = match change.flags_of_one_side() {
+        Some((side, flags)) => format!("command: only the {side} side has {flags}"),
+        None => format!("{} {}: {} -> {}", change.kind, change.what, change.old, change.new),
+    };
     if change.cases.len() == total_case_count {
         return line;
     }
@@ -196,11 +205,12 @@ pub fn changed_outputs(diff: &Diff) -> Vec<TitledOutput<'_>> {
             let qualifier = if output.is_finding {
                 ""
             } else {
-                " (no finding, since another build, setting or machine may round differently)"
+                " (no finding, since another build, setting or machine may compute slightly differently)"
             };
             let task_or_round = &output.of;
             outputs.push(TitledOutput {
                 title: format!("Output of {}, {task_or_round}{qualifier}", case.name),
+                is_finding: output.is_finding,
                 unified_diff: output.diff.as_deref().unwrap_or("The text was withheld.\n"),
             });
         }

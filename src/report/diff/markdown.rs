@@ -23,8 +23,14 @@ pub fn markdown(diff: &Diff) -> String {
     for section in sections(diff) {
         blocks.push(format!("**{}**\n\n{}", section.title, bullet_list(&section.lines)));
     }
+    let mut harmless_outputs = Vec::new();
     for output in changed_outputs(diff) {
-        blocks.push(format!("**{}**\n\n{}", escape(&output.title), code_block("diff", output.unified_diff)));
+        let block = format!("**{}**\n\n{}", escape(&output.title), code_block("diff", output.unified_diff));
+        if output.is_finding { &mut blocks } else { &mut harmless_outputs }.push(block);
+    }
+    if !harmless_outputs.is_empty() {
+        let summary = "<summary>The generated text differs, which is usual and no finding</summary>";
+        blocks.push(format!("<details>{summary}\n\n{}\n</details>\n", harmless_outputs.join("\n")));
     }
     blocks.join("\n")
 }

@@ -181,7 +181,7 @@ fn reported_effects(standing: &TuningStanding<'_>) -> Vec<ReportedEffect> {
 }
 
 /// `env` sets the variables, since a shell would take an assignment with an odd name for a command.
-fn shell_line(command: &PastedCommand) -> String {
+pub fn shell_line(command: &PastedCommand) -> String {
     let mut words = Vec::new();
     if !command.env.is_empty() {
         words.push("env".to_owned());

@@ -1,7 +1,7 @@
 //! A tuning's answer as a sentence, the remarks that follow it, and its line of progress.
 
 use super::TuningAnswer;
-use super::answer::subject_of;
+use super::answer::{shell_line, subject_of};
 use super::ruled_out::{cause_of, describe_ruled_out, figure_of, kind_of};
 use super::table::MOST_ROWS;
 use crate::campaign::Ledger;
@@ -76,7 +76,7 @@ impl TuningAnswer {
         let of_candidates: u64 = self.candidates.iter().map(|candidate| u64::from(candidate.launches)).sum();
         let others = match standing.launches.saturating_sub(of_candidates) {
             0 => String::new(),
-            count => format!(", and made {count} more to check the best against the baseline"),
+            count => format!(". Another {count} were of the baseline, or held the best against it"),
         };
         let mut lines = vec![format!(
             "The search tried {} of {} in {}{others}. It took {} of a budget of {}.",
@@ -101,6 +101,9 @@ impl TuningAnswer {
                 "This engine takes some settings with each request, so also send \"options\": {options}."
             ));
         }
+        if let Some(command) = standing.commands[0].as_ref().filter(|_| self.is_winner_worth_trying(standing)) {
+            lines.push(format!("To try the best candidate all the same: {}", shell_line(command)));
+        }
         lines.extend(self.describe_effects());
         lines.extend(describe_answers(&standing.answers, best));
         if let Some(fault) = &standing.baseline_fault {
@@ -108,6 +111,12 @@ impl TuningAnswer {
         }
         lines.extend(describe_causes(standing));
         lines
+    }
+
+    /// Whether the baseline is recommended only for want of proof that the winner is better.
+    fn is_winner_worth_trying(&self, standing: &TuningStanding<'_>) -> bool {
+        let is_surely_worse = standing.gain.is_some_and(|gain| gain.is_surely_worse);
+        self.recommends_baseline() && standing.verdict == Verdict::Undecided && !is_surely_worse
     }
 
     /// Says which launches the table is of, and which the answer is from.
