@@ -10,7 +10,7 @@ use super::project;
 use crate::support::{Sandbox, named, sha256};
 
 /// The folder in which the corpus was written, as its runs record it.
-const RECORDED_FOLDER: &str = "/srv/corpus/project";
+pub const RECORDED_FOLDER: &str = "/srv/corpus/project";
 
 /// Returns the fields of a run's first record, each as the text that was written.
 fn start_fields(sandbox: &Sandbox, run: &str) -> BTreeMap<String, Box<RawValue>> {

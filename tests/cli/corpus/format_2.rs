@@ -5,14 +5,12 @@ use std::fs::File;
 use flate2::read::GzDecoder;
 use serde_json::Value;
 
+use super::continuing::RECORDED_FOLDER;
 use super::json::check_kept;
 use super::outputs::released_outputs;
 use crate::support::{ROOT, Sandbox};
 
 const MEASURED_RUNS: [&str; 3] = ["questions", "traffic", "real"];
-
-/// Where the runs were made. The stored outputs have `[dir]` for it, even in a path that comes from the records.
-const FOLDER_OF_THE_RUNS: &str = "/srv/corpus/project";
 
 fn stored(name: &str) -> String {
     format!("{ROOT}/tests/corpus/format-2/{name}")
@@ -32,7 +30,8 @@ fn every_run_verifies_and_reports_what_it_did() {
     assert_eq!(outputs.len(), 8);
     for released in outputs {
         let printed = sandbox.plan(&released.command).exits(released.code).stdout;
-        let now: Value = serde_json::from_str(&printed.replace(FOLDER_OF_THE_RUNS, "[dir]")).unwrap();
+        // The stored outputs have `[dir]` even in a path that comes from the records.
+        let now: Value = serde_json::from_str(&printed.replace(RECORDED_FOLDER, "[dir]")).unwrap();
         let mut before: Value = serde_json::from_str(&released.stdout).unwrap();
         // A decision's sentence is for people, and may be reworded.
         for decision in before.get_mut("decisions").and_then(Value::as_array_mut).into_iter().flatten() {
