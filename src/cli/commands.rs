@@ -63,7 +63,7 @@ clients that each wait for their answer.
 
 The answer is a load that was shown to hold, and one that was shown not to. If the budget ends before they are within \
 --precision, the exit code is 3, and what it names is still proved. After a few minutes on a slow server, one may be \
-twice the other, or no load may have been shown to hold yet. Showing 99% takes over 400 requests at one load, and 90% a \
+three times the other, or no load may have been shown to hold yet. Showing 99% takes over 400 requests at one load, and 90% a \
 tenth of that. Requests that overlap take several times as many.";
 
 #[derive(Subcommand)]

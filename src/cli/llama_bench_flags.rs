@@ -56,7 +56,8 @@ llama-bench's own flags work too, with their lists and ranges:
   -p prompt tokens [default: 512], -n generated tokens [default: 128], -d depth, -t threads, -r repetitions,
   -m -hf -b -ub -ngl -ncmoe -fa -ctk -ctv -sm -ts -mmp -dio -lm -o --no-warmup --delay, and others
 
-Each test gets 5 launches. Fewer --launches, shorter -p and -n, and for --quality fewer --chunks save time.";
+Each test gets 5 launches. Fewer --launches, shorter -p and -n, and for --quality fewer --chunks save time. Without
+--chunks, all of the text is scored.";
 
 /// Rewrites the arguments that follow `bench`. Those of any other command are left alone.
 pub fn translate(arguments: Vec<OsString>) -> Result<Vec<OsString>> {

@@ -130,8 +130,13 @@ impl CapacityAnswer {
             _ if !is_over => "; the run stopped before it had an answer".to_owned(),
             _ if standing.has_given_up_on_server => "; the search ended because the server was lost".to_owned(),
             _ if self.visits.is_empty() => "; nothing was measured".to_owned(),
+            (_, _, Some(time)) if low.is_some() && high.is_some() => format!(
+                ". Both loads are proved, so plan with the lower; bringing them within {} would take about {} more",
+                text::percent(self.precision),
+                text::rough_duration(time)
+            ),
             (_, _, Some(time)) => format!(
-                "; an answer to within {} would take about {} more",
+                "; an answer to within {} would take at least {} more",
                 text::percent(self.precision),
                 text::rough_duration(time)
             ),
@@ -155,17 +160,15 @@ impl CapacityAnswer {
     fn describe_search(&self, question: &Question, standing: &CapacityStanding) -> Vec<String> {
         let requests: u64 = self.visits.iter().map(|visit| visit.requests).sum();
         let mut lines = Vec::new();
-        if standing.verdict == Verdict::Undecided && self.low.is_some() && self.high.is_some() {
-            lines.push(format!(
-                "Both loads are proved, and the lower is safe to plan with. The answer is undecided because they are over {} \
-                 apart.",
-                text::percent(self.precision)
-            ));
+        if standing.time_wanted.is_some() && self.low.is_some() {
+            let advice = "A run cannot go on past its budget. A new one with a larger `budget` gets closer, and a larger \
+                          `precision` accepts a wider gap.";
+            lines.push(advice.to_owned());
         }
         if let Some(plateau) = self.plateau {
             lines.push(format!(
-                "When it was sent more than it could keep up with, the server answered about {} req/s. Above that, \
-                 a short visit may still meet the objectives, before its queue has built up.",
+                "Flat out, the server answered about {} req/s. That is a ceiling, and not a load that it holds: its queue \
+                 is long well before. Above it, a short visit may still meet the objectives.",
                 format_number(Some(plateau))
             ));
         }
@@ -190,8 +193,8 @@ impl CapacityAnswer {
         ));
         let rows = self.rows();
         if rows.iter().any(|level| level.shown == LevelVerdict::Open) {
-            let why = "A load that is `not sure` has had too few requests. A busier one takes more, since requests that wait \
-                       in one queue miss together.";
+            let why = "A load that is `not sure` was shown neither to hold nor to fail. Requests that wait in one queue miss \
+                       together, so a low share that met the objectives may be one unlucky burst.";
             lines.push(why.to_owned());
         }
         if rows.len() < self.levels.len() {

@@ -165,6 +165,10 @@ impl ReportedDecision {
 
     /// Gives the whole budget for an answer that wants more time, since a run cannot go on past its own.
     pub(super) fn advice_on_budget(&self) -> Option<String> {
+        if matches!(self.details, DecisionDetails::Capacity(_)) {
+            // A search gains from any more time, and the whole of it may be days. Its own remarks say so.
+            return None;
+        }
         let minutes = ((self.seconds + self.more_seconds?).max(self.budget_seconds) / 60.0).floor() + 1.0;
         Some(format!(
             "A run cannot go on past its budget. To decide it, start a new one with a budget of {minutes}m or more."

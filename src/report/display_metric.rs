@@ -93,7 +93,10 @@ impl DisplayMetric {
             metric.unit = rule.unit;
             metric.divisor = rule.divisor;
         }
-        if [Metric::CachedShare, Metric::TopTokenAgreement].iter().any(|share| share.name() == name) {
+        if [Metric::CachedShare, Metric::TopTokenAgreement, Metric::TopTokenAgreementStderr]
+            .iter()
+            .any(|share| share.name() == name)
+        {
             metric.unit = "%";
             metric.divisor = 0.01;
         }

@@ -69,7 +69,10 @@ pub fn bench_text(report: &Report, terminal_width: Option<usize>) -> String {
             let remarks =
                 phase_remarks(&phase).into_iter().map(|remark| wrap_line(&remark, REMARK_INDENT, terminal_width));
             let own_remarks = String::from_iter(remarks.filter(|line| !output.contains(line.as_str())));
-            output += &format!("{}:\n{own_remarks}", phase.name);
+            if own_remarks.is_empty() {
+                continue;
+            }
+            output += &format!("On the quality scores:\n{own_remarks}");
         } else {
             output += &phase_text(report, &phase, terminal_width);
         }

@@ -119,21 +119,23 @@ impl Rerun {
         }
         let manifest_text = locker.manifest.to_manifest();
 
+        self.announce_replacements(&pins, progress);
         let has_new_pin = self.replaced.iter().any(|input| !pins.have_same_pin(&self.graph.pins, input));
         if has_new_pin {
-            self.announce_differences(&pins, progress);
             self.compile_again(&plan, &pins)?;
             self.manifest_text = manifest_text;
         }
         Ok(())
     }
 
-    fn announce_differences(&self, pins: &Pins, progress: &dyn Progress) {
+    /// Says of each replacement whether it has the content that the run pinned.
+    fn announce_replacements(&self, pins: &Pins, progress: &dyn Progress) {
         for input in &self.replaced {
             let [then, now] = [&*self.graph.pins, pins].map(|pins| pins.identify(input, &self.graph.platform));
-            if let (Some((then, old_content)), Some((now, content))) = (then, now)
-                && content != old_content
-            {
+            let (Some((then, old_content)), Some((now, content))) = (then, now) else { continue };
+            if content == old_content {
+                progress.say(&format!("{input} has the SHA-256 that the run pinned ({})", content.short()));
+            } else {
                 let (old_content, content) = (old_content.short(), content.short());
                 progress.say(&format!("{input} is not the pinned one: {now} ({content}) for {then} ({old_content})"));
             }

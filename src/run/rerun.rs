@@ -154,7 +154,7 @@ impl Disclosure {
 
     /// Adds the working folder, each local engine's folder and variables, and each local model's path.
     fn add_local_inputs(&mut self, inputs: &PlanInputs) {
-        self.local_paths.insert(format!("the working folder {}", inputs.folder));
+        self.local_paths.insert(format!("the folder in which engines start: {}", inputs.folder));
         for (name, engine) in &inputs.engines {
             let mut line = format!("{}: {}", InputName::Engine(name.clone()), engine.folder);
             for (variable, value) in &engine.env {

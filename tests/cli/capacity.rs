@@ -123,7 +123,7 @@ fn a_budget_that_ends_first_is_undecided_and_says_how_much_more_it_would_take() 
     let server = with_slots(slots(3));
     let search = r#"slo-ttft "30s"; budget "4s"; capacity "concurrency" to=4 meet="99.9%""#;
     let sandbox = sandbox(&server, &format!("{TASKS}; {search}"));
-    sandbox.plan("run p.kdl --out out").exits(3).says("undecided: ").says("would take about");
+    sandbox.plan("run p.kdl --out out").exits(3).says("undecided: ").says("would take at least");
     sandbox.plan("verify out").exits(0);
     let decision = &decisions(&sandbox, "out")[0];
     assert_eq!([&decision["low"], &decision["decided"]], [&Value::Null, &json!(false)]);

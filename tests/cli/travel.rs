@@ -51,6 +51,7 @@ fn a_rerun_takes_another_build_and_model_and_says_so() {
     reader.plan(rerun).exits(0).says("engine `e` is not the pinned one").says("model `m` is not the pinned one");
     assert_eq!(reader.cases("out")[0]["status"], "ok");
     // The new run can itself be repeated.
-    reader.plan("rerun out --trust --exact-only --out again").exits(0);
+    let again = "rerun out --trust --exact-only --out again --model m=other.bin";
+    reader.plan(again).exits(0).says("model `m` has the SHA-256 that the run pinned");
     reader.plan("verify again").exits(0);
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::search::{Bracket, Search};
 use super::{SearchRecord, VisitSummary};
 use crate::campaign::Ledger;
 use crate::format::{CapacityBounds, Case, CaseId, Question, Stat, Verdict};
 use crate::metrics::Tally;
 use crate::metrics::level::{LevelJudgement, LevelVerdict};
 
-/// The search's own estimate assumes luck, and is about this many times too short.
+/// The search's own estimate of its time assumes luck, and is at least this many times too short.
 const ALLOWANCE_FOR_BAD_LUCK: f64 = 3.0;
 
 pub struct CapacityStanding {
@@ -90,8 +91,7 @@ impl CapacityStanding {
                 was_only_scouted: verdict == LevelVerdict::Open && !level.is_past_scouting(),
             });
         }
-        let seconds_wanted =
-            search.seconds_to_finish().filter(|_| !search.is_final(bracket) && !record.has_given_up_on_server);
+        let seconds_wanted = seconds_wanted(search, spent.as_secs_f64()).filter(|_| !record.has_given_up_on_server);
         Self {
             case: case.id,
             case_name: case.name.clone(),
@@ -106,8 +106,7 @@ impl CapacityStanding {
             levels,
             visits: record.visits.clone(),
             spent,
-            time_wanted: seconds_wanted
-                .and_then(|seconds| Duration::try_from_secs_f64(seconds * ALLOWANCE_FOR_BAD_LUCK).ok()),
+            time_wanted: seconds_wanted.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         }
     }
 
@@ -125,4 +124,21 @@ impl CapacityStanding {
         }
         metrics
     }
+}
+
+/// Estimates how much longer an undecided search would have had to measure. Until it has both ends, that is only the
+/// least that it would take. docs/accuracy.md says how often it is enough.
+pub(super) fn seconds_wanted(search: Search<'_>, seconds_spent: f64) -> Option<f64> {
+    let bracket = search.bracket();
+    if search.is_final(bracket) {
+        return None;
+    }
+    let by_requests = search.seconds_to_finish()? * ALLOWANCE_FOR_BAD_LUCK;
+    let Bracket { low: Some(low), high: Some(high) } = bracket else { return Some(by_requests) };
+
+    // The nearer a load is to the capacity, the longer it takes to judge: in simulations, half the gap takes
+    // about eight times as long.
+    let question = search.question;
+    let times_too_wide = (question.levels[high] / question.levels[low]).ln() / question.precision.ln_1p();
+    Some(by_requests.max(seconds_spent * (times_too_wide.powi(3) - 1.0)))
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::search::{Search, VisitedLevel};
+use super::standing::seconds_wanted;
 use crate::compile::levels_between;
 use crate::format::{CapacitySearch, Verdict};
 use crate::metrics::level::{LevelDemands, LevelJudgement, VisitOutcomes, answers_while_behind};
@@ -72,8 +73,7 @@ impl Queue {
         visit.misses(0) as f64 <= (1.0 - self.meet) * requests as f64
     }
 
-    /// Returns `low` and `high`, whether the search ended, and its seconds.
-    fn search(self, budget_seconds: f64, seed: u64) -> (Option<f64>, Option<f64>, bool, f64) {
+    fn search(self, budget_seconds: f64, seed: u64) -> SearchResult {
         let mut random = SeededRandom::new(&("search", seed));
         // Each search has other levels, so that the capacity lies anywhere between two of them.
         let levels = levels_between([1.0 + random.uniform(), 1000.0], 0.1, false);
@@ -93,7 +93,8 @@ impl Queue {
             let Some(planned) = search.next_visit(budget_seconds - spent) else {
                 let bracket = search.bracket();
                 let [low, high] = [bracket.low, bracket.high].map(|end| end.map(|level| question.levels[level]));
-                return (low, high, search.is_final(bracket), spent);
+                let (is_decided, more_seconds) = (search.is_final(bracket), seconds_wanted(search, spent));
+                return SearchResult { low, high, is_decided, seconds: spent, more_seconds };
             };
             let visit =
                 self.visit(question.levels[planned.level], planned.requests, search.most_misses(planned), &mut random);
@@ -104,6 +105,14 @@ impl Queue {
             visited.insert(planned.level, VisitedLevel { visits, judgement });
         }
     }
+}
+
+struct SearchResult {
+    low: Option<f64>,
+    high: Option<f64>,
+    is_decided: bool,
+    seconds: f64,
+    more_seconds: Option<f64>,
 }
 
 /// The shares of the searches of one queue that came out in each way.
@@ -122,7 +131,7 @@ fn simulate(queue: Queue, budget_seconds: f64, searches: u64) -> SearchOutcomes 
     let results: Vec<_> = (0..searches).into_par_iter().map(|seed| queue.search(budget_seconds, seed)).collect();
     let mut outcomes = SearchOutcomes::default();
     let share = |happened: bool| f64::from(happened) / searches as f64;
-    for (low, high, is_decided, seconds) in results {
+    for SearchResult { low, high, is_decided, seconds, .. } in results {
         outcomes.has_low += share(low.is_some());
         outcomes.low_above_truth += share(low.is_some_and(|low| low > truth));
         outcomes.low_within_15_percent += share(low.is_some_and(|low| (low / truth - 1.0).abs() <= 0.15));
@@ -179,20 +188,48 @@ fn simulate_all(saturation: f64, budget_seconds: f64, searches: u64) -> SearchOu
     all
 }
 
+fn setting(variable: &str, default: f64) -> f64 {
+    std::env::var(variable).map_or(default, |value| value.parse().unwrap())
+}
+
 /// docs/accuracy.md has this test's figures for more searches, and for other budgets and servers too.
 #[test]
 fn low_is_seldom_above_the_true_capacity_and_mostly_close_to_it() {
-    let setting = |name: &str, default: f64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let searches = setting("CAPACITY_SEARCHES", 3.0) as u64;
-    let all = simulate_all(setting("CAPACITY_SATURATION", 100.0), setting("CAPACITY_SECONDS", 3600.0), searches);
+    let (saturation, budget) = (setting("CAPACITY_SATURATION", 100.0), setting("CAPACITY_SECONDS", 3600.0));
+    let all = simulate_all(saturation, budget, searches);
     assert!(all.low_above_truth <= 0.05 && all.high_below_truth <= 0.05, "{all:?}");
-    assert!(all.low_within_15_percent >= 0.9, "{all:?}");
+    // A search that has room for fewer requests is as safe, but not as close.
+    assert!(all.low_within_15_percent >= 0.9 || saturation * budget < 360_000.0, "{all:?}");
 }
 
 #[test]
 fn a_slow_server_mostly_gets_a_load_that_holds_within_the_default_budget() {
     let all = simulate_all(8.0, 600.0, 5);
     assert!(all.has_low >= 0.65 && all.low_above_truth <= 0.05 && all.high_below_truth <= 0.05, "{all:?}");
+}
+
+/// docs/accuracy.md has this test's figure for more searches.
+#[test]
+fn the_time_that_an_undecided_search_asks_for_is_often_enough() {
+    // Longer searches take too long to simulate.
+    const MOST_REQUESTS: f64 = 2_000_000.0;
+    let searches = setting("CAPACITY_SEARCHES", 2.0) as u64;
+    let (saturation, first_budget) = (setting("CAPACITY_SATURATION", 5.0), setting("CAPACITY_SECONDS", 300.0));
+    let mut advised = Vec::new();
+    for queue in QUEUES.map(|queue| queue.saturated_at(saturation)) {
+        for seed in 0..searches {
+            let first = queue.search(first_budget, seed);
+            if let SearchResult { low: Some(_), high: Some(_), more_seconds: Some(more), .. } = first {
+                advised.push((queue, seed + searches, first.seconds + more));
+            }
+        }
+    }
+    let undecided = advised.len();
+    advised.retain(|(.., budget)| budget * saturation <= MOST_REQUESTS);
+    let decided = advised.par_iter().filter(|(queue, seed, budget)| queue.search(*budget, *seed).is_decided).count();
+    println!("{undecided} asked for more time, {} were given it, and {decided} were then decided", advised.len());
+    assert!(decided > 0 && decided * 3 >= advised.len(), "{decided} of {}", advised.len());
 }
 
 #[test]
@@ -217,7 +254,7 @@ fn under_even_arrivals_low_leaves_room_for_a_machine_that_runs_a_little_slower()
     for queue in &QUEUES[..2] {
         let mut mean_low = 0.0;
         for seed in 0..5 {
-            let (low, _, is_decided, seconds) = queue.search(600.0, seed);
+            let SearchResult { low, is_decided, seconds, .. } = queue.search(600.0, seed);
             assert!(is_decided && (60.0..150.0).contains(&seconds), "{queue:?}, seed {seed}: {seconds} s");
             mean_low += low.unwrap() / 5.0;
         }

@@ -169,8 +169,8 @@ fn describe_noise(drift: Drift, launches_needed: u64) -> String {
     match drift {
         Drift::Paired => format!("{noise}; about {launches_needed} launches of each side would decide it"),
         Drift::Measured | Drift::Assumed => format!(
-            "{noise}. The machine's speed also differs from run to run. Two builds or settings are best measured \
-             in one run, as `plan compare` does. There, about {launches_needed} launches of each side would decide it"
+            "{noise}. The machine's speed also differs from run to run. If the sides are two builds or settings, \
+             measure them in one run, as `plan compare` does. There, about {launches_needed} launches of each side would decide it"
         ),
     }
 }

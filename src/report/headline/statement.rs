@@ -3,7 +3,7 @@
 use super::lead::Lead;
 use crate::format::Warning;
 use crate::report::contents::{Report, ReportedCase};
-use crate::report::decision::ReportedDecision;
+use crate::report::decision::{DecisionDetails, ReportedDecision};
 use crate::util::grouped;
 
 /// The warnings that every case of some kind has. They say nothing about one answer.
@@ -43,7 +43,12 @@ pub fn warnings_on<'a>(headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
 }
 
 pub fn warnings_on_decision<'a>(report: &'a Report, decision: &ReportedDecision) -> Vec<&'a Warning> {
-    one_of_each_kind(report.tabled_cases().filter(|case| case.run == decision.run && case.phase == decision.phase))
+    let cases = report.tabled_cases().filter(|case| case.run == decision.run && case.phase == decision.phase);
+    let mut warnings = one_of_each_kind(cases);
+    // A capacity rests on the share of requests that were in time, and not on the percentiles that this one is about.
+    let is_capacity = matches!(decision.details, DecisionDetails::Capacity(_));
+    warnings.retain(|warning| !(is_capacity && warning.code == "few-requests"));
+    warnings
 }
 
 /// Words one warning of each kind that these cases have, without the advice that follows its semicolon.
