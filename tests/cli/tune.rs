@@ -141,12 +141,14 @@ fn a_rerun_searches_again_and_a_golden_holds_the_winner() {
     sandbox.plan("rerun out --out again --trust").exits(0).says("batch=6 ubatch=3 is the best");
     sandbox.plan("bless out --to golden.json").exits(0);
     assert_eq!(sandbox.json("golden.json")["cases"].as_array().unwrap().len(), 2);
-    sandbox.plan("diff golden.json again").exits(0);
+    let same = sandbox.plan("diff golden.json again").says("+0.0%");
     sandbox.edit("tool", "TOP:-100", "TOP:-50");
     let slower = sandbox.plan("run p.kdl --out slower --golden golden.json").says("p/winner").says("-50.0%");
-    // Other tests may slow this machine between the two runs, and the engine is then not blamed.
-    let has_machine_slowed = slower.stdout.contains("since the machine itself changed speed");
-    slower.exits(if has_machine_slowed { 3 } else { 1 });
+    for (diff, code) in [(same, 0), (slower, 1)] {
+        // Other tests may change this machine's speed between two runs, and the engine is then not judged.
+        let has_machine_changed = diff.stdout.contains("since the machine itself changed speed");
+        diff.exits(if has_machine_changed { 3 } else { code });
+    }
 }
 
 #[test]
