@@ -167,8 +167,8 @@ impl CapacityAnswer {
         }
         if let Some(plateau) = self.plateau {
             lines.push(format!(
-                "Flat out, the server answered about {} req/s. That is a ceiling, and not a load that it holds: its queue \
-                 is long well before. Above it, a short visit may still meet the objectives.",
+                "While it was overloaded, the server answered about {} req/s. That is not its capacity, since it takes no \
+                 account of the objectives. Above it, a short visit may still meet the objectives, before its queue has built up.",
                 format_number(Some(plateau))
             ));
         }

@@ -80,7 +80,7 @@ fn client_line(cases: &[&ReportedCase]) -> Option<String> {
 }
 
 /// Names the columns whose ± is not the usual one, if there are any.
-fn standard_error_line(phase: &PhaseView<'_>) -> Option<String> {
+pub fn standard_error_line(phase: &PhaseView<'_>) -> Option<String> {
     let mut metrics = DisplayMetric::for_table(&phase.cases);
     metrics.retain(|metric| phase.cases.iter().any(|case| metric.standard_error(case).is_some()));
     let labels: Vec<&str> = metrics.iter().map(|metric| metric.label.as_str()).collect();

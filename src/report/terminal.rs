@@ -11,7 +11,7 @@ use super::headline::{Headline, phase_headlines, quality_headlines, warnings_on,
 use super::phase::{PhaseView, split_into_phases};
 use super::phase_table::{how_to_read_tables, key_column_count, phase_columns};
 use super::quality::quality_tables;
-use super::remarks::phase_remarks;
+use super::remarks::{phase_remarks, standard_error_line};
 use super::reported_run::ReportedRun;
 use super::setup::{SetupFact, setup_of_report};
 use super::slice_tables::slice_tables;
@@ -66,8 +66,10 @@ pub fn bench_text(report: &Report, terminal_width: Option<usize>) -> String {
             && phase.cases.iter().all(|case| case.is_of(Workload::Quality) && case.status == Status::Ok)
         {
             // The table of size, speed and quality has these figures, and the speeds have many of the same warnings.
-            let remarks =
-                phase_remarks(&phase).into_iter().map(|remark| wrap_line(&remark, REMARK_INDENT, terminal_width));
+            let mut remarks = phase_remarks(&phase);
+            let said_under_the_table = standard_error_line(&phase);
+            remarks.retain(|remark| Some(remark) != said_under_the_table.as_ref());
+            let remarks = remarks.iter().map(|remark| wrap_line(remark, REMARK_INDENT, terminal_width));
             let own_remarks = String::from_iter(remarks.filter(|line| !output.contains(line.as_str())));
             if own_remarks.is_empty() {
                 continue;
