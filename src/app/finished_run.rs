@@ -63,7 +63,7 @@ fn judge_requirements(report: &Report, user: &dyn User) -> Verdict {
 
 /// Shows the diff of a run against the baseline, and returns its verdict.
 fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, user: &dyn User) -> Result<Verdict> {
-    let mut rules = baseline.rules.clone();
+    let mut rules = DiffRules { is_of_a_rerun: baseline.is_repeated, ..baseline.rules.clone() };
     if baseline.is_repeated && !report.decisions.is_empty() {
         rules.untimed_phases = report.decisions.iter().map(|decision| decision.phase.clone()).collect();
         rules.exact_only |= report.cases.iter().all(|case| report.has_decision_on(case));
@@ -72,13 +72,14 @@ fn compare_and_show(runs: &RunSet, report: &Report, baseline: RunBaseline<'_>, u
     let diff = diff::compare_sides(baseline.side, DiffSide { golden: &measured, run: Some(runs) }, &rules)?;
     user.show_result(EarlyResult::RunDiff(&diff))?;
     if let Some(original) = baseline.side.run.filter(|_| baseline.is_repeated && diff.has_only_open_timings()) {
-        user.present(&advise_on_open_timings(&diff, [original, runs]));
+        user.present(&advise_on_open_timings(&diff, [original, runs])?);
     }
     Ok(diff.verdict)
 }
 
 /// Most reruns end like this, since two runs seldom have the same machine in the same state.
-fn advise_on_open_timings(diff: &Diff, runs: [&RunSet; 2]) -> String {
+fn advise_on_open_timings(diff: &Diff, runs: [&RunSet; 2]) -> Result<String> {
+    let [original, _] = runs;
     let runs = text::shell_quoted(&runs.map(|run| run.path.display().to_string()));
     let mut advice = format!(
         "\nThe rerun did the same work, and its exact results hold: statuses, token counts and any checks. Only its timings\n\
@@ -90,10 +91,18 @@ fn advise_on_open_timings(diff: &Diff, runs: [&RunSet; 2]) -> String {
         advice += &format!(
             "\n  plan diff {runs} --tolerance 25%   # asks only whether it is far slower, which may stay open too"
         );
-        advice +=
-            "\nAnother rerun on a quieter machine may decide them, unless it was the original that was disturbed.";
+        advice += if has_high_variation(original)? {
+            "\nThe original's own figures vary widely (`high-variation`), so another rerun is unlikely to decide them."
+        } else {
+            "\nAnother rerun on a quieter machine may decide them."
+        };
     }
-    advice
+    Ok(advice)
+}
+
+fn has_high_variation(run: &RunSet) -> Result<bool> {
+    let report = Report::from_runs(std::slice::from_ref(run))?;
+    Ok(report.cases.iter().flat_map(|case| &case.result.warnings).any(|warning| warning.code == "high-variation"))
 }
 
 /// Shows each answer of a rerun beside the original's. They pass if they agree, and fail if they contradict each other.

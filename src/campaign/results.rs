@@ -8,6 +8,8 @@
 //! - `short-text`: The text to score has fewer `chunks` than were asked for.
 //! - `cache-hit`: On average, half or more of a task's prompt was cached.
 //! - `few-requests`: A load other than `waves` had under 500 requests. A p95 takes 100, and a p99 takes 500.
+//! - `extra-threads`: While it was measured for a second or more, the engine kept more cores busy than its `threads`, by
+//!   over a tenth and a quarter of a core.
 //! - `requirement`: A [requirement](golden.md#requirements) is broken, or cannot be judged.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -21,7 +23,7 @@ use crate::format::{
     Case, CaseConfig, CaseId, FIRST_ANALYSIS, FigureName, Figures, ModelPin, Setting, Status, Verdict, Warning,
     Workload,
 };
-use crate::metrics::{self, CaseOrigin, CaseResult, ReportedObservation, Tally};
+use crate::metrics::{self, CaseOrigin, CaseResult, ReportedObservation, Tally, Telemetry};
 
 /// From this share of cached tokens on, the time to the first token says more about the cache than about prefill.
 const MOSTLY_CACHED: f64 = 0.5;
@@ -29,6 +31,13 @@ const MOSTLY_CACHED: f64 = 0.5;
 /// A percentile needs five values beyond it.
 const REQUESTS_FOR_P95: u64 = 100;
 const REQUESTS_FOR_P99: u64 = 500;
+
+/// Besides its `threads`, an engine may use this share of them and this much of a core, such as to answer requests.
+const SHARE_BESIDES_THREADS: f64 = 0.1;
+const CORES_BESIDES_THREADS: f64 = 0.25;
+
+/// The kernel counts CPU time in ticks of 10 ms, which say little about a shorter time.
+const LEAST_WATCHED_SECONDS: f64 = 1.0;
 
 /// Returns the result of each case of the run's subset, in the graph's order. Each has the batches of its gated figures
 /// that are not means, and of the `wanted_figures`.
@@ -72,6 +81,9 @@ pub fn of_all_cases(ledger: &Ledger, policy: &dyn Policy, wanted_figures: &BTree
         }
         warnings.extend(unused_hardware::warnings(&ledger.start.host, &case.config, &planned.tally.observed()));
         let mut result = build_case_result(ledger, case, planned, &tally, figures, warnings);
+        if ledger.analysis > FIRST_ANALYSIS {
+            result.warnings.extend(extra_threads_warning(tally.observed().threads, &result.telemetry));
+        }
         add_batch_figures(&mut result, &tally, case.config.gates.other_figures().chain(wanted_figures));
         // A case that has yet to finish may still come to meet its requirements.
         // Those of a capacity search have been judged at each level.
@@ -131,6 +143,19 @@ fn cache_hit_warning(config: &CaseConfig, figures: &Figures) -> Option<Warning> 
     let message =
         format!("{:.0}% of a prompt was cached on average, so ttft_ms is mostly that of a cache hit", share * 100.0);
     Some(Warning::new("cache-hit", message))
+}
+
+/// Warns if the figures are not those of as few threads as the engine says it has.
+fn extra_threads_warning(threads: Option<u64>, telemetry: &Telemetry) -> Option<Warning> {
+    let (threads, cores) = (threads?, telemetry.measured.busy_cores(LEAST_WATCHED_SECONDS)?);
+    if cores <= threads as f64 * (1.0 + SHARE_BESIDES_THREADS) + CORES_BESIDES_THREADS {
+        return None;
+    }
+    let message = format!(
+        "the engine kept {cores:.1} cores busy with threads={threads}; a library such as BLAS may have threads of its \
+         own, and a `placement` holds it to its CPUs"
+    );
+    Some(Warning::new("extra-threads", message))
 }
 
 fn short_text_warning(config: &CaseConfig, figures: &Figures) -> Option<Warning> {
@@ -222,5 +247,22 @@ fn build_case_result(
         capacity: CapacityStanding::of_case(ledger, case.id).map(|standing| standing.bounds()),
         imported: false,
         exact: tally.exact.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_engine_that_keeps_more_cores_busy_than_its_threads_gets_a_warning() {
+        // llama-server b6441 with MKL kept 1.49 cores busy at `-t 1`.
+        let warning = extra_threads_warning(Some(1), &Telemetry::of_busy_engine(1.49, 24.0)).unwrap();
+        assert!(warning.message.starts_with("the engine kept 1.5 cores busy with threads=1;"));
+        for (threads, cores, seconds) in
+            [(Some(1), 1.3, 24.0), (Some(32), 35.0, 24.0), (Some(1), 2.0, 0.5), (None, 2.0, 24.0)]
+        {
+            assert!(extra_threads_warning(threads, &Telemetry::of_busy_engine(cores, seconds)).is_none());
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! The groups of flags that several commands take.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::app::{DEFAULT_PLAN, ProjectOptions, VariableOverride};
@@ -75,9 +74,9 @@ impl DiffRuleArgs {
     pub fn into_options(self) -> DiffRules {
         DiffRules {
             gates: to_gates(self.metric, self.tolerance),
-            untimed_phases: BTreeSet::new(),
             exact_only: self.exact_only,
             same_output: self.same_output,
+            ..DiffRules::default()
         }
     }
 }

@@ -13,6 +13,7 @@
 //! `LaunchData::analysis`.
 
 mod batches;
+mod brief_warnings;
 mod case_result;
 mod change_points;
 mod counted_values;
@@ -56,6 +57,7 @@ mod verdict;
 mod window;
 
 pub use batches::{batch_figures, count_values, paired_batch_figures, paired_best_rounds};
+pub use brief_warnings::warnings_in_brief;
 pub use case_result::{CaseOrigin, CaseResult, ReportedObservation};
 pub use change_points::{FALSE_ALARM_RATE, find_change_points};
 pub use engine_devices::EngineDevices;

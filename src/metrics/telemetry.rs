@@ -60,6 +60,16 @@ pub struct WindowSummary {
     pub series: BTreeMap<String, SeriesSummary>,
 }
 
+impl WindowSummary {
+    /// Returns the mean number of cores that the engine kept busy, if it was watched for at least that many seconds.
+    pub fn busy_cores(&self, least_seconds: f64) -> Option<f64> {
+        let cpu_time = self.series.get("process.cpu_seconds_total")?;
+        let SeriesFigures::Counter { per_second, .. } = cpu_time.figures else { return None };
+        let watched_seconds = self.seconds? * cpu_time.coverage?;
+        per_second.filter(|_| watched_seconds >= least_seconds)
+    }
+}
+
 /// The summary of one series over a window.
 #[derive(Debug, Clone, Serialize)]
 pub struct SeriesSummary {
@@ -84,6 +94,15 @@ pub enum SeriesFigures {
 }
 
 impl Telemetry {
+    /// Returns the telemetry of an engine that kept so many cores busy for all of its measured seconds.
+    #[cfg(test)]
+    pub fn of_busy_engine(cores: f64, seconds: f64) -> Self {
+        let figures = SeriesFigures::Counter { delta: Some(cores * seconds), per_second: Some(cores) };
+        let cpu_time = SeriesSummary { n: None, figures, coverage: Some(1.0), largest_gap_s: None };
+        let series = BTreeMap::from([("process.cpu_seconds_total".to_owned(), cpu_time)]);
+        Self { measured: WindowSummary { seconds: Some(seconds), series }, ..Self::default() }
+    }
+
     /// Returns the telemetry that an imported row states.
     pub fn of_claim(row: &ClaimedRow) -> Self {
         Self { launch: claimed_window(row, "launch"), measured: claimed_window(row, "measured"), ..Self::default() }

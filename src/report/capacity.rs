@@ -17,6 +17,9 @@ use crate::util::text;
 /// A table with more rows leaves out the levels that had only a scout.
 const MOST_ROWS_WITH_SCOUTS: usize = 12;
 
+/// A rate that was sent gets a remark if it is off by more than this share.
+const NOTICEABLE_SHARE: f64 = 0.02;
+
 #[derive(Serialize)]
 pub struct CapacityAnswer {
     pub case: String,
@@ -131,7 +134,8 @@ impl CapacityAnswer {
             _ if standing.has_given_up_on_server => "; the search ended because the server was lost".to_owned(),
             _ if self.visits.is_empty() => "; nothing was measured".to_owned(),
             (_, _, Some(time)) if low.is_some() && high.is_some() => format!(
-                ". Both loads are proved, so plan with the lower; bringing them within {} would take about {} more",
+                ". Both loads are proved, so plan with the lower. To bring them within {}, a new run would need about \
+                 {} more",
                 text::percent(self.precision),
                 text::rough_duration(time)
             ),
@@ -157,14 +161,28 @@ impl CapacityAnswer {
         ))
     }
 
+    /// Says what rate was really sent at `low`, if chance made that noticeably another.
+    fn describe_rate_sent(&self) -> Option<String> {
+        let low = self.low.filter(|_| self.setting == Setting::Rate.name())?;
+        let level = self.levels.iter().find(|level| level.value == low)?;
+        let sent = level.metrics.get(Metric::OfferedReqS.name())?.mean?;
+        ((sent / low - 1.0).abs() > NOTICEABLE_SHARE).then(|| {
+            format!(
+                "Requests arrive at random, so at a load of {} those that were measured came at {} req/s.",
+                self.describe_load(low),
+                format_number(Some(sent))
+            )
+        })
+    }
+
     fn describe_search(&self, question: &Question, standing: &CapacityStanding) -> Vec<String> {
         let requests: u64 = self.visits.iter().map(|visit| visit.requests).sum();
         let mut lines = Vec::new();
         if standing.time_wanted.is_some() && self.low.is_some() {
-            let advice = "A run cannot go on past its budget. A new one with a larger `budget` gets closer, and a larger \
-                          `precision` accepts a wider gap.";
+            let advice = "A run with any larger `budget` gets closer, and a larger `precision` accepts a wider gap.";
             lines.push(advice.to_owned());
         }
+        lines.extend(self.describe_rate_sent());
         if let Some(plateau) = self.plateau {
             lines.push(format!(
                 "While it was overloaded, the server answered about {} req/s. That is not its capacity, since it takes no \
@@ -192,7 +210,7 @@ impl CapacityAnswer {
             humantime::format_duration(question.budget())
         ));
         let rows = self.rows();
-        if rows.iter().any(|level| level.shown == LevelVerdict::Open) {
+        if rows.iter().any(|level| level.shown == LevelVerdict::Open && !level.holds) {
             let why = "A load that is `not sure` was shown neither to hold nor to fail. Requests that wait in one queue miss \
                        together, so a low share that met the objectives may be one unlucky burst.";
             lines.push(why.to_owned());
@@ -266,9 +284,10 @@ impl ReportedLevel {
         match self.shown {
             LevelVerdict::Holds => "holds",
             LevelVerdict::NearSaturation => "near saturation",
-            LevelVerdict::Fails if self.queue_growing => "queue grows",
+            LevelVerdict::Fails if self.queue_growing => "fails: queue grows",
             LevelVerdict::Fails => "fails",
             LevelVerdict::ClientLimited => "client too slow",
+            LevelVerdict::Open if self.holds => "below one that holds",
             LevelVerdict::Open => "not sure",
         }
     }

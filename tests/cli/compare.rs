@@ -34,6 +34,18 @@ fn two_folders_get_a_verdict_and_a_run_that_holds_its_plan() {
 }
 
 #[test]
+fn the_text_for_a_pull_request_has_the_warnings_on_its_cases() {
+    let sandbox = two_folders();
+    // The stand-in's repetitions take one, two and three steps.
+    let markdown = sandbox.plan("compare old new --model m.gguf --repetitions 3").exits(0).stdout;
+    let (above_the_table, _) = markdown.split_once("| case |").unwrap();
+    assert!(
+        above_the_table.lines().any(|line| line.starts_with("> warning") && line.contains("varies by")),
+        "{markdown}"
+    );
+}
+
+#[test]
 fn two_models_are_compared_on_one_engine() {
     let sandbox = two_folders();
     sandbox.write("other/m.gguf", "other weights");

@@ -65,6 +65,8 @@ fn a_slower_side_fails_in_a_sentence_that_leads_every_report() {
 
     let varying = vec![
         (r"(Hardware|Run hash): .*", "$1: [varies]"),
+        // The warnings depend on what else the machine is doing.
+        (r"(?m)^> warning.*\n\n", ""),
         (r"other, in .* of a budget", "other, in [time] of a budget"),
     ];
     insta::with_settings!({filters => varying}, {

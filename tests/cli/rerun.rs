@@ -144,3 +144,14 @@ fn a_rerun_with_undecided_timings_gives_the_command_that_judges_the_rest() {
     sandbox.plan("rerun out --out again --trust").exits(3).says("its exact results hold").says(command);
     sandbox.plan(command).exits(0);
 }
+
+#[test]
+fn a_rerun_of_a_noisy_run_says_that_another_will_not_help() {
+    let sandbox = Sandbox::with_stand_in("phase \"p\" { launches 3; repetitions 1 }");
+    // Each launch takes twice as long as the one before, in a cycle of three.
+    let slowing = "echo >>launches; STEP_NS=$((1000000000 << $(wc -l <launches) % 3))";
+    sandbox.edit("bin/llama-bench", "sleep 0.02\necho", &format!("{slowing}\nsleep 0.02\necho"));
+    sandbox.plan("run p.kdl --out out").exits(0);
+    let rerun = sandbox.plan("rerun out --out again --trust").exits(3).says("another rerun is unlikely to decide them");
+    assert!(!rerun.stdout.contains("plan compare"), "{}", rerun.stdout);
+}

@@ -12,7 +12,7 @@ use crate::campaign::{JudgedGate, Ledger, RivalStanding, Standing};
 use crate::compare::golden::Golden;
 use crate::format::metric::Metric;
 use crate::format::{CaseId, Comparison, Question, Verdict, Workload};
-use crate::metrics::{Basis, Drift};
+use crate::metrics::{Basis, Drift, warnings_in_brief};
 use crate::util::{Error, Result, text};
 use crate::verify::RunSet;
 
@@ -77,7 +77,18 @@ pub fn compare_own_sides(run: &RunSet, rules: &DiffRules) -> Result<Diff> {
             }
         }
     }
+    whole.context.warnings = describe_warnings(run, &whole)?;
     Ok(whole)
+}
+
+/// Words the warnings of all cases in the phases that the diff is about.
+fn describe_warnings(run: &RunSet, diff: &Diff) -> Result<Vec<String>> {
+    let mut results = Vec::new();
+    for part in &run.parts {
+        results.extend(part.results()?);
+    }
+    results.retain(|result| diff.cases.iter().any(|case| case.phase == result.phase));
+    Ok(warnings_in_brief(&Vec::from_iter(&results)))
 }
 
 fn answer_question(
@@ -150,7 +161,8 @@ fn add_timings(rival: &RivalStanding, is_over: bool, case_diff: &mut CaseDiff) {
             && shown.basis == Basis::BestRounds
         {
             case_diff.notes.push(format!(
-                "{} is judged by the best eighth of each launch's rounds, which varied less; over all rounds it is {}",
+                "{} was noisy, so both sides are judged by the best eighth of their repetitions (rounds), which other \
+                 programs disturbed least; over all of them the change is {}",
                 gate.gate.metric,
                 text::percent_change(of_all_rounds)
             ));

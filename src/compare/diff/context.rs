@@ -37,7 +37,7 @@ pub fn describe_sides(pairs: &Pairs<'_>) -> DiffContext {
     add("Hardware", &Golden::hardware_of);
     add("Run hash", &|side, _| list_run_hashes(side));
     facts.splice(0..0, describe_shared_work(&matched));
-    DiffContext { side_names, facts, is_an_answer: false }
+    DiffContext { side_names, facts, ..DiffContext::default() }
 }
 
 /// Names a side by its value of the compared setting, or with `otherwise` if it has several.

@@ -51,6 +51,8 @@ pub struct DiffContext {
     pub side_names: [String; 2],
     /// Lines such as "Hardware: …" on what was measured, and where.
     pub facts: Vec<String>,
+    /// A line for each kind of warning on the cases, if the diff is all that is shown of a run's own question.
+    pub warnings: Vec<String>,
     /// Whether the diff is the answer to a run's own question. Its summary is then a whole sentence.
     pub is_an_answer: bool,
 }

@@ -13,6 +13,8 @@ pub struct DiffRules {
     pub exact_only: bool,
     /// The phases whose timings are left out, because a rerun compares the answers to their questions instead.
     pub untimed_phases: BTreeSet<String>,
+    /// Whether the new side repeats the old one, so that there is no change to be measured in another way.
+    pub is_of_a_rerun: bool,
     /// Whether changed greedy output fails the diff even where the engine or the hardware differs.
     pub same_output: bool,
 }

@@ -15,6 +15,8 @@ use super::{gates, interleaving};
 use crate::metrics::{self, Drift, TimingVerdict};
 use crate::util::Result;
 
+const TOO_NOISY: &str = "the timings are too noisy to tell";
+
 /// Fills in the diff's timings, and adds notes on them. `diff.cases` must be in the order of `pairs.all`.
 ///
 /// What cannot be judged in one case becomes a doubt of that case. A doubt about all of them, such as noise, is
@@ -95,7 +97,7 @@ pub fn compare_timings(pairs: &Pairs<'_>, rules: &DiffRules, diff: &mut Diff) ->
     if lacks_an_interval {
         return Ok(Some(format!("one launch a side gives no statistical verdict; run {launches} or more")));
     }
-    Ok(Some(describe_noise(drift, launches)))
+    Ok(Some(if rules.is_of_a_rerun { TOO_NOISY.to_owned() } else { describe_noise(drift, launches) }))
 }
 
 /// Decides how drift is allowed for. It cancels between cases of one run that took turns, and can be measured
@@ -165,11 +167,10 @@ fn describe_speed_change(machine_shift: f64) -> Option<String> {
 
 /// Says that the timings are too noisy, and how many launches on each side would decide them.
 fn describe_noise(drift: Drift, launches_needed: u64) -> String {
-    let noise = "the timings are too noisy to tell";
     match drift {
-        Drift::Paired => format!("{noise}; about {launches_needed} launches of each side would decide it"),
+        Drift::Paired => format!("{TOO_NOISY}; about {launches_needed} launches of each side would decide it"),
         Drift::Measured | Drift::Assumed => format!(
-            "{noise}. The machine's speed also differs from run to run. If the sides are two builds or settings, \
+            "{TOO_NOISY}. The machine's speed also differs from run to run. If the sides are two builds or settings, \
              measure them in one run, as `plan compare` does. There, about {launches_needed} launches of each side would decide it"
         ),
     }

@@ -13,8 +13,9 @@ use super::trade_off_charts::trade_off_charts;
 use super::traffic_charts::traffic_charts;
 use crate::compare::history::History;
 use crate::format::Workload;
+use crate::metrics::warnings_in_brief;
 use crate::report::contents::{Report, ReportedCase};
-use crate::report::headline::{quality_headlines, warnings_in_brief};
+use crate::report::headline::quality_headlines;
 use crate::report::phase::{PhaseView, split_into_phases};
 use crate::report::quality::quality_tables;
 use crate::report::setup::{SetupFact, describe_setup};
@@ -90,7 +91,7 @@ pub fn report_picture(report: &Report, wanted_name: Option<&str>) -> Result<Pict
         )));
     }
     let mut below = Vec::from_iter(setup.iter().map(SetupFact::labelled));
-    below.extend(warnings_in_brief(&cases));
+    below.extend(warnings_in_brief(&Vec::from_iter(cases.iter().map(|case| &case.result))));
     below.extend(report.notices());
     if let [run] = report.runs.as_slice() {
         below.extend(run.date().zip(run.run_hash).map(|(date, run_hash)| format!("{date}, run hash {run_hash}")));

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 
 use super::colours::Colours;
 use super::scale::{AxisExtent, ChartScale, tick_label};
-use super::tags::{Area, TaggedPoint, draw_tags};
+use super::tags::{Area, CHARACTER_WIDTH, TaggedPoint, draw_tags};
 use crate::report::contents::ReportedCase;
 use crate::report::figure::Figure;
 
@@ -284,8 +284,9 @@ impl PlotScales {
 
     fn draw_upright_line(&self, x: f64, label: &str, label_baseline: f64) -> Markup {
         let x = self.x.position(x);
-        // The label stands on the side that has room for it.
-        let (class, label_x) = if x > WIDTH / 2.0 { ("end", x - 4.0) } else { ("", x + 4.0) };
+        // The label stands on the left if it has room there, since latencies rise steeply on the right of a capacity.
+        let has_room_on_left = x > (GRID_LEFT + label.chars().count() as f64 * CHARACTER_WIDTH).min(WIDTH / 2.0);
+        let (class, label_x) = if has_room_on_left { ("end", x - 4.0) } else { ("", x + 4.0) };
         html! {
             path class="frontier" d=(format!("M{x} {GRID_BOTTOM}V{}", Y_EXTENT.high_end)) {}
             text class=(class) x=(label_x) y=(label_baseline) { (label) }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
 /// The size of a tag's characters on a narrow page, where they are largest beside the plot.
-const CHARACTER_WIDTH: f64 = 7.0;
+pub(super) const CHARACTER_WIDTH: f64 = 7.0;
 const LINE_HEIGHT: f64 = 13.0;
 
 /// How far beside its point a tag begins, and half the side of the square that a marker takes.

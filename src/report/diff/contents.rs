@@ -17,7 +17,7 @@ const WHY_ONE_BUILD_GETS_FLAGS: &str = "plan adds flags of its own only to a bui
 
 const WHAT_THE_FIGURES_ARE: &str = "Each side's figure is a geometric mean over its launches.";
 
-const WHAT_BETTER_MEANS: &str = "A figure is called better if it surely improved, by an estimate beyond the tolerance.";
+const WHAT_BETTER_MEANS: &str = "Better means a gain that is more than noise, and larger than the tolerance.";
 
 /// A list that follows the table of timings.
 pub struct DiffSection {
@@ -173,9 +173,9 @@ fn describe_phase_mean(mean: &PhaseMean) -> String {
     let change = text::percent_change(mean.ratio);
     let mut line = format!("{} changed by {change} over the cases of {}.", mean.metric, mean.phase);
     if let Some(bound) = mean.bound {
-        let judgement = if mean.within_tolerance { "the tolerance allows" } else { "is beyond the tolerance" };
-        line +=
-            &format!(" Its one-sided 95% bound for the worse is {}, which {judgement}.", text::percent_change(bound));
+        let judgement = if mean.within_tolerance { "is within" } else { "cannot be shown to be within" };
+        let bound = text::percent_change(bound);
+        line += &format!(" At worst it is {bound} (a one-sided 95% bound), so it {judgement} the tolerance.");
     }
     line
 }

@@ -12,6 +12,7 @@ pub fn markdown(diff: &Diff) -> String {
     let summary = escape(&diff.summary);
     let sentence = if diff.context.is_an_answer { summary } else { format!("Because {summary}.") };
     let mut blocks = vec![format!("### Benchmark verdict: {verdict}\n\n{sentence}\n")];
+    blocks.extend(diff.context.warnings.iter().map(|warning| format!("> {}\n", escape(warning))));
 
     let columns = timing_columns(diff);
     if !columns.is_empty() {

@@ -14,6 +14,9 @@ pub fn terminal_text(diff: &Diff) -> String {
         blocks.push(format!("{}\n", diff.context.facts.join("\n")));
     }
     blocks.push(format!("{verdict}: {}\n", diff.summary));
+    if !diff.context.warnings.is_empty() {
+        blocks.push(format!("{}\n", diff.context.warnings.join("\n")));
+    }
 
     let columns = timing_columns(diff);
     if !columns.is_empty() {

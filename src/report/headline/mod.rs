@@ -27,4 +27,4 @@ mod trend;
 pub use choice::{all_headlines, phase_headlines};
 pub use lead::Lead;
 pub use quality::quality_headlines;
-pub use statement::{Headline, warnings_in_brief, warnings_on, warnings_on_all_answers, warnings_on_decision};
+pub use statement::{Headline, warnings_on, warnings_on_all_answers, warnings_on_decision};

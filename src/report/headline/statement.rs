@@ -39,43 +39,26 @@ impl<'a> Headline<'a> {
 
 /// Returns one warning of each kind that the cases quoted in these headlines have.
 pub fn warnings_on<'a>(headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
-    one_of_each_kind(headlines.iter().flat_map(|headline| headline.cases.iter().copied()))
+    let cases = headlines.iter().flat_map(|headline| headline.cases.iter().copied());
+    one_of_each_kind(cases.flat_map(|case| &case.result.warnings))
 }
 
 pub fn warnings_on_decision<'a>(report: &'a Report, decision: &ReportedDecision) -> Vec<&'a Warning> {
     let cases = report.tabled_cases().filter(|case| case.run == decision.run && case.phase == decision.phase);
-    let mut warnings = one_of_each_kind(cases);
+    let mut warnings = one_of_each_kind(cases.flat_map(|case| &case.result.warnings));
     // A capacity rests on the share of requests that were in time, and not on the percentiles that this one is about.
     let is_capacity = matches!(decision.details, DecisionDetails::Capacity(_));
     warnings.retain(|warning| !(is_capacity && warning.code == "few-requests"));
     warnings
 }
 
-/// Words one warning of each kind that these cases have, without the advice that follows its semicolon.
-pub fn warnings_in_brief(cases: &[&ReportedCase]) -> Vec<String> {
-    let all = cases.iter().flat_map(|case| case.result.warnings.iter().map(move |warning| (case, warning)));
-    let mut lines = Vec::new();
-    for same_kind in grouped(all, |(_, warning)| warning.code.clone()) {
-        let (case, warning) = same_kind[0];
-        let alike = same_kind.iter().filter(|(_, other)| other.message == warning.message).count();
-        let place = match same_kind.len() {
-            _ if alike == cases.len() => String::new(),
-            1 => format!(" in {}", case.name),
-            count => format!(" in {} (and {} more like it)", case.name, count - 1),
-        };
-        lines.push(format!("warning{place}: {}", warning.message.split("; ").next().unwrap_or_default()));
-    }
-    lines
-}
-
-/// Does as `warnings_on`, and adds the warnings of the cases that the report's questions were answered from.
+/// Does as `warnings_on`, and adds the warnings on the answers to the report's questions.
 pub fn warnings_on_all_answers<'a>(report: &'a Report, headlines: &[Headline<'a>]) -> Vec<&'a Warning> {
-    let of_decisions = report.tabled_cases().filter(|case| report.has_decision_on(case));
-    one_of_each_kind(of_decisions.chain(headlines.iter().flat_map(|headline| headline.cases.iter().copied())))
+    let on_decisions = report.decisions.iter().flat_map(|decision| warnings_on_decision(report, decision));
+    one_of_each_kind(on_decisions.chain(warnings_on(headlines)))
 }
 
-fn one_of_each_kind<'a>(cases: impl Iterator<Item = &'a ReportedCase>) -> Vec<&'a Warning> {
-    let warnings = cases.flat_map(|case| &case.result.warnings);
+fn one_of_each_kind<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Vec<&'a Warning> {
     let relevant = warnings.filter(|warning| !STANDING_WARNINGS.contains(&warning.code.as_str()));
     grouped(relevant, |warning| warning.code.clone()).iter().map(|same_kind| same_kind[0]).collect()
 }
