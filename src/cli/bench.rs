@@ -27,10 +27,10 @@ pub struct BenchArgs {
     #[arg(long, value_name = "FLAG[=VALUE]", allow_hyphen_values = true)]
     engine_flag: Vec<String>,
     /// The variable that holds the server's API key
-    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    #[arg(long, value_name = "NAME")]
     api_key_env: Option<String>,
     /// The certificate of the private authority that signed the server's
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "table")]
     format: ReportFormat,

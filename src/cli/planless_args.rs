@@ -96,7 +96,7 @@ fn place_in_help(flag: Arg, is_common: bool) -> Arg {
 /// Keeps the help of a command that takes settings to one screen or two. The man page explains every flag.
 pub fn name_further_settings(command: Command) -> Command {
     let further = command.get_arguments().filter(|flag| flag.is_hide_short_help_set() && !flag.is_hide_set());
-    let flags = Vec::from_iter(further.map(|flag| format!("--{}", flag.get_id())));
+    let flags = Vec::from_iter(further.filter_map(Arg::get_long).map(|name| format!("--{name}")));
     if flags.is_empty() {
         return command;
     }

@@ -183,7 +183,8 @@ impl CapacityAnswer {
             lines.push(advice.to_owned());
         }
         lines.extend(self.describe_rate_sent());
-        if let Some(plateau) = self.plateau {
+        // Beside a load that holds, this rough figure would only be taken for a second answer.
+        if let Some(plateau) = self.plateau.filter(|_| self.low.is_none()) {
             lines.push(format!(
                 "While it was overloaded, the server answered about {} req/s. That is not its capacity, since it takes no \
                  account of the objectives. Above it, a short visit may still meet the objectives, before its queue has built up.",
@@ -212,7 +213,7 @@ impl CapacityAnswer {
         let rows = self.rows();
         if rows.iter().any(|level| level.shown == LevelVerdict::Open && !level.holds) {
             let why = "A load that is `not sure` was shown neither to hold nor to fail. Requests that wait in one queue miss \
-                       together, so a low share that met the objectives may be one unlucky burst.";
+                       together, so near the limit both a burst of misses and hundreds without one may be chance.";
             lines.push(why.to_owned());
         }
         if rows.len() < self.levels.len() {

@@ -6,7 +6,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::contents::{Report, ReportedCase};
-use crate::format::{SettingValue, Settings};
+use crate::format::{Setting, SettingValue, Settings};
+use crate::metrics::ReportedObservation;
 use crate::util::{grouped, text};
 
 /// The most axes by which a case is labelled. More would push a table's figures out of sight.
@@ -97,6 +98,7 @@ impl<'a> PhaseView<'a> {
                 words.push(format!("{name}={value}"));
             }
         }
+        words.extend(threads_chosen_by_engine(&self.cases));
         // A capacity search has the figures of the load that it chose, which is in no key.
         if let Some(name) = self.cases[0].origin.searched.as_deref().filter(|name| !self.has_axis(name)) {
             let value = self.cases[0].settings.by_name(name);
@@ -302,4 +304,19 @@ fn label_in_plan(case: &ReportedCase) -> Option<&str> {
 /// Returns a case's name without the leading `phase/`, or `None` if it does not start with that.
 fn name_within_phase(case: &ReportedCase) -> Option<&str> {
     case.name.strip_prefix(case.phase.as_str())?.strip_prefix('/')
+}
+
+/// Returns a word such as `threads=8` if the plan left the threads to the engine, and it took as many in every case.
+pub fn threads_chosen_by_engine(cases: &[&ReportedCase]) -> Option<String> {
+    if cases.iter().any(|case| case.settings.get(Setting::Threads).is_some()) {
+        return None;
+    }
+    let threads_of = |case: &&ReportedCase| match &case.observed {
+        ReportedObservation::Observed(observed) => observed.threads,
+        ReportedObservation::Stated(_) => None,
+    };
+    match grouped(cases.iter().filter_map(threads_of), |threads| *threads).as_slice() {
+        [same_threads] => Some(format!("threads={}", same_threads[0])),
+        _ => None,
+    }
 }

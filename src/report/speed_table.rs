@@ -4,12 +4,12 @@ use super::contents::ReportedCase;
 use super::display_metric::{BENCH_TESTS, DisplayMetric};
 use super::figure::{UNKNOWN, format_number};
 use super::grid::{self, Column};
+use super::phase::threads_chosen_by_engine;
 use super::setup::{SetupFact, describe_setup};
 use crate::campaign::{Campaign, Ledger};
 use crate::format::metric::Metric;
 use crate::format::setting::SettingRole;
 use crate::format::{CaseId, Setting, Settings, Workload};
-use crate::metrics::ReportedObservation;
 use crate::util::{grouped, text};
 
 /// The settings that a row's test, or the lines above the table, speak of.
@@ -115,15 +115,7 @@ pub fn shared_settings(cases: &[&ReportedCase]) -> Option<SetupFact> {
         !is_named_above && !is_elsewhere && setting.info().role != SettingRole::Budget
     });
     let mut words = Vec::from_iter(shown.iter().map(|(name, value)| format!("{name}={value}")));
-    let threads_of = |case: &&ReportedCase| match &case.observed {
-        ReportedObservation::Observed(observed) => observed.threads,
-        ReportedObservation::Stated(_) => None,
-    };
-    if first.settings.get(Setting::Threads).is_none()
-        && let [same_threads] = grouped(cases.iter().filter_map(threads_of), |threads| *threads).as_slice()
-    {
-        words.push(format!("threads={}", same_threads[0]));
-    }
+    words.extend(threads_chosen_by_engine(cases));
     (!words.is_empty()).then(|| SetupFact { kind: "settings", value: words.join(" ") })
 }
 

@@ -125,8 +125,8 @@ pub fn dropped_variables_warning(configs: &[&CaseConfig]) -> Option<Warning> {
     }
     let first = dropped.first()?.clone();
     let message = format!(
-        "engines do not inherit {} from this shell, so every case runs without; only if one is wanted, add \
-         `env {first}=\"...\"` to a phase of the plan, which --print writes for a command that has none",
+        "engines do not inherit {} from this shell, so the figures do not depend on that; a plan file can pass a \
+         variable on, as in `env {first}=\"...\"`",
         Vec::from_iter(dropped).join(", ")
     );
     Some(Warning::new("not-inherited", message))

@@ -206,6 +206,11 @@ fn the_help_explains_the_common_settings_and_names_the_others() {
     let sandbox = sandbox();
     let help = sandbox.plan("compare --help").exits(0).says("--threads <VALUE,…>").says(" --ubatch ").stdout;
     assert_eq!(help, sandbox.plan("compare -h").stdout);
+    for command in ["bench", "compare", "tune", "capacity"] {
+        let help = sandbox.plan(&format!("{command} --help")).stdout;
+        let misspelt = help.split_whitespace().find(|word| word.starts_with("--") && word.contains('_'));
+        assert_eq!(misspelt, None, "in the help of {command}");
+    }
     assert!(!sandbox.plan("capacity --help").exits(0).stdout.contains("--ubatch"));
     sandbox.plan("man").says("\\-\\-ubatch");
 }

@@ -15,7 +15,8 @@ pub const CHANGES_TITLE: &str = "What changed";
 const WHY_ONE_BUILD_GETS_FLAGS: &str = "plan adds flags of its own only to a build that has them, to turn off its extra \
     caches and automatic choices and to have it log its settings";
 
-const WHAT_THE_FIGURES_ARE: &str = "Each side's figure is a geometric mean over its launches.";
+const WHAT_THE_FIGURES_ARE: &str =
+    "Each side's figure is a geometric mean over its launches, so it may be below a report's mean.";
 
 const WHAT_BETTER_MEANS: &str = "Better means a gain that is more than noise, and larger than the tolerance.";
 

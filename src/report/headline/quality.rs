@@ -1,7 +1,8 @@
 //! The headlines of a quality table: what the other models gain and lose against the one with the best quality.
 
+use super::lead::{Lead, test_lead};
 use super::statement::{Headline, warnings_on};
-use crate::format::metric::Metric;
+use crate::format::metric::{Better, Metric};
 use crate::report::display_metric::DisplayMetric;
 use crate::report::figure::{Figure, format_number};
 use crate::report::quality::{QualityRow, QualityTable};
@@ -66,5 +67,15 @@ fn compare_with_base<'a>(
         base.row.label,
     );
     let cases = [choice.row.scored, choice.row.timed, base.row.timed];
-    Headline::new(topic, finding, cases.into_iter().flatten().collect())
+    let mut headline = Headline::new(topic, finding, cases.into_iter().flatten().collect());
+    if test_speeds(table, choice, base) == Some(Lead::WithinNoise) {
+        headline.details.push("The difference in speed is within noise.".to_owned());
+    }
+    headline
+}
+
+/// Tests whichever of the two rows is faster against the other.
+fn test_speeds(table: &QualityTable<'_>, one: &RatedRow<'_, '_>, other: &RatedRow<'_, '_>) -> Option<Lead> {
+    let [higher, lower] = if one.speed.mean >= other.speed.mean { [one, other] } else { [other, one] };
+    Some(test_lead(higher.row.timed?, lower.row.timed?, &table.speed_metric.name, Better::Higher))
 }
