@@ -135,7 +135,7 @@ impl CapacityAnswer {
             _ if self.visits.is_empty() => "; nothing was measured".to_owned(),
             (_, _, Some(time)) if low.is_some() && high.is_some() => format!(
                 ". Both loads are proved, so plan with the lower. To bring them within {}, a new run would need about \
-                 {} more",
+                 {} more than this one",
                 text::percent(self.precision),
                 text::rough_duration(time)
             ),
@@ -179,7 +179,8 @@ impl CapacityAnswer {
         let requests: u64 = self.visits.iter().map(|visit| visit.requests).sum();
         let mut lines = Vec::new();
         if standing.time_wanted.is_some() && self.low.is_some() {
-            let advice = "A run with any larger `budget` gets closer, and a larger `precision` accepts a wider gap.";
+            let advice =
+                "A run with a larger `budget` usually gets closer, and a larger `precision` accepts a wider gap.";
             lines.push(advice.to_owned());
         }
         lines.extend(self.describe_rate_sent());

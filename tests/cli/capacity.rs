@@ -108,6 +108,17 @@ fn a_rate_beyond_what_a_queue_serves_never_holds_although_its_waits_are_still_sh
 }
 
 #[test]
+fn a_report_names_the_rate_at_which_random_requests_really_came() {
+    let server = scripted(|_, reply| answer(reply));
+    let search = r#"load "poisson"; slo-ttft "30s"; capacity "rate" from=20 to=20 meet="50%""#;
+    let sandbox = sandbox(&server, &format!("{TASKS}; {search}"));
+    let outcome = sandbox.plan("run p.kdl --out out").exits(0);
+    let sent = decisions(&sandbox, "out")[0]["levels"][0]["metrics"]["offered_req_s"]["mean"].as_f64().unwrap();
+    let is_named = outcome.stdout.contains(&format!("those that were measured came at {sent:.2} req/s"));
+    assert_eq!(is_named, (sent / 20.0 - 1.0).abs() > 0.02, "{sent} in {}", outcome.stdout);
+}
+
+#[test]
 fn each_other_axis_gets_its_own_answer_and_a_requirement_is_part_of_what_must_hold() {
     let server = with_slots(slots(2));
     let cases = r#"case "any" {}; case "quick" { max-tokens 9; require "ttft_ms" stat="p90" below=20 }"#;

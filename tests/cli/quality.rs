@@ -81,3 +81,20 @@ fn the_text_of_a_best_of_phase_is_read_too() {
     sandbox.script("bin/llama-perplexity", FAILING_SCORER);
     sandbox.plan("check p.kdl").exits(2).says("absent.txt");
 }
+
+#[test]
+fn a_headline_says_whether_two_models_differ_in_speed_by_more_than_noise() {
+    for (step_of_other, is_noise) in [("1000000000", true), ("500000000", false)] {
+        let sandbox = Sandbox::with_stand_in(
+            r#"model "other" path="other.bin"
+            phase "speed" { model "m" "other"; launches 3 }
+            phase "scores" { workload "quality"; model "m" "other"; launches 1 }"#,
+        );
+        sandbox.write("other.bin", "less");
+        sandbox.script("bin/llama-perplexity", "#!/bin/sh\necho 'Final estimate: PPL = 20.0 +/- 1.0'\n");
+        let own_speed = format!("case $model in *other.bin) STEP_NS={step_of_other} ;; esac");
+        sandbox.edit("bin/llama-bench", "sleep 0.02\necho", &format!("{own_speed}\nsleep 0.02\necho"));
+        let report = sandbox.plan("run p.kdl --out out").exits(0).says("Closest to m in quality").stdout;
+        assert_eq!(report.contains("The difference in speed is within noise."), is_noise, "{report}");
+    }
+}
