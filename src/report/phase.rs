@@ -306,7 +306,8 @@ fn name_within_phase(case: &ReportedCase) -> Option<&str> {
     case.name.strip_prefix(case.phase.as_str())?.strip_prefix('/')
 }
 
-/// Returns a word such as `threads=8` if the plan left the threads to the engine, and it took as many in every case.
+/// Returns a word such as `threads=8` if the plan left the threads to the engine, and it was seen to take as many in
+/// every case that has figures.
 pub fn threads_chosen_by_engine(cases: &[&ReportedCase]) -> Option<String> {
     if cases.iter().any(|case| case.settings.get(Setting::Threads).is_some()) {
         return None;
@@ -315,8 +316,9 @@ pub fn threads_chosen_by_engine(cases: &[&ReportedCase]) -> Option<String> {
         ReportedObservation::Observed(observed) => observed.threads,
         ReportedObservation::Stated(_) => None,
     };
-    match grouped(cases.iter().filter_map(threads_of), |threads| *threads).as_slice() {
-        [same_threads] => Some(format!("threads={}", same_threads[0])),
+    let with_figures = cases.iter().filter(|case| !case.metrics.is_empty());
+    match grouped(with_figures.map(threads_of), |threads| *threads).as_slice() {
+        [same_threads] => Some(format!("threads={}", same_threads[0]?)),
         _ => None,
     }
 }
